@@ -1,0 +1,91 @@
+//! An error means that no verdict was reached. A conflict or a red suite is a value instead.
+
+use std::fmt;
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub remedy: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorKind {
+    /// The arguments ask for something that cannot be done.
+    Usage,
+    /// The user's repository is missing or cannot be used.
+    Repository,
+    /// git is missing or too old.
+    Git,
+    /// The remote did not answer, or refused.
+    Remote,
+    /// The base cannot be found.
+    Base,
+    /// A change cannot be found, or there is none.
+    Change,
+    /// The policy does not load, or names no check.
+    Config,
+    /// The state folder cannot be written.
+    State,
+    /// Work in the scratch repository failed, which rebuilding it may mend.
+    Scratch,
+    /// A check could not be run to a verdict.
+    Check,
+    /// The input is past a documented limit.
+    Limit,
+    /// A signal ended the run.
+    Interrupted,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), remedy: remedy.into() }
+    }
+
+    pub(crate) fn scratch(cause: impl fmt::Display) -> Self {
+        Self::new(
+            ErrorKind::Scratch,
+            format!("git failed in the scratch repository: {cause}"),
+            "check that the disk has room, and that `git fsck` passes in your repository",
+        )
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// git2 is only ever pointed at the scratch repository.
+impl From<git2::Error> for Error {
+    fn from(error: git2::Error) -> Self {
+        Self::scratch(error.message())
+    }
+}
+
+pub(crate) trait InState<T> {
+    /// Blames a failure on `path`, which lies in the state folder.
+    fn in_state(self, path: &Path) -> Result<T>;
+}
+
+impl<T> InState<T> for io::Result<T> {
+    fn in_state(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| {
+            Error::new(
+                ErrorKind::State,
+                format!("cannot use {} in the state folder: {cause}", path.display()),
+                "free some space, or set LANDGATE_STATE_DIR to a folder that you can write",
+            )
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! Typed object ids. Once names are resolved, only these travel.
+
+use std::fmt;
+use std::str::FromStr;
+
+use git2::Oid;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug)]
+pub struct NotAnId;
+
+impl fmt::Display for NotAnId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("expected an object id of 40 hexadecimal digits")
+    }
+}
+
+macro_rules! object_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(into = "String", try_from = "String")]
+        pub struct $name(pub(crate) Oid);
+
+        impl $name {
+            pub fn short(self) -> String {
+                format!("{:.7}", self.0.to_string())
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = NotAnId;
+
+            fn from_str(text: &str) -> Result<Self, NotAnId> {
+                // git2 would pad a prefix with zeros.
+                Oid::from_str(text).ok().filter(|_| text.len() == 40).map(Self).ok_or(NotAnId)
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = NotAnId;
+
+            fn try_from(text: String) -> Result<Self, NotAnId> {
+                text.parse()
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(id: $name) -> String {
+                id.to_string()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+object_id!(CommitId);
+object_id!(TreeId);
+object_id!(
+    /// An object of any type: a blob, or whatever a ref or a tree's entry points at.
+    ObjectId
+);
+
+impl From<CommitId> for ObjectId {
+    fn from(id: CommitId) -> Self {
+        Self(id.0)
+    }
+}

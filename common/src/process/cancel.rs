@@ -1,0 +1,59 @@
+//! Signals become cancellation, so that every guard's `Drop` still runs.
+
+use std::io;
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::{Error, ErrorKind, Result};
+
+/// The longest that any wait goes without looking for a signal.
+pub const TICK: Duration = Duration::from_millis(20);
+
+static FIRST_SIGNAL: AtomicI32 = AtomicI32::new(0);
+static SIGNALS_SEEN: AtomicUsize = AtomicUsize::new(0);
+
+pub fn listen() -> io::Result<()> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    thread::spawn(move || {
+        for signal in signals.forever() {
+            if SIGNALS_SEEN.fetch_add(1, Ordering::SeqCst) == 0 {
+                FIRST_SIGNAL.store(signal, Ordering::SeqCst);
+            }
+        }
+    });
+    Ok(())
+}
+
+/// The signal that cancelled this run.
+pub fn signal() -> Option<i32> {
+    Some(FIRST_SIGNAL.load(Ordering::SeqCst)).filter(|&signal| signal != 0)
+}
+
+/// After a second signal nobody gets a grace period.
+pub fn is_urgent() -> bool {
+    SIGNALS_SEEN.load(Ordering::SeqCst) > 1
+}
+
+pub fn check() -> Result<()> {
+    match signal() {
+        None => Ok(()),
+        Some(signal) => Err(Error::new(
+            ErrorKind::Interrupted,
+            format!("interrupted by signal {signal}"),
+            "run the command again",
+        )),
+    }
+}
+
+pub fn sleep(duration: Duration) -> Result<()> {
+    let start = Instant::now();
+    while let Some(left) = duration.checked_sub(start.elapsed()) {
+        check()?;
+        thread::sleep(left.min(TICK));
+    }
+    check()
+}

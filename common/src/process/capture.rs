@@ -1,0 +1,93 @@
+//! Runs a helper program to its end, unless the run is cancelled first.
+
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::process::{Child, Command, Output, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::cancel;
+
+/// The child stays in our process group, so that it can ask for a password on the terminal.
+/// Cancellation ends it and gives `ErrorKind::Interrupted`.
+pub fn capture(command: &mut Command, input: Vec<u8>) -> io::Result<Output> {
+    let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
+    let mut child = spawn(command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // A child that stops reading says why in its exit status.
+        thread::spawn(move || stdin.write_all(&input));
+    }
+    match collect(&mut child) {
+        Ok([stdout, stderr]) => Ok(Output { status: child.wait()?, stdout, stderr }),
+        Err(error) => {
+            end(&mut child);
+            Err(error)
+        }
+    }
+}
+
+#[expect(clippy::disallowed_methods, reason = "the one place that starts a process")]
+pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {
+    command.spawn()
+}
+
+fn collect(child: &mut Child) -> io::Result<[Vec<u8>; 2]> {
+    let mut pipes =
+        [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)]
+            .map(|pipe| pipe.map(PipeReader::from));
+    let mut output = [Vec::new(), Vec::new()];
+    let mut exited = false;
+    while pipes.iter().any(Option::is_some) {
+        if cancel::signal().is_some() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        if !read_ready(&mut pipes, cancel::TICK, |pipe, bytes| output[pipe].write_all(bytes))? {
+            // A lingering grandchild, such as ssh's control master, may hold a pipe open for good.
+            if exited {
+                break;
+            }
+            exited = child.try_wait()?.is_some();
+        }
+    }
+    Ok(output)
+}
+
+/// Waits up to `patience` for any open pipe, and reads once from each that is ready. A pipe at its
+/// end is closed. False if none was ready.
+pub(super) fn read_ready(
+    pipes: &mut [Option<PipeReader>],
+    patience: Duration,
+    mut sink: impl FnMut(usize, &[u8]) -> io::Result<()>,
+) -> io::Result<bool> {
+    let mut polled: Vec<PollFd<'_>> =
+        pipes.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
+    let timeout = Timespec::try_from(patience).map_err(io::Error::other)?;
+    rustix::io::retry_on_intr(|| poll(&mut polled, Some(&timeout)))?;
+    let ready: Vec<bool> = polled.iter().map(|pipe| !pipe.revents().is_empty()).collect();
+
+    let mut buffer = [0; 64 * 1024];
+    let open = pipes.iter_mut().enumerate().filter(|(_, pipe)| pipe.is_some());
+    for ((index, pipe), _) in open.zip(&ready).filter(|(_, ready)| **ready) {
+        match pipe.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut buffer))? {
+            0 => *pipe = None,
+            length => sink(index, &buffer[..length])?,
+        }
+    }
+    Ok(ready.contains(&true))
+}
+
+/// TERM first, which lets git remove its lock files.
+fn end(child: &mut Child) {
+    let start = Instant::now();
+    if matches!(child.try_wait(), Ok(None)) {
+        let _ = kill_process(Pid::from_child(child), Signal::TERM);
+    }
+    while matches!(child.try_wait(), Ok(None)) && start.elapsed() < Duration::from_secs(1) {
+        thread::sleep(cancel::TICK);
+    }
+    let _ = child.kill();
+    let _ = child.wait();
+}
