@@ -4,10 +4,16 @@
 
 #![doc(hidden)]
 
+pub mod check;
+pub mod config;
+pub mod engine;
 pub mod error;
+pub mod files;
+pub mod git;
 pub mod model;
 pub mod observer;
 pub mod process;
+pub mod store;
 
 pub use error::{Error, ErrorKind, Result};
 pub use observer::Observer;

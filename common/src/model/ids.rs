@@ -51,6 +51,12 @@ macro_rules! object_id {
             }
         }
 
+        impl AsRef<[u8]> for $name {
+            fn as_ref(&self) -> &[u8] {
+                self.0.as_bytes()
+            }
+        }
+
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 self.0.fmt(f)
@@ -68,6 +74,12 @@ object_id!(
 
 impl From<CommitId> for ObjectId {
     fn from(id: CommitId) -> Self {
+        Self(id.0)
+    }
+}
+
+impl From<TreeId> for ObjectId {
+    fn from(id: TreeId) -> Self {
         Self(id.0)
     }
 }

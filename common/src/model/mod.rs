@@ -1,4 +1,12 @@
 //! Values and rules. Nothing here does I/O, so property tests reach it directly.
 
+pub mod address;
+pub mod change;
+pub mod digest;
 pub mod ids;
+pub mod landing;
+pub mod path_set;
+pub mod redact;
+pub mod tree;
+pub mod variables;
 pub mod verdict;

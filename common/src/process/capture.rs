@@ -1,13 +1,15 @@
 //! Runs a helper program to its end, unless the run is cancelled first.
 
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Child, Command, Output, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, kill_process};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::cancel;
 
@@ -32,6 +34,10 @@ pub fn capture(command: &mut Command, input: Vec<u8>) -> io::Result<Output> {
 #[expect(clippy::disallowed_methods, reason = "the one place that starts a process")]
 pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {
     command.spawn()
+}
+
+pub(super) fn pid_of(child: &Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
 }
 
 fn collect(child: &mut Child) -> io::Result<[Vec<u8>; 2]> {
@@ -63,10 +69,14 @@ pub(super) fn read_ready(
     mut sink: impl FnMut(usize, &[u8]) -> io::Result<()>,
 ) -> io::Result<bool> {
     let mut polled: Vec<PollFd<'_>> =
-        pipes.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
-    let timeout = Timespec::try_from(patience).map_err(io::Error::other)?;
-    rustix::io::retry_on_intr(|| poll(&mut polled, Some(&timeout)))?;
-    let ready: Vec<bool> = polled.iter().map(|pipe| !pipe.revents().is_empty()).collect();
+        pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
+    let timeout = PollTimeout::try_from(patience).map_err(io::Error::other)?;
+    if let Err(error) = poll(&mut polled, timeout)
+        && error != Errno::EINTR
+    {
+        return Err(error.into());
+    }
+    let ready: Vec<bool> = polled.iter().map(|pipe| pipe.any() == Some(true)).collect();
 
     let mut buffer = [0; 64 * 1024];
     let open = pipes.iter_mut().enumerate().filter(|(_, pipe)| pipe.is_some());
@@ -83,7 +93,7 @@ pub(super) fn read_ready(
 fn end(child: &mut Child) {
     let start = Instant::now();
     if matches!(child.try_wait(), Ok(None)) {
-        let _ = kill_process(Pid::from_child(child), Signal::TERM);
+        let _ = kill(pid_of(child), Signal::SIGTERM);
     }
     while matches!(child.try_wait(), Ok(None)) && start.elapsed() < Duration::from_secs(1) {
         thread::sleep(cancel::TICK);

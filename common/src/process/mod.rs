@@ -2,5 +2,9 @@
 
 pub mod cancel;
 mod capture;
+mod family;
+mod job;
 
 pub use capture::capture;
+pub use family::Marker;
+pub use job::{End, Job};

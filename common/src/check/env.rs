@@ -1,0 +1,168 @@
+//! The environment that a check sees: an allow-list, so that nobody's shell decides a verdict.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::process::Command;
+
+use bstr::ByteSlice;
+
+use crate::config::{EnvTable, VariableName};
+use crate::model::digest::key;
+
+const BASICS: &[&str] = &["HOME", "LOGNAME", "PATH", "USER"];
+
+/// They say where a toolchain or its download cache is. Those that choose a version or add flags,
+/// such as `RUSTUP_TOOLCHAIN`, would overrule the tree, and are left out.
+const TOOLCHAINS: &[&str] = &[
+    "ANDROID_HOME",
+    "ASDF_DATA_DIR",
+    "ASDF_DIR",
+    "CARGO_HOME",
+    "COREPACK_HOME",
+    "DEVELOPER_DIR",
+    "DOTNET_ROOT",
+    "GOCACHE",
+    "GOMODCACHE",
+    "GOPATH",
+    "GOROOT",
+    "GRADLE_USER_HOME",
+    "JAVA_HOME",
+    "M2_HOME",
+    "MAVEN_HOME",
+    "MISE_DATA_DIR",
+    "NVM_DIR",
+    "PIP_CACHE_DIR",
+    "PNPM_HOME",
+    "PYENV_ROOT",
+    "RBENV_ROOT",
+    "RUSTUP_HOME",
+    "SDKROOT",
+    "UV_CACHE_DIR",
+    "VOLTA_HOME",
+    "XDG_CACHE_HOME",
+    "YARN_CACHE_FOLDER",
+    "npm_config_cache",
+];
+
+const CERTIFICATES: &[&str] = &[
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NIX_SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
+
+/// In either case.
+const PROXIES: &[&str] = &["all_proxy", "http_proxy", "https_proxy", "no_proxy"];
+
+const LANG: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Passed,
+    Proxy,
+    Secret,
+    /// By landgate or the policy.
+    Set,
+}
+
+/// Not `Debug`: it holds secrets.
+#[derive(Clone)]
+pub struct Environment {
+    given: BTreeMap<String, (Role, OsString)>,
+    /// The names of the caller's other variables.
+    pub dropped: Vec<String>,
+}
+
+impl Environment {
+    pub fn new(
+        callers: impl IntoIterator<Item = (OsString, OsString)>,
+        policy: &EnvTable,
+        also: &[VariableName],
+    ) -> Self {
+        let named =
+            |names: &[VariableName], name: &str| names.iter().any(|other| other.as_str() == name);
+        let mut given = BTreeMap::new();
+        let mut dropped = Vec::new();
+        for (name, value) in [("CI", "true"), ("LANG", LANG), ("TZ", "UTC")] {
+            given.insert(name.to_owned(), (Role::Set, value.into()));
+        }
+        for (name, value) in callers {
+            let name = name.to_string_lossy().into_owned();
+            let role = if named(&policy.secret, &name) {
+                Role::Secret
+            } else if PROXIES.contains(&name.to_lowercase().as_str()) {
+                Role::Proxy
+            } else if [BASICS, TOOLCHAINS, CERTIFICATES]
+                .iter()
+                .any(|names| names.contains(&name.as_str()))
+                || named(&policy.pass, &name)
+                || named(also, &name)
+            {
+                Role::Passed
+            } else {
+                dropped.push(name);
+                continue;
+            };
+            given.insert(name, (role, value));
+        }
+        for (name, value) in &policy.set {
+            given.insert(name.as_str().to_owned(), (Role::Set, value.into()));
+        }
+        dropped.sort();
+        Self { given, dropped }
+    }
+
+    /// Stands for all in it that can alter a verdict. Of a secret, that is only whether it is set.
+    pub fn digest(&self) -> String {
+        let parts = self.given.iter().filter_map(|(name, (role, value))| match role {
+            Role::Proxy => None,
+            Role::Secret => Some([name.as_bytes(), b"secret", b""]),
+            Role::Passed => Some([name.as_bytes(), b"passed", value.as_bytes()]),
+            Role::Set => Some([name.as_bytes(), b"set", value.as_bytes()]),
+        });
+        key().with_all(parts.flatten()).finish()
+    }
+
+    /// What must not reach a log. A proxy's address may hold a password too.
+    pub fn secrets(&self) -> Vec<Vec<u8>> {
+        let secrets = self.given.values().flat_map(|(role, value)| match role {
+            // Tools that indent or prefix their output break a long secret up by lines.
+            Role::Secret if value.as_bytes().trim().contains(&b'\n') => {
+                let lines =
+                    value.as_bytes().lines().map(<[u8]>::trim).filter(|line| line.len() >= 8);
+                lines.chain([value.as_bytes().trim()]).collect()
+            }
+            Role::Secret => vec![value.as_bytes().trim()],
+            Role::Proxy => login_in(value).into_iter().collect(),
+            Role::Passed | Role::Set => Vec::new(),
+        });
+        secrets.filter(|secret| !secret.is_empty()).map(<[u8]>::to_vec).collect()
+    }
+
+    pub(super) fn apply_to(&self, command: &mut Command, tree: &Path, tmp: &Path) {
+        command.env_clear().env("TMPDIR", tmp);
+        for (name, (role, value)) in &self.given {
+            match role {
+                Role::Set => command.env(
+                    name,
+                    OsString::from_vec(
+                        value.as_bytes().replace("{tree}", tree.as_os_str().as_bytes()),
+                    ),
+                ),
+                _ => command.env(name, value),
+            };
+        }
+    }
+}
+
+fn login_in(address: &OsStr) -> Option<&[u8]> {
+    let (before_host, _) = address.as_bytes().rsplit_once_str("@")?;
+    before_host.rsplit_str("://").next()
+}

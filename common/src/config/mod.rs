@@ -1,0 +1,105 @@
+//! `landgate.toml`. Every key is optional, and an unknown one is an error.
+
+mod check;
+mod env;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+pub use check::{Check, CheckKind, CheckTable, Program, TimeLimit};
+pub use env::{EnvTable, VariableName};
+
+use crate::model::landing::Method;
+use crate::{Error, ErrorKind, Result};
+
+pub const FILE_NAME: &str = "landgate.toml";
+const VERSION: i64 = 1;
+pub const MOST_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Checked before the rest is read.
+    version: Option<u32>,
+    pub merge: MergeTable,
+    guard: IndexMap<String, CheckTable>,
+    suite: IndexMap<String, CheckTable>,
+    pub env: EnvTable,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MergeTable {
+    pub method: Method,
+    /// Whether `.gitattributes` may choose how a file is merged. Some forges ignore it.
+    pub attributes: bool,
+}
+
+impl Default for MergeTable {
+    fn default() -> Self {
+        Self { method: Method::default(), attributes: true }
+    }
+}
+
+impl Config {
+    /// `origin` says where the bytes came from, in messages.
+    pub fn parse(bytes: &[u8], origin: &str) -> Result<Self> {
+        within_limit(bytes.len(), origin)?;
+        let broken = |cause: String, remedy: &str| {
+            Error::new(ErrorKind::Config, format!("{origin} does not load: {cause}"), remedy)
+        };
+        let text = str::from_utf8(bytes)
+            .map_err(|_| broken("it is not UTF-8".into(), "save it as UTF-8"))?;
+        // A carriage return would end up in the commands of a multi-line string.
+        let text = text.replace("\r\n", "\n");
+        let at_line = |error: toml::de::Error| {
+            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+            broken(
+                format!("line {line}: {}", error.message()),
+                "mend that line; docs/config.md lists the keys",
+            )
+        };
+
+        // A newer format has keys that would be called unknown.
+        let table: toml::Table = toml::from_str(&text).map_err(at_line)?;
+        if let Some(version) =
+            table.get("version").and_then(toml::Value::as_integer).filter(|v| *v != VERSION)
+        {
+            let remedy = if version > VERSION { "upgrade landgate" } else { "write `version = 1`" };
+            return Err(broken(
+                format!("it has version {version}, and this landgate reads version {VERSION}"),
+                remedy,
+            ));
+        }
+        let config: Self = toml::from_str(&text).map_err(at_line)?;
+        match config.guard.keys().find(|name| config.suite.contains_key(*name)) {
+            Some(name) => {
+                Err(broken(format!("a guard and a suite are both called `{name}`"), "rename one"))
+            }
+            None => Ok(config),
+        }
+    }
+
+    /// In the order written.
+    pub fn checks(&self, kind: CheckKind) -> Vec<Check> {
+        let tables = match kind {
+            CheckKind::Guard => &self.guard,
+            CheckKind::Suite => &self.suite,
+        };
+        tables
+            .iter()
+            .map(|(name, table)| Check { name: name.clone(), kind, table: table.clone() })
+            .collect()
+    }
+}
+
+pub fn within_limit(bytes: usize, origin: &str) -> Result<()> {
+    if bytes <= MOST_BYTES {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::Limit,
+        format!("{origin} is larger than 1 MiB"),
+        "move long commands into scripts",
+    ))
+}

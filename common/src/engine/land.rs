@@ -1,0 +1,155 @@
+//! Landing trees, by each of the three methods.
+
+use rayon::prelude::*;
+
+use crate::git::{Commit, MergeJob, Merged, Merger, NewCommit, Scratch};
+use crate::model::ids::{CommitId, TreeId};
+use crate::model::landing::{Conflict, Landing, Method, Tip};
+use crate::{Observer, Result};
+
+#[derive(Clone, Copy)]
+pub struct Lander<'a> {
+    pub merger: Merger<'a>,
+    pub method: Method,
+    pub observer: &'a dyn Observer,
+}
+
+/// A rebase in progress.
+struct Replay {
+    so_far: Landing,
+    /// The next to pick is last.
+    left: Vec<Commit>,
+}
+
+impl Lander<'_> {
+    pub fn land(&self, onto: Tip, head: CommitId) -> Result<Landing> {
+        Ok(self.land_each(&[MergeJob { ours: onto, theirs: head }])?.swap_remove(0))
+    }
+
+    /// Each of `heads`, alone on `onto`.
+    pub fn land_alone(
+        &self,
+        onto: Tip,
+        heads: impl IntoIterator<Item = CommitId>,
+    ) -> Result<Vec<Landing>> {
+        let jobs: Vec<MergeJob> =
+            heads.into_iter().map(|theirs| MergeJob { ours: onto, theirs }).collect();
+        self.observer.stage("merging", jobs.len());
+        self.land_each(&jobs)
+    }
+
+    pub fn land_each(&self, jobs: &[MergeJob]) -> Result<Vec<Landing>> {
+        if self.method == Method::Rebase {
+            return self.rebase_each(jobs);
+        }
+        let merged = self.merger.merge_all(jobs, |count| self.observer.advance(count))?;
+        let landings = jobs.par_iter().zip(merged).map(|(job, merged)| match merged {
+            Merged::Clean(tree) => self.commit(job, tree).map(Landing::Clean),
+            Merged::Conflict(conflict) => Ok(Landing::Conflict(conflict)),
+        });
+        landings.collect()
+    }
+
+    /// The commit that a merge or a squash leaves, given its tree.
+    pub(super) fn commit(
+        &self,
+        &MergeJob { ours, theirs }: &MergeJob,
+        tree: TreeId,
+    ) -> Result<Tip> {
+        let scratch = self.scratch();
+        let changes_nothing = tree == ours.tree;
+        match self.method {
+            Method::Merge
+                if changes_nothing && scratch.merge_bases(ours.commit, theirs)? == [theirs] =>
+            {
+                Ok(ours)
+            }
+            Method::Merge => {
+                let message = format!("Merge commit '{theirs}'\n");
+                scratch.write_commit(NewCommit {
+                    message: message.as_bytes(),
+                    ..NewCommit::new(tree, &[ours.commit, theirs])
+                })
+            }
+            _ if changes_nothing => Ok(ours),
+            _ => scratch
+                .write_commit(NewCommit::new(tree, &[ours.commit]).like(&scratch.commit(theirs)?)),
+        }
+    }
+
+    /// In step, so that each round of picks shares its git processes.
+    fn rebase_each(&self, jobs: &[MergeJob]) -> Result<Vec<Landing>> {
+        let mut replays: Vec<Replay> =
+            jobs.par_iter().map(|job| self.begin_replay(job)).collect::<Result<_>>()?;
+        loop {
+            let round: Vec<(Tip, Commit, &mut Replay)> = (replays.iter_mut())
+                .filter_map(|replay| Some((replay.so_far.tip()?, replay.left.pop()?, replay)))
+                .collect();
+            if round.is_empty() {
+                return Ok(replays.into_iter().map(|replay| replay.so_far).collect());
+            }
+            let picks: Vec<MergeJob> = round
+                .par_iter()
+                .map(|(tip, pick, _)| self.cherry_pick(*tip, pick))
+                .collect::<Result<_>>()?;
+            for ((tip, pick, replay), merged) in
+                round.into_iter().zip(self.merger.merge_all(&picks, drop)?)
+            {
+                replay.so_far = self.picked(tip, &pick, merged)?;
+                self.observer
+                    .advance(usize::from(replay.left.is_empty() || replay.so_far.tip().is_none()));
+            }
+        }
+    }
+
+    fn begin_replay(&self, &MergeJob { ours, theirs }: &MergeJob) -> Result<Replay> {
+        let scratch = self.scratch();
+        let picks = scratch.commits_to_replay(ours.commit, theirs)?;
+        let left: Vec<Commit> =
+            picks.into_iter().rev().map(|id| scratch.commit(id)).collect::<Result<_>>()?;
+        // `git rebase` would replay an unrelated history, but no forge lands one.
+        let has_own_root = left.iter().any(|commit| commit.parents.is_empty());
+        if has_own_root && scratch.merge_bases(ours.commit, theirs)?.is_empty() {
+            return Ok(Replay {
+                so_far: Landing::Conflict(Conflict::unrelated()),
+                left: Vec::new(),
+            });
+        }
+        Ok(Replay { so_far: Landing::Clean(ours), left })
+    }
+
+    /// A merge whose base is the parent of `pick`. git 2.39 has no `--merge-base`, so our side gets
+    /// a stand-in commit with that parent.
+    fn cherry_pick(&self, onto: Tip, pick: &Commit) -> Result<MergeJob> {
+        let scratch = self.scratch();
+        let (parent, theirs) = match pick.parents.first() {
+            Some(&parent) => (parent, pick.id),
+            None => {
+                let root =
+                    scratch.write_commit(NewCommit::new(scratch.edit(None, [])?, &[]))?.commit;
+                (root, scratch.write_commit(NewCommit::new(pick.tree, &[root]))?.commit)
+            }
+        };
+        Ok(MergeJob { ours: scratch.write_commit(NewCommit::new(onto.tree, &[parent]))?, theirs })
+    }
+
+    fn picked(&self, onto: Tip, pick: &Commit, merged: Merged) -> Result<Landing> {
+        Ok(match merged {
+            Merged::Conflict(mut conflict) => {
+                conflict.reason =
+                    format!("could not apply {}: {}", pick.id.short(), conflict.reason);
+                Landing::Conflict(conflict)
+            }
+            // git keeps a commit that is in its place already, which a stacked change relies on.
+            Merged::Clean(_) if pick.parents == [onto.commit] => Landing::Clean(pick.tip()),
+            Merged::Clean(tree) if tree == onto.tree => Landing::Clean(onto),
+            Merged::Clean(tree) => Landing::Clean(
+                self.scratch().write_commit(NewCommit::new(tree, &[onto.commit]).like(pick))?,
+            ),
+        })
+    }
+
+    fn scratch(&self) -> &Scratch {
+        self.merger.scratch
+    }
+}

@@ -1,0 +1,156 @@
+//! One check on one tree: from the store if it is there, or else from a run in a slot.
+
+use std::fs;
+use std::time::Instant;
+
+use bstr::ByteSlice;
+
+use super::judge::Judge;
+use super::judgement::CheckResult;
+use super::subject::Subject;
+use super::verdict_key;
+use crate::check::{Log, Measurement, Site};
+use crate::config::{Check, Program};
+use crate::error::InState;
+use crate::git::{Checkout, Content};
+use crate::model::ids::TreeId;
+use crate::store::{Slot, StoredVerdict, Verdicts};
+use crate::{ErrorKind, Result};
+
+impl Judge<'_> {
+    /// `tree` is that of `subject`, or stands in for it.
+    pub(super) fn measure(
+        &self,
+        check: &Check,
+        subject: &Subject,
+        tree: TreeId,
+    ) -> Result<CheckResult> {
+        match self.measure_or_reuse(check, subject, tree) {
+            // A tree that cannot be checked out is no reason to give up on the others.
+            Err(error) if error.kind == ErrorKind::Check => Ok(CheckResult::new(
+                &check.name,
+                Measurement::unmeasured(error.message, error.remedy),
+                None,
+            )),
+            result => result,
+        }
+    }
+
+    fn measure_or_reuse(
+        &self,
+        check: &Check,
+        subject: &Subject,
+        tree: TreeId,
+    ) -> Result<CheckResult> {
+        let place = self.session.place;
+        let mut slot = None;
+        let mut toolchain = Vec::new();
+        // It is asked in the tree, which may choose its own version of a tool.
+        if let Some(program) = &check.table.toolchain {
+            let site = self.site(check, slot.insert(self.fill_slot(check, subject, tree)?))?;
+            let mut output = self.new_log(&check.name)?;
+            let trouble = site.ask_toolchain(program, check, &mut output)?;
+            let output = output.finish()?;
+            if let Some(unmeasured) = trouble {
+                return Ok(CheckResult::new(&check.name, unmeasured, Some(output)));
+            }
+            toolchain = fs::read(&output)
+                .and_then(|said| fs::remove_file(&output).map(|()| said))
+                .in_state(&output)?;
+            toolchain = toolchain.replace(site.tree.as_os_str().as_encoded_bytes(), "{tree}");
+        }
+
+        let input = verdict_key::of_input(
+            check,
+            subject,
+            tree,
+            self.tags_for(check),
+            &place.scratch,
+            place.observer,
+        )?;
+        let key =
+            verdict_key::of_conditions(check, &self.environment, &toolchain)?.with(input).finish();
+        let claim = self.verdicts(check)?.claim(&key)?;
+        let earlier = claim.stored();
+        if let Some((stored, log)) = earlier
+            .clone()
+            .filter(|(stored, _)| !self.options.rerun || stored.run == place.run.token)
+        {
+            return Ok(CheckResult::reused(&check.name, stored, log));
+        }
+
+        let slot = slot.map_or_else(|| self.fill_slot(check, subject, tree), Ok)?;
+        place.observer.detail(&format!(
+            "running `{}` on {} in {}",
+            check.name,
+            subject.label,
+            slot.tree().display()
+        ));
+        let mut log = self.new_log(&check.name)?;
+        let start = Instant::now();
+        let measurement = self.site(check, &slot)?.measure(check, &mut log)?;
+        let seconds = (start.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
+        let log = log.finish()?;
+
+        let mut result = CheckResult {
+            seconds,
+            ..CheckResult::new(&check.name, measurement, Some(log.clone()))
+        };
+        if let Some(passed) = result.passed() {
+            result.flaky =
+                earlier.is_some_and(|(earlier, _)| earlier.flaky || earlier.passed != passed);
+            let (reason, run) = (result.reason.clone(), place.run.token.clone());
+            claim.store(
+                &StoredVerdict { passed, flaky: result.flaky, reason, seconds, run },
+                &log,
+            )?;
+        }
+        Ok(result)
+    }
+
+    /// Nobody has said what a command on the command line depends on, so its verdicts end with the run.
+    fn verdicts(&self, check: &Check) -> Result<Verdicts> {
+        let place = self.session.place;
+        let folder = match check.table.run {
+            Program::Shell(_) => place.state.folder("verdicts")?,
+            Program::Direct { .. } => place.state.logs(&place.run)?.join("verdicts"),
+        };
+        Ok(Verdicts { folder })
+    }
+
+    fn fill_slot(&self, check: &Check, subject: &Subject, tree: TreeId) -> Result<Slot> {
+        let warm = &check.table.warm;
+        let slot = self.session.place.state.take_slot(warm)?;
+        let content = Content {
+            tip: subject.head_for(check, tree, self.session.scratch())?,
+            tags: self.tags_for(check),
+            warm,
+        };
+        let checkout =
+            Checkout { folder: slot.tree(), indexes: slot.indexes(), marker: &slot.marker };
+        match checkout.fill(&self.sources, content) {
+            // The last check may have left the slot in any state.
+            Err(error) if matches!(error.kind, ErrorKind::Scratch | ErrorKind::State) => {
+                slot.empty()?;
+                checkout.fill(&self.sources, content)?;
+            }
+            result => result?,
+        }
+        Ok(slot)
+    }
+
+    fn site<'s>(&'s self, check: &Check, slot: &'s Slot) -> Result<Site<'s>> {
+        Ok(Site {
+            tree: slot.tree(),
+            tmp: slot.fresh_tmp()?,
+            marker: &slot.marker,
+            environment: &self.environment,
+            base: check.table.history.then_some(self.session.base.tip.commit),
+        })
+    }
+
+    pub(super) fn new_log(&self, check: &str) -> Result<Log> {
+        let place = self.session.place;
+        Log::create(&place.state.new_log(&place.run, check)?, self.environment.secrets())
+    }
+}

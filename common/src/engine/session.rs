@@ -1,0 +1,117 @@
+//! One run's view of a repository: its base, its policy and the changes asked about.
+
+use std::path::PathBuf;
+
+use super::base::{Base, LocatedBase};
+use super::changes::{Changes, Resolver, Selection};
+use super::land::Lander;
+use super::policy::Policy;
+use super::remotes::{Contacts, Remotes};
+use super::workplace::Workplace;
+use crate::Result;
+use crate::git::{Merger, Scratch, Sources, Tags};
+use crate::model::landing::Method;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub base: Option<String>,
+    pub remote: Option<String>,
+    pub method: Option<Method>,
+    pub config: Option<PathBuf>,
+    pub offline: bool,
+}
+
+pub struct Session<'a> {
+    pub place: &'a Workplace<'a>,
+    pub base: Base,
+    pub policy: Policy,
+    pub method: Method,
+    contacts: Contacts,
+}
+
+impl<'a> Session<'a> {
+    /// Pins the base and reads its policy. The heads of `expected` come in the same fetch.
+    pub fn open(place: &'a Workplace<'a>, request: &Request, expected: &Selection) -> Result<Self> {
+        let chosen_policy = request.config.as_deref().map(Policy::of_file).transpose()?;
+        let contacts = Contacts::new(&place.user, request.remote.as_deref(), request.offline)?;
+        let remotes = place.remotes(&contacts);
+        place.observer.stage("fetching", 0);
+
+        let is_shallow = remotes.fetcher.adopt_cut(&place.user)?;
+        let base = LocatedBase::find(request.base.as_deref(), &remotes)?;
+        let heads = Resolver::new(&remotes).foresee(expected)?;
+        remotes.fetch([&base.target].into_iter().chain(&heads), is_shallow)?;
+        let base = base.pin(&remotes)?;
+        if request.offline {
+            place
+                .observer
+                .note("the remote was not contacted (--offline), so the base may be old".into());
+        }
+
+        let policy = match chosen_policy {
+            Some(policy) => policy,
+            None => Policy::of_base(&place.scratch, base.tip.tree, &place.user, place.observer)?,
+        };
+        let method = request.method.unwrap_or(policy.config.merge.method);
+        Ok(Self { place, base, policy, method, contacts })
+    }
+
+    /// Pins each change to a commit that the scratch repository has.
+    pub fn changes(&self, selection: &Selection) -> Result<Changes> {
+        Resolver::new(&self.remotes()).resolve(selection, &self.base)
+    }
+
+    pub fn scratch(&self) -> &'a Scratch {
+        &self.place.scratch
+    }
+
+    pub fn lander(&self) -> Lander<'a> {
+        let merger = Merger {
+            scratch: self.scratch(),
+            honour_attributes: self.policy.config.merge.attributes,
+            workspace: &self.place.run.workspace,
+        };
+        Lander { merger, method: self.method, observer: self.place.observer }
+    }
+
+    pub(super) fn remotes(&self) -> Remotes<'_> {
+        self.place.remotes(&self.contacts)
+    }
+
+    /// The base's remote, or else the one that pull requests are read from.
+    pub fn remote_name(&self) -> Option<&str> {
+        self.base
+            .branch
+            .as_ref()
+            .map(|branch| branch.remote.as_str())
+            .or(self.contacts.main.as_deref())
+    }
+
+    /// Where submodules and LFS files come from.
+    pub(super) fn sources(&self) -> Result<Sources<'_>> {
+        Sources::new(
+            self.place.fetcher(),
+            &self.place.user,
+            self.remote_name(),
+            self.contacts.offline,
+            self.base.tip.tree,
+        )
+    }
+
+    /// The user's tags, and those of the remote that a fetch would follow. The remote's prevail.
+    pub(super) fn tags(&self) -> Result<Tags> {
+        let mut tags = self.place.user.refs(&["refs/tags"])?;
+        let Some(branch) = &self.base.branch else { return Ok(tags) };
+        let contact = self.remotes().contact(&branch.remote)?;
+        let Some(remote) = &contact.remote else { return Ok(tags) };
+        let mut wanted = Vec::new();
+        for (name, id, tagged) in contact.refs.tags() {
+            if tags.get(name) != Some(&id) && self.scratch().has(tagged)? {
+                tags.insert(name.to_owned(), id);
+                wanted.push(id);
+            }
+        }
+        self.place.fetcher().fetch(remote, &wanted)?;
+        Ok(tags)
+    }
+}

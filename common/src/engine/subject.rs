@@ -1,0 +1,73 @@
+//! A tree to be judged, and the form in which a check is shown it.
+
+use bstr::BString;
+
+use crate::Result;
+use crate::config::Check;
+use crate::git::{NewCommit, Scratch};
+use crate::model::change::Change;
+use crate::model::digest::key;
+use crate::model::ids::TreeId;
+use crate::model::landing::Tip;
+
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub tip: Tip,
+    /// What progress and logs call it.
+    pub label: String,
+    /// Stands for the base and the heads that led here, in order.
+    pub(super) lineage: String,
+}
+
+impl Subject {
+    pub fn base(tip: Tip) -> Self {
+        Self { tip, label: "the base".to_owned(), lineage: key().with(tip.commit).finish() }
+    }
+
+    /// What this one becomes when `change` lands on it as `tip`.
+    pub fn then(&self, change: &Change, tip: Tip) -> Self {
+        Self {
+            tip,
+            label: change.label(),
+            lineage: key().with(&self.lineage).with(change.head).finish(),
+        }
+    }
+
+    /// The commit that `check` finds checked out when it judges `tree` in this one's place.
+    ///
+    /// Without `history` it is made from the tree alone, which is what makes a verdict stored by
+    /// tree sound.
+    pub(super) fn head_for(&self, check: &Check, tree: TreeId, scratch: &Scratch) -> Result<Tip> {
+        if !check.table.history {
+            scratch.write_commit(NewCommit::new(tree, &[]))
+        } else if tree == self.tip.tree {
+            Ok(self.tip)
+        } else {
+            let landed = scratch.commit(self.tip.commit)?;
+            scratch.write_commit(NewCommit::new(tree, &landed.parents).like(&landed))
+        }
+    }
+
+    /// If it edits files that `check` trusts: their paths, and its tree with the base's copies back.
+    pub(super) fn with_trusted_restored(
+        &self,
+        check: &Check,
+        base: TreeId,
+        scratch: &Scratch,
+    ) -> Result<Option<(Vec<BString>, TreeId)>> {
+        let trusted = &check.table.trusted;
+        if trusted.is_empty() {
+            return Ok(None);
+        }
+        let mut edited = scratch.delta(base, self.tip.tree)?.files;
+        edited.retain(|path, _| trusted.contains(path.as_ref()));
+        if edited.is_empty() {
+            return Ok(None);
+        }
+        let restored = scratch.edit(
+            Some(self.tip.tree),
+            edited.iter().map(|(path, change)| (path.as_ref(), change.old)),
+        )?;
+        Ok(Some((edited.into_keys().collect(), restored)))
+    }
+}

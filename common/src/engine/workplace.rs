@@ -1,0 +1,58 @@
+//! Where a run works.
+
+use std::path::Path;
+
+use super::remotes::{Contacts, Remotes};
+use crate::git::{self, Fetcher, Scratch, Upkeep, UserRepo};
+use crate::store::{Run, State};
+use crate::{Error, ErrorKind, Observer, Result};
+
+/// The user's repository, and the place where this run may write.
+pub struct Workplace<'a> {
+    pub user: UserRepo,
+    pub state: State,
+    pub scratch: Scratch,
+    pub run: Run,
+    pub observer: &'a dyn Observer,
+}
+
+impl<'a> Workplace<'a> {
+    /// Finds the repository from `folder`, or from here, and sweeps up after killed runs.
+    pub fn open(
+        folder: Option<&Path>,
+        offline: bool,
+        upkeep: Upkeep,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        git::require_supported_git()?;
+        let user = UserRepo::discover(folder)?;
+        let state = State::locate(&user.common_dir)?;
+        if user.contains(&state.root) {
+            return Err(Error::new(
+                ErrorKind::State,
+                format!(
+                    "the state folder {} is inside the repository, where checks would see your files",
+                    state.root.display()
+                ),
+                "set LANDGATE_STATE_DIR to a folder outside it",
+            ));
+        }
+        let run = state.begin_run()?;
+        state.sweep_slots()?;
+        let mut scratch = Scratch::open(&state.scratch(), &user, upkeep)?;
+        if offline {
+            scratch.go_offline();
+        }
+        let place = Self { user, state, scratch, run, observer };
+        place.fetcher().sweep(|token| place.state.is_live(token))?;
+        Ok(place)
+    }
+
+    pub(super) fn fetcher(&self) -> Fetcher<'_> {
+        Fetcher { scratch: &self.scratch, token: &self.run.token, observer: self.observer }
+    }
+
+    pub(super) fn remotes<'s>(&'s self, contacts: &'s Contacts) -> Remotes<'s> {
+        Remotes { user: &self.user, fetcher: self.fetcher(), contacts }
+    }
+}

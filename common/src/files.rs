@@ -1,0 +1,91 @@
+//! The few file operations that the standard library leaves to its callers.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use crate::Result;
+use crate::error::InState;
+use crate::process::cancel;
+
+/// Readers see the old content or the new, never a part.
+pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(content)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// Removes whatever is at `path`, even the read-only folders that some build tools leave.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            fs::set_permissions(path, Permissions::from_mode(0o700))?;
+            fs::read_dir(path)?.try_for_each(|child| remove(&child?.path()))?;
+            fs::remove_dir(path)
+        }),
+        _ => fs::remove_file(path),
+    }
+}
+
+/// The paths in a folder, sorted. A folder that cannot be read has none.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Where `path` really is, or would be once created.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let mut real = PathBuf::new();
+    for component in std::path::absolute(path)?.components() {
+        if component == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(component);
+            real = real.canonicalize().unwrap_or(real);
+        }
+    }
+    Ok(real)
+}
+
+/// An advisory lock. The kernel releases it however its holder dies, so none is ever stale.
+#[derive(Debug)]
+pub struct Lock {
+    _file: File,
+}
+
+#[derive(Clone, Copy)]
+pub enum Access {
+    Shared,
+    Exclusive,
+}
+
+impl Lock {
+    pub fn try_take(path: &Path, access: Access) -> Result<Option<Self>> {
+        let file =
+            File::options().read(true).append(true).create(true).open(path).in_state(path)?;
+        let attempt = match access {
+            Access::Shared => file.try_lock_shared(),
+            Access::Exclusive => file.try_lock(),
+        };
+        match attempt {
+            Ok(()) => Ok(Some(Self { _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).in_state(path),
+        }
+    }
+
+    /// Polls, because a blocked `flock` could not be cancelled.
+    pub fn take(path: &Path, access: Access) -> Result<Self> {
+        loop {
+            match Self::try_take(path, access)? {
+                Some(lock) => return Ok(lock),
+                None => cancel::sleep(cancel::TICK)?,
+            }
+        }
+    }
+}

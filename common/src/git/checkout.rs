@@ -1,0 +1,154 @@
+//! Checkouts for checks: real repositories, whose refs, config and hooks are their own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::BString;
+
+use super::command::Git;
+use super::history::write_shallow;
+use super::lfs;
+use super::scratch::write_git_dir;
+use super::submodule::Sources;
+use super::tidy::Tidy;
+use crate::error::InState;
+use crate::model::digest::key;
+use crate::model::ids::{CommitId, ObjectId};
+use crate::model::landing::Tip;
+use crate::model::path_set::PathSet;
+use crate::model::tree::{Mode, join};
+use crate::process::Marker;
+use crate::{Error, ErrorKind, Result, files};
+
+const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n";
+
+/// By full name.
+pub type Tags = BTreeMap<String, ObjectId>;
+
+#[derive(Clone, Copy)]
+pub struct Content<'a> {
+    /// It becomes `HEAD`.
+    pub tip: Tip,
+    pub tags: &'a Tags,
+    /// Untracked paths that may stay.
+    pub warm: &'a PathSet,
+}
+
+pub struct Checkout<'a> {
+    pub folder: PathBuf,
+    /// Where the real indexes are kept, out of reach of a check's `git update-index`.
+    pub indexes: PathBuf,
+    pub marker: &'a Marker,
+}
+
+impl Checkout<'_> {
+    /// Makes the checkout hold `content` and nothing else, touching only the files that differ.
+    pub fn fill(&self, sources: &Sources<'_>, content: Content<'_>) -> Result<()> {
+        self.fill_at(b"", sources, content).map(drop)
+    }
+
+    /// Fills the checkout, and gives it its own copy of all that it borrows.
+    pub fn fill_for_good(&self, sources: &Sources<'_>, content: Content<'_>) -> Result<()> {
+        for folder in self.fill_at(b"", sources, content)? {
+            let git_dir = folder.join(".git");
+            // A partial clone's older files stay missing, which `repack` would not accept.
+            let pack =
+                ["pack-objects", "--quiet", "--all", "--missing=allow-any", "objects/pack/pack"];
+            Git::isolated(&git_dir).args(pack).output()?;
+            files::remove(&git_dir.join("objects/info/alternates")).in_state(&git_dir)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the folder of each repository that it filled: the one at `path`, and its submodules.
+    fn fill_at(
+        &self,
+        path: &[u8],
+        sources: &Sources<'_>,
+        content: Content<'_>,
+    ) -> Result<Vec<PathBuf>> {
+        let scratch = sources.fetcher.scratch;
+        let Content { tip, warm, .. } = content;
+        let folder = self.folder.join(OsStr::from_bytes(path));
+        fs::create_dir_all(&folder).in_state(&folder)?;
+        Tidy { scratch, warm }.folder(&folder, path, Some(tip.tree))?;
+
+        let attributes = scratch.attributes(tip.tree)?;
+        let uses_lfs = attributes.mention(scratch, "filter=lfs")?;
+        let git_dir = folder.join(".git");
+        let config = [CONFIG, if uses_lfs { lfs::FILTER } else { "" }].concat();
+        write_git_dir(&git_dir, &format!("{}\n", tip.commit), &config, &scratch.object_folders())?;
+        write_refs(&git_dir, content.tags, &scratch.shallow())?;
+        scratch.backfill(tip.commit)?;
+
+        let index = self.index(path, &attributes.digest())?;
+        let mut git = Git::isolated(&git_dir)
+            .in_work_tree(&folder)
+            .env("GIT_INDEX_FILE", &index)
+            .marked(self.marker);
+        if uses_lfs {
+            git = lfs::prepare(git, sources, tip)?;
+        }
+        git.args(["read-tree", "--reset", "-u", &tip.commit.to_string()])
+            .run()?
+            .or(checkout_failed)?;
+        copy_index(&index, &git_dir.join("index")).in_state(&index)?;
+
+        let mut filled = vec![folder];
+        for (inner, entry) in scratch.landmarks(tip.tree)? {
+            if entry.mode == Mode::Submodule {
+                let commit = CommitId(entry.id.0);
+                let sources = sources.of_submodule(tip.tree, inner.as_ref(), commit)?;
+                let content = Content { tip: scratch.tip(commit)?, tags: &Tags::new(), warm };
+                filled.extend(self.fill_at(&join(path, &inner), &sources, content)?);
+            }
+        }
+        Ok(filled)
+    }
+
+    /// Attributes decide how a file is written, so when they change the old index must not vouch
+    /// for any.
+    fn index(&self, path: &[u8], attributes: &str) -> Result<PathBuf> {
+        let folder = self.indexes.join(key().with(path).finish());
+        let index = folder.join(attributes);
+        fs::create_dir_all(&folder).in_state(&folder)?;
+        for stale in files::children(&folder).into_iter().filter(|other| *other != index) {
+            files::remove(&stale).in_state(&stale)?;
+        }
+        Ok(index)
+    }
+}
+
+fn write_refs(git_dir: &Path, tags: &Tags, shallow: &BTreeSet<CommitId>) -> Result<()> {
+    let lines: BString =
+        tags.iter().map(|(name, id)| BString::from(format!("{id} {name}\n"))).collect();
+    if !lines.is_empty() {
+        fs::write(git_dir.join("packed-refs"), lines).in_state(git_dir)?;
+    }
+    // Scripts expect to find these, as after `git clone`.
+    ["hooks", "info", "refs/tags"]
+        .iter()
+        .try_for_each(|name| fs::create_dir(git_dir.join(name)))
+        .in_state(git_dir)?;
+    write_shallow(git_dir, shallow)
+}
+
+/// With its date, from which git tells the files that it cannot trust by their own.
+fn copy_index(from: &Path, to: &Path) -> std::io::Result<()> {
+    fs::copy(from, to)?;
+    fs::File::open(to)?.set_modified(from.metadata()?.modified()?)
+}
+
+fn checkout_failed(words: String) -> Error {
+    if words.contains("filter") && words.contains("lfs") {
+        return lfs::unavailable(&words);
+    }
+    if ["invalid path", "File name too long"].iter().any(|sign| words.contains(sign)) {
+        let message = format!("the tree cannot be checked out: {words}");
+        return Error::new(ErrorKind::Check, message, "rename the path that git names");
+    }
+    Error::scratch(words)
+}

@@ -1,0 +1,238 @@
+//! The one place that builds git commands.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use bstr::{BString, ByteSlice};
+
+use super::settings::Settings;
+use crate::model::redact;
+use crate::process::{self, Marker, cancel};
+use crate::{Error, ErrorKind, Result};
+
+const OLDEST_GIT: (u32, u32) = (2, 39);
+
+/// The beginnings of the `GIT_*` variables that say how to reach a remote. All others are dropped,
+/// unless a constructor lets them back in.
+const TRANSPORT_VARIABLES: &[&str] = &[
+    "GIT_ALLOW_PROTOCOL",
+    "GIT_ASKPASS",
+    "GIT_EXEC_PATH",
+    "GIT_HTTP_",
+    "GIT_PROTOCOL_FROM_USER",
+    "GIT_PROXY_",
+    "GIT_SSH",
+    "GIT_SSL_",
+    "GIT_TERMINAL_PROMPT",
+];
+const CONFIG_FILE_VARIABLES: &[&str] =
+    &["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+const LOCATING_VARIABLES: &[&str] = &["GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR"];
+
+pub fn require_supported_git() -> Result<()> {
+    let said = Git::new().args(["version"]).run()?.stdout;
+    let said = said.to_str_lossy();
+    let mut numbers = said.split([' ', '.', '\n']).filter_map(|part| part.parse::<u32>().ok());
+    if numbers.next().zip(numbers.next()).is_some_and(|version| version >= OLDEST_GIT) {
+        return Ok(());
+    }
+    Err(unsupported_git(format!("git is too old: {}", said.trim())))
+}
+
+fn unsupported_git(message: String) -> Error {
+    let (major, minor) = OLDEST_GIT;
+    Error::new(ErrorKind::Git, message, format!("put git {major}.{minor} or newer first on PATH"))
+}
+
+#[must_use]
+pub(super) struct Git {
+    command: Command,
+    settings: Settings,
+    input: Vec<u8>,
+}
+
+impl Git {
+    fn new() -> Self {
+        let mut command = Command::new("git");
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"GIT_"))
+        {
+            command.env_remove(name);
+        }
+        // We read git's messages, so they must not be translated.
+        command.env("LC_ALL", "C").env("GIT_NO_REPLACE_OBJECTS", "1");
+        Self { command, settings: Settings::default(), input: Vec::new() }
+            .inherit(TRANSPORT_VARIABLES)
+    }
+
+    /// Finds a repository as git would from `folder`, or else from here and from a hook's `GIT_DIR`.
+    pub fn discovering(folder: Option<&Path>) -> Self {
+        let git = Self::read_only()
+            .inherit(&["GIT_CEILING_DIRECTORIES", "GIT_DISCOVERY_ACROSS_FILESYSTEM"]);
+        match folder {
+            Some(folder) => git.args([OsStr::new("-C"), folder.as_os_str()]),
+            None => git.inherit(LOCATING_VARIABLES),
+        }
+    }
+
+    /// Reads the user's repository, with the user's config.
+    pub fn reading(git_dir: &Path) -> Self {
+        Self::read_only().env("GIT_DIR", git_dir)
+    }
+
+    fn read_only() -> Self {
+        Self::new()
+            .inherit(&["GIT_CONFIG_"])
+            // `status` would refresh the index.
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            // A partial clone would fetch a missing object into itself. Older gits know only the second.
+            .env("GIT_NO_LAZY_FETCH", "1")
+            .env("GIT_ALLOW_PROTOCOL", "none")
+    }
+
+    /// Works in a repository of ours as a fresh clone would, with none of the user's config.
+    pub fn isolated(git_dir: &Path) -> Self {
+        Self::own(git_dir)
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_ATTR_NOSYSTEM", "1")
+            // It has a default under HOME, which no config needs to name.
+            .set("core.attributesFile", "/dev/null")
+    }
+
+    /// Talks to a remote from a repository of ours. The user's global config stays in sight, since
+    /// credential helpers and a local remote's own git read it too.
+    pub fn connected(git_dir: &Path, repository_settings: &Settings) -> Self {
+        let mut git = Self::own(git_dir).inherit(CONFIG_FILE_VARIABLES);
+        git.settings = repository_settings.iter().chain(git.settings.iter()).collect();
+        git
+    }
+
+    /// Talks to an address that a change chose, with nothing that could prove who the user is.
+    pub fn anonymous(git_dir: &Path) -> Self {
+        let mut git = Self::isolated(git_dir);
+        for name in [
+            "GIT_ASKPASS",
+            "SSH_ASKPASS",
+            "GIT_SSL_CERT",
+            "GIT_SSL_KEY",
+            "NETRC",
+            "XDG_CONFIG_HOME",
+        ] {
+            git.command.env_remove(name);
+        }
+        // curl reads `~/.netrc`, and ssh would offer the user's keys.
+        git.env("HOME", git_dir)
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("GIT_ALLOW_PROTOCOL", "http:https:git")
+    }
+
+    fn own(git_dir: &Path) -> Self {
+        Self::new()
+            .env("GIT_DIR", git_dir)
+            .in_folder(git_dir)
+            .set("core.hooksPath", "/dev/null")
+            .set("core.logAllRefUpdates", "false")
+            .set("core.fsmonitor", "false")
+            .set("gc.auto", "0")
+    }
+
+    fn inherit(mut self, prefixes: &[&str]) -> Self {
+        let wanted =
+            |name: &OsStr| prefixes.iter().any(|prefix| name.as_bytes().starts_with_str(prefix));
+        self.command.envs(std::env::vars_os().filter(|(name, _)| wanted(name)));
+        self
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn in_folder(mut self, folder: &Path) -> Self {
+        self.command.current_dir(folder);
+        self
+    }
+
+    pub fn in_work_tree(self, work_tree: &Path) -> Self {
+        self.env("GIT_WORK_TREE", work_tree).in_folder(work_tree)
+    }
+
+    pub fn set(mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
+        self.settings.push(key, value);
+        self
+    }
+
+    pub fn set_all(self, settings: &Settings) -> Self {
+        settings.iter().fold(self, |git, (key, value)| git.set(key, value))
+    }
+
+    pub fn marked(mut self, marker: &Marker) -> Self {
+        marker.put_on(&mut self.command);
+        self
+    }
+
+    pub fn input_lines(mut self, lines: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
+        self.input.extend(lines.into_iter().flat_map(|line| format!("{line}\n").into_bytes()));
+        self
+    }
+
+    /// Fails only if git cannot be run; how it exited is the caller's to judge.
+    pub fn run(mut self) -> Result<Finished> {
+        // Settings may hold tokens, so they travel neither as arguments nor in a file.
+        let inherited = self.command.get_envs().find(|(name, _)| *name == "GIT_CONFIG_COUNT");
+        let mut count: usize =
+            inherited.and_then(|(_, count)| count?.to_str()?.parse().ok()).unwrap_or(0);
+        for (key, value) in self.settings.iter() {
+            self.command.env(format!("GIT_CONFIG_KEY_{count}"), OsStr::from_bytes(key));
+            self.command.env(format!("GIT_CONFIG_VALUE_{count}"), OsStr::from_bytes(value));
+            count += 1;
+        }
+        self.command.env("GIT_CONFIG_COUNT", count.to_string());
+
+        let output = process::capture(&mut self.command, self.input);
+        cancel::check()?;
+        let Output { status, stdout, stderr } =
+            output.map_err(|cause| unsupported_git(format!("cannot run git: {cause}")))?;
+        let words = match stderr.trim() {
+            b"" => format!("git ended with {status}"),
+            said => redact::urls(&said.to_str_lossy()),
+        };
+        Ok(Finished { code: status.code(), stdout: stdout.into(), words })
+    }
+
+    /// Standard output of a command that has no reason to fail in a sound scratch repository.
+    pub fn output(self) -> Result<BString> {
+        self.run()?.or(Error::scratch)
+    }
+}
+
+pub(super) struct Finished {
+    pub code: Option<i32>,
+    pub stdout: BString,
+    /// What git said on standard error, fit to be shown.
+    pub words: String,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.code == Some(0)
+    }
+
+    pub fn or(self, error: impl FnOnce(String) -> Error) -> Result<BString> {
+        if self.succeeded() { Ok(self.stdout) } else { Err(error(self.words)) }
+    }
+}
+
+/// Parses an id, or a number, that git printed.
+pub(super) fn parse<T: std::str::FromStr>(field: &[u8]) -> Result<T> {
+    let parsed = field.trim().to_str().ok().and_then(|text| text.parse().ok());
+    parsed.ok_or_else(|| Error::scratch(format_args!("unexpected output {:?}", field.as_bstr())))
+}

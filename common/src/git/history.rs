@@ -1,0 +1,85 @@
+//! Questions about ancestry, and where a shallow clone cuts it off.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use super::command::parse;
+use super::scratch::Scratch;
+use crate::error::InState;
+use crate::model::ids::CommitId;
+use crate::{Error, Result, files};
+
+impl Scratch {
+    /// None for unrelated histories, and several for criss-cross ones.
+    pub fn merge_bases(&self, one: CommitId, other: CommitId) -> Result<Vec<CommitId>> {
+        let found =
+            self.git().args(["merge-base", "--all", &one.to_string(), &other.to_string()]).run()?;
+        match found.code {
+            Some(1) => Ok(Vec::new()),
+            _ => found.or(Error::scratch)?.lines().map(parse).collect(),
+        }
+    }
+
+    /// The commits that `heads` reach and `base` does not.
+    pub fn commits_outside(
+        &self,
+        base: CommitId,
+        heads: &[CommitId],
+    ) -> Result<BTreeSet<CommitId>> {
+        let git = self.git().args(["rev-list", "--stdin", &format!("^{base}")]);
+        git.input_lines(heads).output()?.lines().map(parse).collect()
+    }
+
+    /// What `git rebase` would pick, oldest first: no merges, and no patch that `onto` has already.
+    pub fn commits_to_replay(&self, onto: CommitId, head: CommitId) -> Result<Vec<CommitId>> {
+        let listing = (self.git())
+            .args([
+                "rev-list",
+                "--reverse",
+                "--topo-order",
+                "--no-merges",
+                "--right-only",
+                "--cherry-pick",
+            ])
+            .args([format!("{onto}...{head}")])
+            .output()?;
+        listing.lines().map(parse).collect()
+    }
+
+    /// Whether a shallow clone's cut may hide where `base` and `head` really parted.
+    pub fn is_cut_between(&self, base: CommitId, head: CommitId) -> Result<bool> {
+        let cut = self.shallow();
+        if cut.is_empty() {
+            return Ok(false);
+        }
+        let apart = self.git().args(["rev-list", &format!("{base}...{head}")]).output()?;
+        let reaches_cut = apart.lines().any(|line| parse(line).is_ok_and(|id| cut.contains(&id)));
+        Ok(reaches_cut || self.merge_bases(base, head)?.len() > 1)
+    }
+
+    /// The commits whose parents are missing.
+    pub(super) fn shallow(&self) -> BTreeSet<CommitId> {
+        read_ids(&self.path.join("shallow"))
+    }
+
+    pub(super) fn set_shallow(&self, commits: &BTreeSet<CommitId>) -> Result<()> {
+        write_shallow(&self.path, commits)
+    }
+}
+
+pub(super) fn write_shallow(git_dir: &Path, commits: &BTreeSet<CommitId>) -> Result<()> {
+    let file = git_dir.join("shallow");
+    if commits.is_empty() {
+        return files::remove(&file).in_state(&file);
+    }
+    let lines: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
+    files::write_atomically(&file, lines.as_bytes()).in_state(&file)
+}
+
+/// The ids that a file lists, one to a line. A missing file lists none.
+pub(super) fn read_ids<Id: std::str::FromStr, Ids: FromIterator<Id>>(file: &Path) -> Ids {
+    fs::read(file).unwrap_or_default().lines().filter_map(|line| parse(line).ok()).collect()
+}

@@ -1,0 +1,56 @@
+//! The few entries of a tree that alter how it is merged or checked out.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use bstr::BString;
+
+use super::scratch::Scratch;
+use super::trees::within_depth;
+use crate::Result;
+use crate::model::ids::TreeId;
+use crate::model::tree::{Entry, Mode, join};
+
+type Landmarks = Vec<(BString, Entry)>;
+
+/// Landing trees share nearly all their subtrees, so each is searched once.
+#[derive(Default)]
+pub(super) struct LandmarkCache(Mutex<HashMap<TreeId, Landmarks>>);
+
+impl Scratch {
+    /// Its `.gitattributes` files and its submodules, by path.
+    pub(super) fn landmarks(&self, tree: TreeId) -> Result<Landmarks> {
+        self.landmarks_below(b"", tree)
+    }
+
+    fn landmarks_below(&self, directory: &[u8], tree: TreeId) -> Result<Landmarks> {
+        let cache = || self.landmarks.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = cache().get(&tree) {
+            return Ok(known.clone());
+        }
+        within_depth(directory)?;
+        let mut found = Vec::new();
+        for (name, entry) in
+            self.entries(Some(tree))?.into_iter().filter(|(name, _)| is_plain(name))
+        {
+            if let Some(subtree) = entry.as_tree() {
+                let below = self.landmarks_below(&join(directory, &name), subtree)?;
+                found.extend(below.into_iter().map(|(path, entry)| (join(&name, &path), entry)));
+            // git ignores an attributes file that is a symbolic link.
+            } else if entry.mode == Mode::Submodule
+                || (name == ".gitattributes" && entry.is_regular())
+            {
+                found.push((name, entry));
+            }
+        }
+        cache().insert(tree, found.clone());
+        Ok(found)
+    }
+}
+
+/// A crafted tree can hold names that would lead out of its folder.
+fn is_plain(name: &[u8]) -> bool {
+    !matches!(name, b"" | b"." | b"..")
+        && !name.eq_ignore_ascii_case(b".git")
+        && !name.contains(&b'/')
+}

@@ -1,0 +1,150 @@
+//! Merges by `git merge-tree`, many to a process and on all cores.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use rayon::prelude::*;
+
+use super::attributes::Attributes;
+use super::command::parse;
+use super::scratch::Scratch;
+use crate::error::InState;
+use crate::model::ids::{CommitId, TreeId};
+use crate::model::landing::{Conflict, Tip};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub struct MergeJob {
+    pub ours: Tip,
+    pub theirs: CommitId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Merged {
+    Clean(TreeId),
+    Conflict(Conflict),
+}
+
+#[derive(Clone, Copy)]
+pub struct Merger<'a> {
+    pub scratch: &'a Scratch,
+    /// Whether `.gitattributes` may choose how a file is merged.
+    pub honour_attributes: bool,
+    /// Where temporary work trees go.
+    pub workspace: &'a Path,
+}
+
+impl Merger<'_> {
+    /// The answers, in the order asked. `done` hears of progress.
+    pub fn merge_all(&self, jobs: &[MergeJob], done: impl Fn(usize) + Sync) -> Result<Vec<Merged>> {
+        // `git merge` obeys the attributes that are checked out, which are those of our side.
+        // `merge-tree` reads them only from a work tree, so each set gets one.
+        let mut groups: BTreeMap<Attributes, Vec<usize>> = BTreeMap::new();
+        for (index, job) in jobs.iter().enumerate() {
+            groups.entry(self.attributes(job.ours.tree)?).or_default().push(index);
+        }
+        let size = jobs.len().div_ceil(4 * rayon::current_num_threads()).clamp(4, 256);
+        let batches: Vec<(&Attributes, &[usize])> = (groups.iter())
+            .flat_map(|(attributes, indexes)| {
+                indexes.chunks(size).map(move |chunk| (attributes, chunk))
+            })
+            .collect();
+
+        let answers = batches.into_par_iter().with_max_len(1).map(|(attributes, indexes)| {
+            let work_tree = self.work_tree(attributes)?;
+            let batch: Vec<MergeJob> = indexes.iter().map(|&index| jobs[index]).collect();
+            let merged = self.merge_batch(work_tree.path(), &batch)?;
+            done(batch.len());
+            Ok(indexes.iter().copied().zip(merged).collect::<Vec<_>>())
+        });
+        let mut answers = answers.collect::<Result<Vec<_>>>()?.concat();
+        answers.sort_by_key(|(index, _)| *index);
+        Ok(answers.into_iter().map(|(_, merged)| merged).collect())
+    }
+
+    fn attributes(&self, tree: TreeId) -> Result<Attributes> {
+        if self.honour_attributes {
+            self.scratch.attributes(tree)
+        } else {
+            Ok(Attributes::default())
+        }
+    }
+
+    fn work_tree(&self, attributes: &Attributes) -> Result<tempfile::TempDir> {
+        let folder = tempfile::tempdir_in(self.workspace).in_state(self.workspace)?;
+        attributes.write_to(self.scratch, folder.path())?;
+        Ok(folder)
+    }
+
+    fn merge_batch(&self, work_tree: &Path, jobs: &[MergeJob]) -> Result<Vec<Merged>> {
+        let mut answers = Vec::new();
+        while answers.len() < jobs.len() {
+            answers.extend(self.ask(work_tree, &jobs[answers.len()..])?.0);
+            // One bad pair ends a batch, and git may lose the answers before it. Alone, each speaks
+            // for itself.
+            if let Some(&job) = jobs.get(answers.len()) {
+                let (mut alone, words) = self.ask(work_tree, &[job])?;
+                answers.push(match alone.pop() {
+                    Some(merged) => merged,
+                    None if words.contains(&Conflict::unrelated().reason) => {
+                        Merged::Conflict(Conflict::unrelated())
+                    }
+                    None => {
+                        return Err(Error::scratch(format_args!(
+                            "merging {}: {words}",
+                            job.theirs
+                        )));
+                    }
+                });
+            }
+        }
+        Ok(answers)
+    }
+
+    /// The answers that git gave in full, and what else it said. Its exit code tells nothing.
+    fn ask(&self, work_tree: &Path, jobs: &[MergeJob]) -> Result<(Vec<Merged>, String)> {
+        let finished = (self.scratch.git().in_work_tree(work_tree))
+            // Left to itself, git prints messages for the whole batch or not as the first pair goes.
+            .args(["merge-tree", "--stdin", "--name-only", "--messages"])
+            .input_lines(jobs.iter().map(|job| format!("{} {}", job.ours.commit, job.theirs)))
+            .run()?;
+        let whole_fields = finished.stdout.split_inclusive(|&byte| byte == 0);
+        let mut fields = whole_fields.filter_map(|field| field.strip_suffix(b"\0"));
+        let answers = jobs.iter().map_while(|job| read_answer(&mut fields, job)).collect();
+        Ok((answers, finished.words))
+    }
+}
+
+fn read_answer<'a>(fields: &mut impl Iterator<Item = &'a [u8]>, job: &MergeJob) -> Option<Merged> {
+    let clean: u8 = parse(fields.next()?).ok()?;
+    let tree = parse(fields.next()?).ok()?;
+    let sides = [(job.ours.commit.to_string(), "the base"), (job.theirs.to_string(), "the change")];
+
+    let mut paths = Vec::new();
+    while let path @ [_, ..] = fields.next()? {
+        // A file that is in a directory's way is listed under the name that git moved it to.
+        let aside = sides.iter().find_map(|(id, _)| path.rfind(format!("~{id}")));
+        paths.push(path[..aside.unwrap_or(path.len())].as_bstr().to_string());
+    }
+    paths.sort();
+    paths.dedup();
+
+    let mut reasons = Vec::new();
+    // The closing field is empty, or holds the advice that git gives about submodules.
+    while let Ok(path_count) = parse::<usize>(fields.next()?) {
+        let kind = fields.nth(path_count)?;
+        let message = fields.next()?;
+        if kind.starts_with(b"CONFLICT") {
+            let message = message.trim().as_bstr().to_string();
+            let plain = |text: String, (id, name): &(String, &str)| {
+                text.replace(&format!("~{id}"), "").replace(id, name)
+            };
+            reasons.push(sides.iter().fold(message, plain));
+        }
+    }
+    Some(match clean {
+        1 => Merged::Clean(tree),
+        _ => Merged::Conflict(Conflict { paths, reason: reasons.join("\n") }),
+    })
+}

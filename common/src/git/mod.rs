@@ -1,0 +1,35 @@
+//! Everything that knows git.
+//!
+//! git2 reads and writes objects in the scratch repository, where a process for each would be too
+//! slow. The git command does every merge, fetch and checkout: libgit2's merges differ from git's,
+//! and it knows neither credential helpers nor every kind of repository.
+
+mod attributes;
+mod checkout;
+mod command;
+pub mod diff;
+mod fetch;
+mod history;
+mod landmarks;
+mod lfs;
+mod merge;
+mod objects;
+mod remote;
+mod remote_refs;
+mod scratch;
+mod settings;
+mod submodule;
+mod tidy;
+mod trees;
+mod user_repo;
+
+pub use checkout::{Checkout, Content, Tags};
+pub use command::require_supported_git;
+pub use fetch::Fetcher;
+pub use merge::{MergeJob, Merged, Merger};
+pub use objects::{Commit, NewCommit};
+pub use remote::{PAUSES, Remote};
+pub use remote_refs::RemoteRefs;
+pub use scratch::{Scratch, Upkeep};
+pub use submodule::Sources;
+pub use user_repo::{TrackingName, UserRepo};

@@ -1,0 +1,177 @@
+//! Talking to a remote: with whose credentials, and when to try again.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bstr::BString;
+
+use super::command::Git;
+use super::scratch::Scratch;
+use super::settings::Settings;
+use super::user_repo::UserRepo;
+use crate::process::cancel;
+use crate::{Error, ErrorKind, Observer, Result};
+
+/// The pauses between tries, wherever waiting can help.
+pub const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
+
+/// The name under which git is told of an address, which keeps the address out of its arguments.
+const UNNAMED: &str = "landgate-address";
+
+#[derive(Clone, Debug)]
+pub struct Remote {
+    pub name: String,
+    /// As messages show it.
+    label: String,
+    credentials: Credentials,
+    address: Settings,
+}
+
+#[derive(Clone, Debug)]
+enum Credentials {
+    User {
+        /// Those that git does not see by itself from another repository.
+        settings: Settings,
+        folder: PathBuf,
+    },
+    None,
+}
+
+impl Remote {
+    pub fn named(name: &str, user: &UserRepo, scratch: &Scratch) -> Result<Self> {
+        let global = Git::connected(&scratch.path, &Settings::default())
+            .args(["config", "--list", "-z"])
+            .output()?;
+        let settings = user.settings.transport().without(&Settings::parse(&global));
+        Ok(Self {
+            name: name.to_owned(),
+            label: format!("remote `{name}`"),
+            credentials: Credentials::User { settings, folder: user.root().to_owned() },
+            address: scratch.promisor.iter().flat_map(|promisor| promisor.marking.iter()).collect(),
+        })
+    }
+
+    /// The repository at `url`, reached with the credentials that `vouched_by` uses, if any.
+    pub(super) fn at(url: &str, vouched_by: Option<&Self>) -> Self {
+        let mut address = vouched_by.map(|remote| remote.address.clone()).unwrap_or_default();
+        address = address
+            .iter()
+            .filter(|(key, _)| !key.starts_with(format!("remote.{UNNAMED}.").as_bytes()))
+            .collect();
+        address.push(format!("remote.{UNNAMED}.url"), url);
+        Self {
+            name: UNNAMED.to_owned(),
+            label: crate::model::redact::urls(url),
+            credentials: vouched_by.map_or(Credentials::None, |remote| remote.credentials.clone()),
+            address,
+        }
+    }
+
+    pub(super) fn git(&self, scratch: &Scratch) -> Git {
+        match &self.credentials {
+            Credentials::User { settings, folder } => {
+                Git::connected(&scratch.path, settings).in_folder(folder)
+            }
+            Credentials::None => Git::anonymous(&scratch.path),
+        }
+        .set_all(&self.address)
+    }
+
+    /// Runs what `command` builds, and again after a pause if the network is to blame.
+    pub(super) fn talk(
+        &self,
+        observer: &dyn Observer,
+        command: impl Fn() -> Git,
+    ) -> Result<BString> {
+        let mut pauses = PAUSES.iter();
+        loop {
+            let finished = command().run()?;
+            if finished.succeeded() {
+                return Ok(finished.stdout);
+            }
+            let trouble = Trouble::of(&finished.words);
+            match pauses.next().filter(|_| trouble == Trouble::Passing) {
+                Some(&pause) => {
+                    let cause = finished.words.lines().next().unwrap_or_default();
+                    observer.note(format!(
+                        "{} did not answer; trying again in {pause:?}: {cause}",
+                        self.label
+                    ));
+                    cancel::sleep(pause)?;
+                }
+                None => return Err(self.error(trouble, &finished.words)),
+            }
+        }
+    }
+
+    fn error(&self, trouble: Trouble, words: &str) -> Error {
+        let label = &self.label;
+        let (message, remedy) = match trouble {
+            Trouble::Damage => return Error::scratch(words),
+            Trouble::Passing => (
+                format!("gave up on {label} after {} tries: {words}", PAUSES.len() + 1),
+                "check the network and run again, or use --offline to measure against what you have",
+            ),
+            Trouble::Refused => (
+                format!("{label} refused the login: {words}"),
+                "check your credentials with `git ls-remote`",
+            ),
+            Trouble::Other => (
+                format!("cannot read from {label}: {words}"),
+                "check the address with `git remote -v`, or use --offline to measure against what you have",
+            ),
+        };
+        Error::new(ErrorKind::Remote, message, remedy)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Trouble {
+    Refused,
+    /// Waiting may help.
+    Passing,
+    /// The objects on our side are at fault.
+    Damage,
+    Other,
+}
+
+impl Trouble {
+    fn of(words: &str) -> Self {
+        const REFUSED: &[&str] = &[
+            "access denied",
+            "authentication failed",
+            "could not read password",
+            "could not read username",
+            "error: 401",
+            "error: 403",
+            "host key verification",
+            "http 401",
+            "http 403",
+            "permission denied",
+        ];
+        const PASSING: &[&str] = &[
+            "connection closed",
+            "connection refused",
+            "connection reset",
+            "could not resolve host",
+            "early eof",
+            "empty reply",
+            "error: 429",
+            "error: 50",
+            "failed to connect",
+            "hung up unexpectedly",
+            // A head was pushed over between our listing and our fetch, or has not reached a mirror.
+            "not our ref",
+            "rpc failed",
+            "timed out",
+            "unexpected disconnect",
+        ];
+        const DAMAGE: &[&str] =
+            &["did not send all necessary", "is corrupt", "unresolved delta", "bad object"];
+        let words = words.to_lowercase();
+        [(REFUSED, Self::Refused), (PASSING, Self::Passing), (DAMAGE, Self::Damage)]
+            .into_iter()
+            .find(|(signs, _)| signs.iter().any(|sign| words.contains(sign)))
+            .map_or(Self::Other, |(_, trouble)| trouble)
+    }
+}

@@ -1,0 +1,160 @@
+//! The scratch repository: a bare one in the state folder that borrows the user's objects.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use git2::Repository;
+use thread_local::ThreadLocal;
+
+use super::command::Git;
+use super::landmarks::LandmarkCache;
+use super::settings::Settings;
+use super::user_repo::UserRepo;
+use crate::Result;
+use crate::error::InState;
+use crate::files::{self, Access, Lock};
+
+/// Written by hand, so that no template, default hash or ref format of the user's gets in.
+/// Landing objects are many and short-lived, and not worth compressing.
+const CONFIG: &str =
+    "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tlooseCompression = 0\n";
+
+/// Past these, starting afresh costs less than carrying on. Nothing else collects objects.
+const MOST_PACKS: usize = 200;
+const MOST_LOOSE_OBJECTS: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Upkeep {
+    Reuse,
+    /// It is thought to be damaged.
+    Rebuild,
+}
+
+pub struct Scratch {
+    pub(super) path: PathBuf,
+    /// In a partial clone, what git needs to fetch a missing object when it meets one.
+    pub(super) promisor: Option<Promisor>,
+    pub(super) landmarks: LandmarkCache,
+    borrowed: Vec<PathBuf>,
+    handles: ThreadLocal<Repository>,
+    _in_use: Option<Lock>,
+}
+
+#[derive(Clone)]
+pub(super) struct Promisor {
+    pub remote: String,
+    /// Marks that remote, and nothing more.
+    pub marking: Settings,
+    transport: Settings,
+}
+
+impl Scratch {
+    pub fn open(path: &Path, user: &UserRepo, upkeep: Upkeep) -> Result<Self> {
+        // Hashing each object as it is read would double the cost, and git does not do so either.
+        git2::opts::strict_hash_verification(false);
+
+        let users = path.with_extension("users");
+        if (upkeep == Upkeep::Rebuild || is_bloated(path))
+            && let Some(_alone) = Lock::try_take(&users, Access::Exclusive)?
+        {
+            // The record goes first: it must never outlive the objects that it vouches for.
+            files::remove(&path.join(super::fetch::RECORD)).in_state(path)?;
+            files::remove(path).in_state(path)?;
+        }
+        let in_use = Lock::take(&users, Access::Shared)?;
+        Self::create(path, vec![user.common_dir.join("objects")], promisor(user), Some(in_use))
+    }
+
+    /// A repository at `path` that sees all that this one has, for objects that nobody needs twice.
+    pub fn throwaway(&self, path: &Path) -> Result<Self> {
+        let throwaway = Self::create(path, self.object_folders(), self.promisor.clone(), None)?;
+        throwaway.set_shallow(&self.shallow())?;
+        Ok(throwaway)
+    }
+
+    fn create(
+        path: &Path,
+        borrowed: Vec<PathBuf>,
+        promisor: Option<Promisor>,
+        in_use: Option<Lock>,
+    ) -> Result<Self> {
+        write_git_dir(path, "ref: refs/heads/none\n", CONFIG, &borrowed)?;
+        Ok(Self {
+            path: path.to_owned(),
+            promisor,
+            landmarks: LandmarkCache::default(),
+            borrowed,
+            handles: ThreadLocal::new(),
+            _in_use: in_use,
+        })
+    }
+
+    /// Listed flat, since git follows a chain of alternates only so far.
+    pub(super) fn object_folders(&self) -> Vec<PathBuf> {
+        [self.path.join("objects")].into_iter().chain(self.borrowed.iter().cloned()).collect()
+    }
+
+    pub(super) fn git(&self) -> Git {
+        let git = Git::isolated(&self.path);
+        match &self.promisor {
+            Some(promisor) => git.set_all(&promisor.transport).set_all(&promisor.marking),
+            None => git,
+        }
+    }
+
+    /// Stops git from fetching what a partial clone lacks.
+    pub fn go_offline(&mut self) {
+        if let Some(promisor) = &mut self.promisor {
+            promisor.transport.push("protocol.allow", "never");
+            promisor.transport.push("protocol.file.allow", "never");
+        }
+    }
+
+    pub(super) fn handle(&self) -> Result<&Repository> {
+        Ok(self.handles.get_or_try(|| Repository::open_bare(&self.path))?)
+    }
+}
+
+/// Makes `path` a git directory that borrows objects, or mends one. Other runs may be reading it.
+pub(super) fn write_git_dir(
+    path: &Path,
+    head: &str,
+    config: &str,
+    borrowed: &[PathBuf],
+) -> Result<()> {
+    for folder in ["objects/info", "objects/pack", "refs/heads"] {
+        fs::create_dir_all(path.join(folder)).in_state(path)?;
+    }
+    let alternates: Vec<u8> =
+        borrowed.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\n"].concat()).collect();
+    for (name, content) in [
+        ("objects/info/alternates", &alternates[..]),
+        ("config", config.as_bytes()),
+        ("HEAD", head.as_bytes()),
+    ] {
+        let file = path.join(name);
+        if fs::read(&file).ok().as_deref() != Some(content) {
+            files::write_atomically(&file, content).in_state(&file)?;
+        }
+    }
+    Ok(())
+}
+
+fn promisor(user: &UserRepo) -> Option<Promisor> {
+    let remote = user.promisor()?;
+    // With both set, git has nothing to write into our config. Trees are always wanted, whatever
+    // the user's own filter.
+    let marking = [("promisor", "true"), ("partialclonefilter", "blob:none")];
+    let marking =
+        marking.into_iter().map(|(key, value)| (format!("remote.{remote}.{key}"), value)).collect();
+    Some(Promisor { remote, marking, transport: user.settings.transport() })
+}
+
+fn is_bloated(path: &Path) -> bool {
+    let packs = files::children(&path.join("objects/pack"));
+    let packs = packs.iter().filter(|file| file.extension().is_none_or(|kind| kind == "pack"));
+    // Ids are spread evenly over 256 folders.
+    packs.count() > MOST_PACKS
+        || files::children(&path.join("objects/00")).len() * 256 > MOST_LOOSE_OBJECTS
+}

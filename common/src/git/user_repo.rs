@@ -1,0 +1,234 @@
+//! The user's repository, which is only ever read.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::{BString, ByteSlice};
+
+use super::command::{Git, parse};
+use super::settings::Settings;
+use crate::model::ids::{CommitId, ObjectId};
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Debug)]
+pub struct UserRepo {
+    pub(super) git_dir: PathBuf,
+    /// What all its worktrees share.
+    pub common_dir: PathBuf,
+    pub work_tree: Option<PathBuf>,
+    pub(super) settings: Settings,
+}
+
+/// A remote-tracking name, taken apart: `origin/topic~2`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TrackingName {
+    pub remote: String,
+    pub branch: String,
+    pub suffix: String,
+}
+
+impl TrackingName {
+    pub fn full_name(&self) -> String {
+        format!("refs/remotes/{}/{}", self.remote, self.branch)
+    }
+}
+
+impl UserRepo {
+    pub fn discover(folder: Option<&Path>) -> Result<Self> {
+        let found = Git::discovering(folder)
+            .args(["rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"])
+            .args(["--show-object-format", "--is-inside-work-tree", "--show-toplevel"])
+            .run()?;
+        // With no work tree only the last question fails.
+        let answers: Vec<&[u8]> = found.stdout.lines().collect();
+        let [git_dir, common_dir, format, _, work_tree @ ..] = &answers[..] else {
+            return Err(Error::new(
+                ErrorKind::Repository,
+                format!("no git repository can be read here: {}", found.words),
+                "run landgate inside a clone, or name one with -C DIR",
+            ));
+        };
+        if *format != b"sha1" {
+            return Err(Error::new(
+                ErrorKind::Repository,
+                format!(
+                    "this repository uses {} object ids (SHA-256), which libgit2 cannot read",
+                    format.as_bstr()
+                ),
+                "use landgate on a SHA-1 repository",
+            ));
+        }
+        let git_dir = path(git_dir);
+        let listing =
+            Git::reading(&git_dir).args(["config", "--list", "-z"]).run()?.or(unreadable)?;
+        Ok(Self {
+            git_dir,
+            common_dir: path(common_dir),
+            work_tree: work_tree.first().copied().map(path),
+            settings: Settings::parse(&listing),
+        })
+    }
+
+    pub(super) fn git(&self) -> Git {
+        Git::reading(&self.git_dir).in_folder(self.root())
+    }
+
+    fn read(&self, args: &[&str]) -> Result<BString> {
+        self.git().args(args).run()?.or(unreadable)
+    }
+
+    /// What a relative remote path starts from.
+    pub fn root(&self) -> &Path {
+        self.work_tree.as_deref().unwrap_or(&self.git_dir)
+    }
+
+    /// Whether writing at `path` would write under the repository.
+    pub fn contains(&self, path: &Path) -> bool {
+        let main_checkout = self.common_dir.parent().filter(|_| self.common_dir.ends_with(".git"));
+        let roots = [Some(self.common_dir.as_path()), self.work_tree.as_deref(), main_checkout];
+        roots.into_iter().flatten().any(|root| path.starts_with(root))
+    }
+
+    pub fn remote_names(&self) -> Vec<String> {
+        let mut names: Vec<String> =
+            self.settings.subsections("remote", "url").map(|(name, _)| name).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// The remote's address, with `insteadOf` applied. It may hold a password.
+    pub fn remote_url(&self, remote: &str) -> Result<String> {
+        Ok(self.read(&["ls-remote", "--get-url", "--", remote])?.trim().as_bstr().to_string())
+    }
+
+    /// The remote's address as the config has it. It may hold a password.
+    pub fn configured_url(&self, remote: &str) -> Option<String> {
+        self.settings.all(&format!("remote.{remote}.url")).next()
+    }
+
+    /// The refs under any of `prefixes`, by full name.
+    pub fn refs(&self, prefixes: &[&str]) -> Result<BTreeMap<String, ObjectId>> {
+        let listing = self
+            .read(&[&["for-each-ref", "--format=%(objectname) %(refname)"], prefixes].concat())?;
+        let refs = listing.lines().filter_map(|line| line.split_once_str(" "));
+        refs.map(|(id, name)| Ok((name.as_bstr().to_string(), parse(id)?))).collect()
+    }
+
+    /// The commit that each revision names. They go by standard input, so none can be an option.
+    pub fn resolve(&self, revisions: &[&str]) -> Result<Vec<Option<CommitId>>> {
+        if revisions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let git = self.git().args(["cat-file", "--batch-check=%(objectname)"]);
+        let done = git
+            .input_lines(revisions.iter().map(|revision| format!("{revision}^{{commit}}")))
+            .run()?;
+        // git gives up at a revision such as `topic@{upstream}` with no upstream.
+        let answers = done.stdout.lines().map(|line| parse(line).ok());
+        Ok(answers.chain(std::iter::repeat(None)).take(revisions.len()).collect())
+    }
+
+    /// The ref that `revision` ends at, if it is one.
+    pub fn full_name(&self, revision: &str) -> Result<Option<String>> {
+        let git = self.git().args(["rev-parse", "--verify", "--quiet", "--symbolic-full-name"]);
+        let name = git.args(["--end-of-options", revision]).run()?.stdout;
+        Ok(Some(name.trim().as_bstr().to_string()).filter(|name| name.starts_with("refs/")))
+    }
+
+    /// Reads `revision` as a remote-tracking name, in any spelling, whether or not the clone has it.
+    pub fn tracking_name(&self, revision: &str) -> Result<Option<TrackingName>> {
+        let (name, suffix) = revision.split_at(revision.find(['~', '^']).unwrap_or(revision.len()));
+        let remotes = self.remote_names();
+        let name = if name.contains("@{") {
+            self.full_name(name)?
+                .filter(|name| name.starts_with("refs/remotes/"))
+                .unwrap_or_default()
+        } else if remotes.iter().any(|remote| remote == name) {
+            let shadowed = !self
+                .refs(&[&format!("refs/heads/{name}"), &format!("refs/tags/{name}")])?
+                .is_empty();
+            if shadowed { String::new() } else { format!("{name}/HEAD") }
+        } else {
+            name.to_owned()
+        };
+        let name =
+            name.strip_prefix("refs/remotes/").or(name.strip_prefix("remotes/")).unwrap_or(&name);
+        // Longest first, since a remote's name may hold a slash.
+        Ok(remotes.into_iter().rev().find_map(|remote| {
+            let branch = name.strip_prefix(&remote)?.strip_prefix('/')?.to_owned();
+            Some(TrackingName { remote, branch, suffix: suffix.to_owned() })
+        }))
+    }
+
+    /// The names on `remote` that its fetch refspecs would store at `local`, most specific first.
+    pub(super) fn sources_of(&self, remote: &str, local: &str) -> Vec<String> {
+        let mut sources: Vec<(usize, String)> =
+            (self.settings.all(&format!("remote.{remote}.fetch")))
+                .filter_map(|refspec| {
+                    let (source, destination) = refspec.trim_start_matches('+').split_once(':')?;
+                    let source = match destination.split_once('*') {
+                        Some((start, end)) => {
+                            source.replace('*', local.strip_prefix(start)?.strip_suffix(end)?)
+                        }
+                        None => (destination == local).then(|| source.to_owned())?,
+                    };
+                    Some((destination.len(), source))
+                })
+                .collect();
+        sources.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
+        sources.into_iter().map(|(_, source)| source).collect()
+    }
+
+    /// Each checkout's folder, with the commit that it has checked out.
+    pub fn checkouts(&self) -> Result<Vec<(PathBuf, CommitId)>> {
+        let listing = self.read(&["worktree", "list", "--porcelain", "-z"])?;
+        let checkouts = listing.split_str("\0\0").filter_map(|record| {
+            let field =
+                |name: &[u8]| record.split_str("\0").find_map(|field| field.strip_prefix(name));
+            Some((path(field(b"worktree ")?), parse(field(b"HEAD ")?).ok()?))
+        });
+        Ok(checkouts.collect())
+    }
+
+    pub fn has_uncommitted_edits(&self, checkout: &Path) -> Result<bool> {
+        let mut git = Git::discovering(Some(checkout)).set("core.fsmonitor", "false");
+        // Comparing content runs clean filters, and that of LFS writes into the repository.
+        for (filter, _) in self.settings.subsections("filter", "clean") {
+            git = git
+                .set(format!("filter.{filter}.clean"), "")
+                .set(format!("filter.{filter}.process"), "");
+            git = git.set(format!("filter.{filter}.required"), "false");
+        }
+        let status = [
+            "status",
+            "--porcelain",
+            "--untracked-files=no",
+            "--no-renames",
+            "--ignore-submodules=dirty",
+        ];
+        Ok(!git.args(status).run()?.stdout.is_empty())
+    }
+
+    /// The remote that a partial clone fetches its missing objects from.
+    pub(super) fn promisor(&self) -> Option<String> {
+        let marked = |name: &String| self.settings.is_true(&format!("remote.{name}.promisor"));
+        self.settings
+            .get("extensions.partialclone")
+            .or_else(|| self.remote_names().into_iter().find(marked))
+    }
+}
+
+fn path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+fn unreadable(words: String) -> Error {
+    Error::new(
+        ErrorKind::Repository,
+        format!("git cannot read your repository: {words}"),
+        "mend what git names; `git fsck` tells more",
+    )
+}

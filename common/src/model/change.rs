@@ -1,0 +1,147 @@
+//! Changes: as users name them, and once they are pinned to a commit.
+
+use std::collections::HashSet;
+
+use super::ids::CommitId;
+use crate::{Error, ErrorKind, Result};
+
+pub const MOST_CHANGES: usize = 5_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ChangeName {
+    Pull {
+        number: u64,
+        /// A prefix of the only head that will do.
+        pin: Option<String>,
+        /// The repository's address, where a URL named it.
+        repository: Option<String>,
+    },
+    Revision(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub id: String,
+    pub head: CommitId,
+    /// Its number, if it is a pull request.
+    pub pull: Option<u64>,
+}
+
+impl Change {
+    /// As messages show it.
+    pub fn label(&self) -> String {
+        label(&self.id)
+    }
+}
+
+/// How messages show a change's id. Only a pull request's is a number.
+pub fn label(id: &str) -> String {
+    if number(id).is_some() { format!("#{id}") } else { id.to_owned() }
+}
+
+impl ChangeName {
+    /// Reads words that may each hold several names, apart by commas. A repeat counts once.
+    pub fn parse_all<'w>(words: impl IntoIterator<Item = &'w str>) -> Result<Vec<Self>> {
+        let mut seen = HashSet::new();
+        let mut names = Vec::new();
+        for text in words.into_iter().flat_map(|word| word.split(',')).map(str::trim) {
+            if !text.is_empty() {
+                let name = Self::parse(text)?;
+                names.extend(seen.insert(name.clone()).then_some(name));
+                within_limit(names.len())?;
+            }
+        }
+        Ok(names)
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        if let Some(pull) = Self::pull_from_number(text).or_else(|| Self::pull_from_url(text)) {
+            return Ok(pull);
+        }
+        if text.starts_with('-') || text.contains("://") || text.contains(char::is_control) {
+            return Err(Error::new(
+                ErrorKind::Change,
+                format!("`{}` is not the name of a change", super::redact::urls(text)),
+                "name a pull request (12, #12 or its URL), a branch or a commit",
+            ));
+        }
+        Ok(Self::Revision(text.to_owned()))
+    }
+
+    fn pull_from_number(text: &str) -> Option<Self> {
+        let text = text.strip_prefix(['#', '!']).unwrap_or(text);
+        let (digits, pin) = text.split_once('@').map_or((text, None), |(n, pin)| (n, Some(pin)));
+        let is_id =
+            |pin: &str| matches!(pin.len(), 4..=40) && pin.bytes().all(|b| b.is_ascii_hexdigit());
+        let pin = pin.map_or(Some(None), |pin| is_id(pin).then(|| Some(pin.to_lowercase())))?;
+        Some(Self::Pull { number: number(digits)?, pin, repository: None })
+    }
+
+    fn pull_from_url(text: &str) -> Option<Self> {
+        let url = url::Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"))?;
+        let parts: Vec<&str> = url.path_segments()?.collect();
+        let (at, number) = parts.windows(2).enumerate().skip(2).find_map(|(at, pair)| {
+            matches!(pair[0], "pull" | "pulls" | "merge_requests").then_some((at, number(pair[1])?))
+        })?;
+        let path = parts[..at].join("/");
+        let repository = format!("{}/{}", url.host_str()?, path.trim_end_matches("/-"));
+        Some(Self::Pull { number, pin: None, repository: Some(repository) })
+    }
+
+    pub fn id(&self) -> String {
+        match self {
+            Self::Pull { number, .. } => number.to_string(),
+            Self::Revision(revision) => revision.clone(),
+        }
+    }
+}
+
+fn number(digits: &str) -> Option<u64> {
+    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+}
+
+pub fn within_limit(changes: usize) -> Result<()> {
+    if changes <= MOST_CHANGES {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::Limit,
+        format!("a run takes at most {MOST_CHANGES} changes"),
+        "name fewer changes, over several runs",
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pull(number: u64, pin: Option<&str>, repository: Option<&str>) -> ChangeName {
+        ChangeName::Pull {
+            number,
+            pin: pin.map(Into::into),
+            repository: repository.map(Into::into),
+        }
+    }
+
+    #[test]
+    fn pull_requests_have_several_spellings() {
+        for (text, name) in [
+            ("12", pull(12, None, None)),
+            ("#12", pull(12, None, None)),
+            ("!12@3FA9c1e", pull(12, Some("3fa9c1e"), None)),
+            ("https://github.com/o/r/pull/12/files#x", pull(12, None, Some("github.com/o/r"))),
+            ("https://h.test/o/pull/pulls/12", pull(12, None, Some("h.test/o/pull"))),
+            ("https://h.test/g/s/r/-/merge_requests/12", pull(12, None, Some("h.test/g/s/r"))),
+            ("+12", ChangeName::Revision("+12".into())),
+            ("12@{1}", ChangeName::Revision("12@{1}".into())),
+        ] {
+            assert_eq!(ChangeName::parse(text).unwrap(), name);
+        }
+    }
+
+    #[test]
+    fn a_repeat_counts_once() {
+        let names = ChangeName::parse_all(["12, topic,", "#12", "13"]).unwrap();
+        assert_eq!(names.iter().map(ChangeName::id).collect::<Vec<_>>(), ["12", "topic", "13"]);
+    }
+}

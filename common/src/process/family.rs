@@ -1,0 +1,103 @@
+//! Finds and ends all that a check started, wherever it has gone.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, getpgid, getpgrp};
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+use super::cancel;
+
+const VARIABLE: &str = "LANDGATE_SLOT";
+const GRACE: Duration = Duration::from_secs(5);
+
+/// A variable that a check's processes inherit. A daemon leaves its process group but keeps this,
+/// and unlike a process id it cannot pass to a stranger once landgate has been killed.
+#[derive(Clone, Debug)]
+pub struct Marker(OsString);
+
+impl Marker {
+    /// Whoever holds `slot` owns every process with this marker.
+    pub fn of(slot: &Path) -> Self {
+        Self(slot.into())
+    }
+
+    /// Marks the command and gives it a process group of its own.
+    pub fn put_on(&self, command: &mut Command) {
+        command.env(VARIABLE, &self.0).process_group(0);
+    }
+
+    /// Ends what a dead run left behind.
+    pub fn end_all(&self) {
+        Family::new(self, None).end(|| std::thread::sleep(cancel::TICK));
+    }
+}
+
+/// The processes that carry a marker, and those that share a process group with one.
+pub(super) struct Family {
+    variable: Vec<u8>,
+    groups: HashSet<Pid>,
+}
+
+impl Family {
+    pub(super) fn new(marker: &Marker, group: Option<Pid>) -> Self {
+        let variable = [VARIABLE.as_bytes(), b"=", marker.0.as_bytes()].concat();
+        Self { variable, groups: group.into_iter().collect() }
+    }
+
+    /// TERM, and KILL after the grace period. `wait` passes a moment between looks.
+    pub(super) fn end(mut self, mut wait: impl FnMut()) {
+        let start = Instant::now();
+        let mut asked = false;
+        // A process in uninterruptible sleep outlasts even KILL.
+        while start.elapsed() < 2 * GRACE {
+            if self.members().is_empty() {
+                return;
+            }
+            if start.elapsed() >= GRACE || cancel::is_urgent() {
+                self.signal(Signal::SIGKILL);
+            } else if !asked {
+                self.signal(Signal::SIGTERM);
+                asked = true;
+            }
+            wait();
+        }
+    }
+
+    fn signal(&self, signal: Signal) {
+        // A group that has emptied meanwhile needs no signal.
+        self.groups.iter().for_each(|&group| _ = killpg(group, signal));
+    }
+
+    fn members(&mut self) -> Vec<Pid> {
+        let mut system = System::new();
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+
+        let mut living = Vec::new();
+        for process in system.processes().values() {
+            let pid = Pid::from_raw(process.pid().as_u32().cast_signed());
+            // Group 0 is the kernel's, and to `killpg` it means our own.
+            let is_foreign = |group: &Pid| group.as_raw() > 1 && *group != getpgrp();
+            let Some(group) = getpgid(Some(pid)).ok().filter(is_foreign) else { continue };
+            if process.status() != ProcessStatus::Zombie {
+                if process.environ().iter().any(|entry| entry.as_bytes() == self.variable) {
+                    self.groups.insert(group);
+                }
+                living.push((pid, group));
+            }
+        }
+        self.groups.retain(|group| living.iter().any(|(_, other)| other == group));
+        living
+            .into_iter()
+            .filter(|(_, group)| self.groups.contains(group))
+            .map(|(pid, _)| pid)
+            .collect()
+    }
+}

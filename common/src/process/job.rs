@@ -1,0 +1,90 @@
+//! A command of a check: in its own process group, its output streamed, and ended whole.
+
+use std::io::{self, PipeReader, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use super::cancel;
+use super::capture::{pid_of, read_ready, spawn};
+use super::family::{Family, Marker};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    Cancelled,
+}
+
+pub struct Job {
+    leader: Child,
+    marker: Marker,
+    /// Standard output and error together, in the order written. `None` once closed.
+    output: [Option<PipeReader>; 1],
+}
+
+impl Job {
+    pub fn start(mut command: Command, marker: &Marker) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        marker.put_on(&mut command);
+        let leader =
+            spawn(command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer))?;
+        Ok(Self { leader, marker: marker.clone(), output: [Some(reader)] })
+    }
+
+    /// However it ends, no process of the job is left. An error is one of writing to `log`.
+    pub fn finish(mut self, limit: Duration, log: &mut dyn Write) -> io::Result<End> {
+        let end = self.watch(limit, log);
+        let mut logged = Ok(());
+        Family::new(&self.marker, Some(pid_of(&self.leader))).end(|| {
+            // A process that is shutting down must not block on a full pipe.
+            if let Err(error) = self.copy_for(cancel::TICK, log) {
+                logged = Err(error);
+            }
+        });
+        let _ = self.leader.try_wait();
+        self.drain(log)?;
+        logged.and(end)
+    }
+
+    fn watch(&mut self, limit: Duration, log: &mut dyn Write) -> io::Result<End> {
+        let start = Instant::now();
+        loop {
+            if let Some(status) = self.leader.try_wait()? {
+                let signalled = || End::Signalled(status.signal().unwrap_or_default());
+                return Ok(status.code().map_or_else(signalled, End::Exited));
+            } else if cancel::signal().is_some() {
+                return Ok(End::Cancelled);
+            } else if start.elapsed() >= limit {
+                return Ok(End::TimedOut);
+            }
+            // Closed output usually means that the exit is a moment away.
+            let patience = if self.output[0].is_some() { cancel::TICK } else { cancel::TICK / 20 };
+            self.copy(patience, log)?;
+        }
+    }
+
+    fn copy(&mut self, patience: Duration, log: &mut dyn Write) -> io::Result<bool> {
+        read_ready(&mut self.output, patience, |_, bytes| log.write_all(bytes))
+    }
+
+    fn copy_for(&mut self, duration: Duration, log: &mut dyn Write) -> io::Result<()> {
+        let start = Instant::now();
+        while let Some(left) = duration.checked_sub(start.elapsed()) {
+            self.copy(left, log)?;
+        }
+        Ok(())
+    }
+
+    /// Bounded, since a writer that escaped both the group and the marker may never stop.
+    fn drain(&mut self, log: &mut dyn Write) -> io::Result<()> {
+        const READS_TO_EMPTY_A_PIPE: usize = 64;
+        for _ in 0..READS_TO_EMPTY_A_PIPE {
+            if !self.copy(Duration::ZERO, log)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! The state folder. Deleting it loses only time and history.
+
+pub mod record;
+mod slots;
+mod state;
+mod verdicts;
+
+pub use slots::Slot;
+pub use state::{Run, State};
+pub use verdicts::{StoredVerdict, Verdicts};

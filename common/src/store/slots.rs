@@ -1,0 +1,90 @@
+//! Slots: reusable places to check a tree out, each held by one check at a time.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::state::State;
+use crate::Result;
+use crate::error::InState;
+use crate::files::{self, Access, Lock};
+use crate::model::digest::key;
+use crate::model::path_set::PathSet;
+use crate::process::Marker;
+
+const HELD: &str = "held";
+/// There while a run uses the slot. Found in a free slot, it means that the run was killed.
+const BUSY: &str = "busy";
+
+pub struct Slot {
+    root: PathBuf,
+    pub marker: Marker,
+    _held: Lock,
+}
+
+impl State {
+    /// Checks share slots only if they keep the same paths warm, so none sees or removes another's.
+    pub fn take_slot(&self, warm: &PathSet) -> Result<Slot> {
+        let pool = key().with_all(warm.patterns()).finish();
+        let mut number = 0;
+        loop {
+            if let Some(slot) = Slot::try_take(&self.folder(format!("slots/{pool:.8}-{number}"))?)?
+            {
+                return Ok(slot);
+            }
+            number += 1;
+        }
+    }
+
+    /// Ends what the checks of killed runs left running.
+    pub fn sweep_slots(&self) -> Result<()> {
+        let slots = files::children(&self.root.join("slots"));
+        slots
+            .iter()
+            .filter(|slot| slot.join(BUSY).exists())
+            .try_for_each(|slot| Slot::try_take(slot).map(drop))
+    }
+}
+
+impl Slot {
+    fn try_take(root: &Path) -> Result<Option<Self>> {
+        let Some(_held) = Lock::try_take(&root.join(HELD), Access::Exclusive)? else {
+            return Ok(None);
+        };
+        let marker = Marker::of(root);
+        if root.join(BUSY).exists() {
+            marker.end_all();
+        }
+        fs::write(root.join(BUSY), "").in_state(root)?;
+        Ok(Some(Self { root: root.to_owned(), marker, _held }))
+    }
+
+    pub fn tree(&self) -> PathBuf {
+        self.root.join("tree")
+    }
+
+    pub fn indexes(&self) -> PathBuf {
+        self.root.join("indexes")
+    }
+
+    /// An empty folder for a check's `TMPDIR`.
+    pub fn fresh_tmp(&self) -> Result<PathBuf> {
+        let tmp = self.root.join("tmp");
+        files::remove(&tmp).and_then(|()| fs::create_dir(&tmp)).in_state(&tmp)?;
+        Ok(tmp)
+    }
+
+    /// Throws the checkout away, warm paths and all.
+    pub fn empty(&self) -> Result<()> {
+        files::remove(&self.indexes())
+            .and_then(|()| files::remove(&self.tree()))
+            .in_state(&self.root)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        // Whatever stays is dealt with when the slot is next taken.
+        _ = files::remove(&self.root.join("tmp"));
+        _ = files::remove(&self.root.join(BUSY));
+    }
+}

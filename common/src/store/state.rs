@@ -1,0 +1,115 @@
+//! One repository's state folder, and the runs that share it.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::SystemTime;
+
+use crate::error::InState;
+use crate::files::{self, Access, Lock};
+use crate::model::digest::key;
+use crate::{Error, ErrorKind, Result};
+
+const VARIABLE: &str = "LANDGATE_STATE_DIR";
+const ALIVE: &str = "alive";
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub root: PathBuf,
+}
+
+/// A run in progress. It is live for as long as it holds a lock, which outlasts no process.
+pub struct Run {
+    /// Tokens sort by age.
+    pub token: String,
+    /// For its temporary files. It goes with the run, or with the next if this one is killed.
+    pub workspace: PathBuf,
+    logs: AtomicUsize,
+    _alive: Lock,
+}
+
+impl State {
+    /// Says where the state of the repository at `common_dir` lives, and creates nothing.
+    pub fn locate(common_dir: &Path) -> Result<Self> {
+        let chosen =
+            std::env::var_os(VARIABLE).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let folder =
+            chosen.or_else(|| Some(dirs::cache_dir()?.join("landgate"))).ok_or_else(|| {
+                Error::new(
+                    ErrorKind::State,
+                    "there is no home folder to keep state in",
+                    format!("set {VARIABLE}"),
+                )
+            })?;
+        let named =
+            if common_dir.ends_with(".git") { common_dir.parent() } else { Some(common_dir) };
+        let name = plain(&named.and_then(Path::file_stem).unwrap_or_default().to_string_lossy());
+        let digest = key().with(common_dir.as_os_str().as_bytes()).finish();
+        Ok(Self {
+            root: files::real_path(&folder).in_state(&folder)?.join(format!("{name}-{digest:.12}")),
+        })
+    }
+
+    /// A folder in the state folder, created if need be. Logs and checkouts are the user's alone.
+    pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let folder = self.root.join(name);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).in_state(&folder)?;
+        Ok(folder)
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.root.join("scratch.git")
+    }
+
+    pub fn logs(&self, run: &Run) -> Result<PathBuf> {
+        self.folder(Path::new("logs").join(&run.token))
+    }
+
+    /// Where the next log of `run` goes.
+    pub fn new_log(&self, run: &Run, check: &str) -> Result<PathBuf> {
+        let number = run.logs.fetch_add(1, Ordering::Relaxed) + 1;
+        Ok(self.logs(run)?.join(format!("{number}-{}.log", plain(check))))
+    }
+
+    /// Starts a run, and clears away the workspaces of those that were killed.
+    pub fn begin_run(&self) -> Result<Run> {
+        let runs = self.folder("runs")?;
+        // Or another run's sweep could find our workspace before we have locked it.
+        let _registering = Lock::take(&self.root.join("registering"), Access::Exclusive)?;
+        for workspace in files::children(&runs) {
+            if !self.is_live(&workspace.file_name().unwrap_or_default().to_string_lossy()) {
+                // A git that outlived its run may still be writing there; the next sweep will do.
+                _ = files::remove(&workspace);
+            }
+        }
+        let now = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+        let token = format!("{}-{}", now.replace(['-', ':', '.', 'Z'], ""), std::process::id());
+        let workspace = runs.join(&token);
+        fs::create_dir(&workspace).in_state(&workspace)?;
+        Ok(Run {
+            _alive: Lock::take(&workspace.join(ALIVE), Access::Exclusive)?,
+            token,
+            workspace,
+            logs: AtomicUsize::new(0),
+        })
+    }
+
+    pub fn is_live(&self, token: &str) -> bool {
+        let lock = self.root.join("runs").join(token).join(ALIVE);
+        lock.exists() && matches!(Lock::try_take(&lock, Access::Shared), Ok(None))
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        // What cannot be removed now, the next run sweeps.
+        _ = files::remove(&self.workspace);
+    }
+}
+
+/// A part of a file's name that no shell or build tool will stumble over.
+fn plain(name: &str) -> String {
+    name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(20).collect()
+}

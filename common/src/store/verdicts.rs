@@ -1,0 +1,69 @@
+//! Verdicts, each under a key that stands for all that could alter it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::record::{self, Record};
+use crate::Result;
+use crate::error::InState;
+use crate::files::{self, Access, Lock};
+
+/// There is no way to store an unmeasured run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredVerdict {
+    pub passed: bool,
+    /// The same key has had the other verdict too.
+    pub flaky: bool,
+    /// How a failing check ended.
+    pub reason: Option<String>,
+    pub seconds: f64,
+    /// The token of the run that measured it.
+    pub run: String,
+}
+
+impl Record for StoredVerdict {
+    const VERSION: u32 = 1;
+}
+
+pub struct Verdicts {
+    pub folder: PathBuf,
+}
+
+/// The sole right to measure one key. Whoever else wants it waits, and then finds the verdict.
+pub struct Claim {
+    folder: PathBuf,
+    record: PathBuf,
+    _lock: Lock,
+}
+
+impl Verdicts {
+    pub fn claim(&self, key: &str) -> Result<Claim> {
+        let folder = self.folder.join(key);
+        fs::create_dir_all(&folder).in_state(&folder)?;
+        let _lock = Lock::take(&folder.join("claim"), Access::Exclusive)?;
+        Ok(Claim { record: folder.join(format!("{key}.json")), folder, _lock })
+    }
+}
+
+impl Claim {
+    /// The verdict with its log. One that has lost its log is no evidence any more.
+    pub fn stored(&self) -> Option<(StoredVerdict, PathBuf)> {
+        let verdict: StoredVerdict = record::read(&self.record)?;
+        let log = self.log_of(&verdict);
+        log.is_file().then_some((verdict, log))
+    }
+
+    pub fn store(&self, verdict: &StoredVerdict, log: &Path) -> Result<()> {
+        let outdated = self.stored().map(|(_, log)| log);
+        let kept = self.log_of(verdict);
+        files::remove(&kept).and_then(|()| fs::hard_link(log, &kept)).in_state(&kept)?;
+        record::write(&self.record, verdict)?;
+        outdated.filter(|log| *log != kept).map_or(Ok(()), |log| files::remove(&log).in_state(&log))
+    }
+
+    fn log_of(&self, verdict: &StoredVerdict) -> PathBuf {
+        self.folder.join(format!("{}.log", verdict.run))
+    }
+}
