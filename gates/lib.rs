@@ -1,1 +1,62 @@
+//! What is asked of landgate, and how the answer is shown. **Internal**: this library exists for
+//! the six binaries, and nothing in it is a stable API.
 
+#![doc(hidden)]
+
+mod args;
+mod commands;
+mod context;
+mod judging;
+mod next;
+mod render;
+mod report;
+
+use std::process::ExitCode;
+
+use landgate_common::git::Upkeep;
+use landgate_common::model::verdict::Outcome;
+use landgate_common::process::cancel;
+use landgate_common::{Error, ErrorKind, Observer, Result};
+
+use crate::args::Cli;
+use crate::context::Context;
+use crate::render::{Console, View};
+use crate::report::Report;
+
+/// `gate` is the subcommand that the binary's name stands for.
+///
+/// It returns, and never exits, so that every guard is dropped.
+pub fn main(gate: Option<&str>) -> ExitCode {
+    let cli = Cli::from_arguments(gate);
+    let console = Console::new(&cli.output);
+    let mut report = Report::new(&cli.command_name);
+
+    let view = answer(&cli, &console, &mut report).map_err(|error| report.fail_with(error)).ok();
+    report.notes = console.finish();
+    let shown = render::show(&report, view.as_ref(), &cli.output);
+    match cancel::signal() {
+        Some(signal) => ExitCode::from(128 + signal as u8),
+        // A verdict that nobody could read must not pass for one.
+        None if !shown => ExitCode::from(Outcome::Unmeasured.exit_code()),
+        None => ExitCode::from(report.outcome.exit_code()),
+    }
+}
+
+fn answer(cli: &Cli, console: &Console, report: &mut Report) -> Result<View> {
+    cancel::listen().map_err(|cause| {
+        Error::new(
+            ErrorKind::Limit,
+            format!("cannot listen for signals: {cause}"),
+            "raise the limit on open files",
+        )
+    })?;
+    let context = Context::enter(cli.folder.as_deref(), console)?;
+    match cli.command.run(&context, report) {
+        Err(error) if error.kind == ErrorKind::Scratch => {
+            console.note(format!("rebuilding the scratch repository after this: {error}"));
+            *report = Report::new(&cli.command_name);
+            cli.command.run(&Context { upkeep: Upkeep::Rebuild, ..context }, report)
+        }
+        result => result,
+    }
+}

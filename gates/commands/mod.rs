@@ -1,0 +1,36 @@
+//! One module for each command: its arguments, its use of the engine, and its view.
+
+mod landing_diff;
+mod order;
+mod plan_suite;
+mod sequence;
+mod tree_health;
+
+use clap::Subcommand;
+use landgate_common::Result;
+
+use crate::context::Context;
+use crate::render::View;
+use crate::report::Report;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Order(order::Args),
+    Sequence(sequence::Args),
+    TreeHealth(tree_health::Args),
+    LandingDiff(landing_diff::Args),
+    PlanSuite(plan_suite::Args),
+}
+
+impl Command {
+    /// Fills in `report` as it goes, so that an error leaves in it what was already known.
+    pub fn run(&self, context: &Context<'_>, report: &mut Report) -> Result<View> {
+        match self {
+            Self::Order(args) => order::run(args, context, report),
+            Self::Sequence(args) => sequence::run(args, context, report),
+            Self::TreeHealth(args) => tree_health::run(args, context, report),
+            Self::LandingDiff(args) => landing_diff::run(args, context, report),
+            Self::PlanSuite(args) => plan_suite::run(args, context, report),
+        }
+    }
+}

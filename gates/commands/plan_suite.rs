@@ -1,0 +1,108 @@
+use std::path::PathBuf;
+
+use landgate_common::Result;
+use landgate_common::config::CheckKind;
+use landgate_common::engine::KeptFolder;
+use landgate_common::model::ids::TreeId;
+use landgate_common::model::verdict::{Outcome, Verdict};
+
+use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
+use crate::context::{self, Context};
+use crate::judging::{self, Against};
+use crate::next::{self, Next};
+use crate::render::{Row, Tone, View, verdicts, words};
+use crate::report::{ChangeReport, Report};
+
+/// Does the plan's final tree pass the suites?
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exits 1 if it fails.
+
+Examples:
+  landgate plan-suite 12 15 17
+  landgate plan-suite 12 15 --steps
+  landgate plan-suite topic --keep ../landed --warm target -- cargo test")]
+pub struct Args {
+    #[command(flatten)]
+    changes: ChangeArgs,
+
+    /// With no change named, stop at one that conflicts, and do not leave it out
+    #[arg(long)]
+    all: bool,
+
+    /// Judge the tree after every step
+    #[arg(long)]
+    steps: bool,
+
+    /// Leave a checkout of the final tree in DIR, which must not exist yet
+    #[arg(long, value_name = "DIR", conflicts_with = "steps")]
+    keep: Option<PathBuf>,
+
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    checks: CheckArgs,
+}
+
+pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
+    let place = context.workplace(args.source.offline)?;
+    let keep = args.keep.as_deref().map(|folder| KeptFolder::new(folder, &place)).transpose()?;
+    let (session, changes) = context::open(&place, &args.source, &args.changes, report)?;
+    let judge = args.checks.judge(&session, CheckKind::Suite)?;
+    let plan = judging::land_in_turn(&session, &changes, args.all, report)?;
+    if args.steps {
+        judging::judge(&judge, plan.landed(), Against::StepBefore, report)?;
+    } else {
+        judging::judge(&judge, plan.last(), Against::Base, report)?;
+    }
+    if let (Some(folder), Some((_, last))) = (&keep, plan.last()) {
+        judge.keep(last, folder)?;
+        report.kept = Some(folder.path().to_string_lossy().into_owned());
+    }
+    report.conclude();
+
+    let next = next_command(args, report, &Next::new(context, &args.source, Some(&args.checks)));
+    Ok(match (report.tree, report.counted().last()) {
+        (Some(tree), Some(last)) if !args.steps => final_tree_view(report, tree, last, next),
+        _ => verdicts::view(report, verdicts::answer_by_steps(report), Against::StepBefore, next),
+    })
+}
+
+/// The final tree gets a row of its own: its failure is the plan's, not the last step's.
+fn final_tree_view(report: &Report, tree: TreeId, last: &ChangeReport, next: String) -> View {
+    let plan =
+        format!("the plan of {}", words::count(report.counted().count(), "change", "changes"));
+    let answer = match last.verdict {
+        Verdict::Pass => format!("{plan} passes"),
+        Verdict::Fail if verdicts::is_inherited(last) => {
+            format!("{plan} fails, and so does the base")
+        }
+        Verdict::Fail => format!("{plan} fails"),
+        _ => format!("{plan} was not measured"),
+    };
+    let mut view = verdicts::view(report, vec![answer], Against::Base, next);
+    let place = report.changes.iter().position(|change| change.id == last.id).unwrap_or_default();
+    let landed = Row::new(last.label(), if last.empty { "empty" } else { "merges" }, Tone::Plain);
+    let mut row = std::mem::replace(&mut view.rows[place], landed);
+    row.label = "plan".to_owned();
+    row.detail.retain(|phrase| phrase != verdicts::LANDS_NOTHING);
+    row.detail.insert(0, format!("tree {}", tree.short()));
+    view.rows.push(row);
+    view.facts.extend(report.kept.clone().map(|folder| ("kept", folder)));
+    view
+}
+
+fn next_command(args: &Args, report: &Report, next: &Next) -> String {
+    let ids = || report.counted().map(|change| change.id.as_str());
+    let is_new_failure =
+        report.outcome == Outcome::Finding && !report.counted().any(verdicts::is_inherited);
+    if let Some(folder) = &report.kept {
+        next::line(["cd", folder])
+    } else if is_new_failure && !args.steps && ids().count() > 1 {
+        next.judging("plan-suite", ids().chain(["--steps"]))
+    } else {
+        verdicts::next_after_stop(report, next)
+            .or_else(|| verdicts::next_after_trouble(report))
+            .unwrap_or_else(|| next.looking("landing-diff", ids()))
+    }
+}

@@ -1,0 +1,64 @@
+//! The next command to run, written so that it can be pasted into a shell.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+
+use crate::args::{CheckArgs, SourceArgs};
+use crate::context::Context;
+
+/// Flags of this run that the next one needs too.
+#[derive(Clone, Default)]
+pub struct Flags(Vec<String>);
+
+impl Flags {
+    pub fn values(mut self, flag: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
+        self.0.extend(values.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]));
+        self
+    }
+
+    pub fn switch(mut self, flag: &str, is_on: bool) -> Self {
+        self.0.extend(is_on.then(|| flag.to_owned()));
+        self
+    }
+
+    pub fn command(self, command: &[OsString]) -> Self {
+        let mut flags = self.switch("--", !command.is_empty());
+        flags.0.extend(command.iter().map(|word| word.to_string_lossy().into_owned()));
+        flags
+    }
+}
+
+pub struct Next {
+    source: Flags,
+    checks: Flags,
+}
+
+impl Next {
+    pub fn new(context: &Context<'_>, source: &SourceArgs, checks: Option<&CheckArgs>) -> Self {
+        let source = source.flags().values("-C", context.folder.map(|folder| folder.display()));
+        Self { source, checks: checks.map(CheckArgs::flags).unwrap_or_default() }
+    }
+
+    /// A command that runs no check.
+    pub fn looking<'w>(&self, command: &str, words: impl IntoIterator<Item = &'w str>) -> String {
+        line(
+            ["landgate", command]
+                .into_iter()
+                .map(str::to_owned)
+                .chain(words.into_iter().map(str::to_owned))
+                .chain(self.source.0.clone()),
+        )
+    }
+
+    /// A command that runs checks, as this one did.
+    pub fn judging<'w>(&self, command: &str, words: impl IntoIterator<Item = &'w str>) -> String {
+        format!("{} {}", self.looking(command, words), line(&self.checks.0)).trim_end().to_owned()
+    }
+}
+
+/// Any other command.
+pub fn line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    let quote = |word: &str| quoter.quote(word).unwrap_or_default().into_owned();
+    words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,30 @@
+//! Small pieces of English.
+
+pub fn count(number: usize, one: &str, several: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { several })
+}
+
+/// The first few, and how many more there are.
+pub fn some(items: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 3;
+    let shown: Vec<&str> = items.iter().take(SHOWN).map(AsRef::as_ref).collect();
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+pub fn short_ref(name: &str) -> &str {
+    ["refs/remotes/", "refs/heads/", "refs/tags/"]
+        .into_iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .unwrap_or(name)
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        ..10 => format!("{seconds:.1}s"),
+        whole @ ..120 => format!("{whole}s"),
+        whole => format!("{}m {}s", whole / 60, whole % 60),
+    }
+}

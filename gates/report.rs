@@ -1,0 +1,202 @@
+//! The report: all that a run found, and the JSON that `--json` prints.
+
+use std::ops::Not;
+
+use landgate_common::engine::{CheckResult, Judgement, Session};
+use landgate_common::git::diff::FileStat;
+use landgate_common::model::change::{Change, label};
+use landgate_common::model::ids::{CommitId, TreeId};
+use landgate_common::model::landing::{Conflict, Landing, Method};
+use landgate_common::model::verdict::{Outcome, Verdict};
+use landgate_common::{Error, ErrorKind};
+use serde::{Deserialize, Serialize};
+
+const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub schema: u32,
+    pub command: String,
+    pub outcome: Outcome,
+    pub base: Option<BaseReport>,
+    pub method: Option<Method>,
+    pub changes: Vec<ChangeReport>,
+    /// The plan's final tree.
+    pub tree: Option<TreeId>,
+    /// The ids of the changes to land, in order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Vec<String>>,
+    /// Where `--keep` left a checkout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<String>,
+    pub env: EnvReport,
+    pub notes: Vec<String>,
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BaseReport {
+    #[serde(rename = "ref")]
+    pub name: String,
+    pub commit: CommitId,
+    pub tree: TreeId,
+    /// By the checks that failed elsewhere; `skipped` if none did.
+    pub verdict: Verdict,
+    pub checks: Vec<CheckResult>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EnvReport {
+    /// The names of the caller's variables that checks were not given.
+    pub dropped: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangeReport {
+    pub id: String,
+    pub head: CommitId,
+    /// The tree after it, alone or as a step.
+    pub tree: Option<TreeId>,
+    pub conflicts: Vec<String>,
+    /// Why it conflicts, in git's words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// It lands nothing.
+    pub empty: bool,
+    /// It conflicts, and nobody named it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub left_out: bool,
+    pub verdict: Verdict,
+    pub checks: Vec<CheckResult>,
+    /// The changes that conflict once this one has landed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dirties: Option<Vec<Dirtied>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lands: Option<Vec<FileStat>>,
+    /// Paths whose diff from base to head is not what lands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads_backwards: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dirtied {
+    pub id: String,
+    pub paths: Vec<String>,
+}
+
+impl Report {
+    /// Unmeasured, until something says otherwise.
+    pub fn new(command: &str) -> Self {
+        Self {
+            schema: SCHEMA,
+            command: command.to_owned(),
+            outcome: Outcome::Unmeasured,
+            base: None,
+            method: None,
+            changes: Vec::new(),
+            tree: None,
+            plan: None,
+            kept: None,
+            env: EnvReport::default(),
+            notes: Vec::new(),
+            error: None,
+        }
+    }
+
+    pub fn begin(&mut self, session: &Session<'_>) {
+        let base = &session.base;
+        self.method = Some(session.method);
+        self.base = Some(BaseReport {
+            name: base.name.clone(),
+            commit: base.tip.commit,
+            tree: base.tip.tree,
+            verdict: Verdict::Skipped,
+            checks: Vec::new(),
+        });
+    }
+
+    pub fn enter(&mut self, changes: &[Change]) {
+        self.changes = changes.iter().map(ChangeReport::new).collect();
+    }
+
+    pub fn base_judged(&mut self, judgement: Judgement) {
+        if let Some(base) = &mut self.base {
+            (base.verdict, base.checks) = (judgement.verdict(), judgement.checks);
+        }
+    }
+
+    /// The changes that count towards the outcome.
+    pub fn counted(&self) -> impl Iterator<Item = &ChangeReport> {
+        self.changes.iter().filter(|change| !change.left_out)
+    }
+
+    /// Draws the outcome from the changes. The base only places blame, and has no part in it.
+    pub fn conclude(&mut self) {
+        self.outcome =
+            self.counted().map(|change| change.verdict.into()).max().unwrap_or(Outcome::Pass);
+        let mut checks = self
+            .changes
+            .iter()
+            .flat_map(|change| change.checks.iter().map(move |check| (change, check)));
+        if let Some((change, check)) =
+            checks.find(|(_, check)| check.verdict == Verdict::Unmeasured)
+        {
+            let reason = check.reason.as_deref().unwrap_or_default();
+            let message =
+                format!("`{}` gave no verdict on {}: {reason}", check.name, label(&change.id));
+            self.fail_with(Error::new(
+                ErrorKind::Check,
+                message,
+                check.remedy.clone().unwrap_or_default(),
+            ));
+        }
+    }
+
+    pub fn fail_with(&mut self, error: Error) {
+        self.outcome = Outcome::Unmeasured;
+        self.error = Some(error);
+    }
+}
+
+impl ChangeReport {
+    fn new(change: &Change) -> Self {
+        Self {
+            id: change.id.clone(),
+            head: change.head,
+            tree: None,
+            conflicts: Vec::new(),
+            reason: None,
+            empty: false,
+            left_out: false,
+            verdict: Verdict::Skipped,
+            checks: Vec::new(),
+            dirties: None,
+            lands: None,
+            reads_backwards: None,
+            patch: None,
+        }
+    }
+
+    pub fn label(&self) -> String {
+        label(&self.id)
+    }
+
+    /// `leave_out` says what becomes of it if it conflicts.
+    pub fn landed_on(&mut self, before: TreeId, landing: &Landing, leave_out: bool) {
+        match landing {
+            Landing::Clean(after) => {
+                (self.tree, self.empty) = (Some(after.tree), after.tree == before)
+            }
+            Landing::Conflict(Conflict { paths, reason }) => {
+                (self.conflicts, self.reason) = (paths.clone(), Some(reason.clone()));
+                (self.verdict, self.left_out) = (Verdict::Conflict, leave_out);
+            }
+        }
+    }
+
+    pub fn judged(&mut self, judgement: Judgement) {
+        (self.verdict, self.checks) = (judgement.verdict(), judgement.checks);
+    }
+}

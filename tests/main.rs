@@ -1,0 +1,6 @@
+//! End-to-end tests: real git, and the real binaries. One test binary, so that it links once.
+
+#![allow(clippy::unwrap_used)]
+
+mod gates;
+mod support;

@@ -1,0 +1,7 @@
+//! What the tests share.
+
+mod run;
+mod world;
+
+pub use run::{Ran, Running, wait_until};
+pub use world::World;
