@@ -3,4 +3,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod gates;
+mod random_landings;
 mod support;

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod histories;
 mod run;
 mod world;
 

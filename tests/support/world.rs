@@ -25,17 +25,24 @@ pub struct World {
 impl World {
     /// `script` writes the files of the first commit on `main`.
     pub fn new(script: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let world = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
+        let world = Self::empty();
         world.sh_in(
             ".",
             &format!(
-                "mkdir home bin; git init -q --template= --bare -b main remote.git
+                "git init -q --template= --bare -b main remote.git
                  git init -q --template= -b main author; cd author; git remote add origin $ROOT/remote.git
                  {script}
                  save first; git push -q origin main; git clone -q --no-local $ROOT/remote.git $ROOT/clone"
             ),
         );
+        world
+    }
+
+    /// With no repository yet.
+    pub fn empty() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let world = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
+        ["home", "bin"].iter().for_each(|name| fs::create_dir(world.path(name)).unwrap());
         world
     }
 
