@@ -79,7 +79,7 @@ pub fn judge<'s>(
     for (place, mut judgement) in places.into_iter().zip(judgements) {
         judgement.inherit_from(&before);
         if against == Against::StepBefore {
-            before = judgement.clone();
+            before.advance_to(&judgement);
         }
         report.changes[place].judged(judgement);
     }

@@ -2,6 +2,17 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod blame;
+mod check_endings;
+mod check_environment;
+mod check_history;
 mod gates;
+mod interruptions;
+mod judges;
+mod keep;
+mod lfs;
 mod random_landings;
+mod reuse;
+mod slots;
+mod submodules;
 mod support;

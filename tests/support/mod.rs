@@ -1,8 +1,11 @@
 //! What the tests share.
 
+mod checks;
+mod eavesdropper;
 pub mod histories;
 mod run;
 mod world;
 
+pub use eavesdropper::Eavesdropper;
 pub use run::{Ran, Running, wait_until};
 pub use world::World;

@@ -53,6 +53,7 @@ impl<'a> Judge<'a> {
             options,
         };
         judge.note_unmatched_trust()?;
+        judge.note_own_tools();
         Ok(judge)
     }
 
@@ -172,6 +173,20 @@ impl<'a> Judge<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A virtual environment there often has the user's own sources installed, in the tree's place.
+    fn note_own_tools(&self) {
+        let place = self.session.place;
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        for folder in std::env::split_paths(&path).filter(|folder| folder.is_absolute()) {
+            if folder.canonicalize().is_ok_and(|real| place.user.contains(&real)) {
+                place.observer.note(format!(
+                    "PATH holds {}, so a check may run your checkout's code in place of the tree's",
+                    folder.display()
+                ));
+            }
+        }
     }
 
     pub(super) fn tags_for(&self, check: &Check) -> &Tags {

@@ -82,6 +82,15 @@ impl Judgement {
         self.checks.iter().any(|check| check.name == name && check.verdict == Verdict::Fail)
     }
 
+    /// Takes over what `next` measured. Where it has no verdict, the last one known still holds.
+    pub fn advance_to(&mut self, next: &Self) {
+        let is_unmeasured = |check: &CheckResult| check.verdict == Verdict::Unmeasured;
+        self.checks.retain(|known| {
+            next.checks.iter().any(|check| check.name == known.name && is_unmeasured(check))
+        });
+        self.checks.extend(next.checks.iter().filter(|check| !is_unmeasured(check)).cloned());
+    }
+
     /// Marks the failures that the tree `before` had already.
     pub fn inherit_from(&mut self, before: &Self) {
         for check in &mut self.checks {

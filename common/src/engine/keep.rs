@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use super::judge::Judge;
 use super::subject::Subject;
 use super::workplace::Workplace;
-use crate::git::{Checkout, Content};
-use crate::model::path_set::PathSet;
+use crate::git::Checkout;
 use crate::process::Marker;
 use crate::{Error, ErrorKind, Result, files};
 
@@ -48,16 +47,13 @@ impl Judge<'_> {
             .map_err(|cause| refusal(folder, &cause.to_string()))?;
         let unfinished = scopeguard::guard(folder, |folder| _ = files::remove(folder));
 
-        let tip = subject.head_for(check, subject.tip.tree, self.session.scratch())?;
+        let content = self.content(check, subject, subject.tip.tree)?;
         let checkout = Checkout {
             folder: folder.clone(),
             indexes: workspace.join("kept"),
             marker: &Marker::of(workspace),
         };
-        checkout.fill_for_good(
-            &self.sources,
-            Content { tip, tags: self.tags_for(check), warm: &PathSet::default() },
-        )?;
+        checkout.fill_for_good(&self.sources, content)?;
         scopeguard::ScopeGuard::into_inner(unfinished);
         Ok(())
     }

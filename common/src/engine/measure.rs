@@ -88,9 +88,14 @@ impl Judge<'_> {
         ));
         let mut log = self.new_log(&check.name)?;
         let start = Instant::now();
-        let measurement = self.site(check, &slot)?.measure(check, &mut log)?;
+        let measurement = self.site(check, &slot)?.measure(check, &mut log);
         let seconds = (start.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
-        let log = log.finish()?;
+        if !self.environment.secrets().is_empty() {
+            // It may have written one to a file, such as `.npmrc`. A failure here alters no verdict.
+            _ = self.fill(&slot, check, subject, tree);
+        }
+        // An interrupted check's log gets its end too.
+        let (log, measurement) = (log.finish()?, measurement?);
 
         let mut result = CheckResult {
             seconds,
@@ -119,24 +124,41 @@ impl Judge<'_> {
     }
 
     fn fill_slot(&self, check: &Check, subject: &Subject, tree: TreeId) -> Result<Slot> {
-        let warm = &check.table.warm;
-        let slot = self.session.place.state.take_slot(warm)?;
-        let content = Content {
-            tip: subject.head_for(check, tree, self.session.scratch())?,
-            tags: self.tags_for(check),
-            warm,
-        };
+        let slot = self.session.place.state.take_slot(&check.table.warm)?;
+        self.fill(&slot, check, subject, tree)?;
+        Ok(slot)
+    }
+
+    fn fill(&self, slot: &Slot, check: &Check, subject: &Subject, tree: TreeId) -> Result<()> {
+        let content = self.content(check, subject, tree)?;
         let checkout =
             Checkout { folder: slot.tree(), indexes: slot.indexes(), marker: &slot.marker };
         match checkout.fill(&self.sources, content) {
             // The last check may have left the slot in any state.
             Err(error) if matches!(error.kind, ErrorKind::Scratch | ErrorKind::State) => {
                 slot.empty()?;
-                checkout.fill(&self.sources, content)?;
+                checkout.fill(&self.sources, content)
             }
-            result => result?,
+            result => result,
         }
-        Ok(slot)
+    }
+
+    /// What `check` finds checked out.
+    pub(super) fn content<'s>(
+        &'s self,
+        check: &'s Check,
+        subject: &Subject,
+        tree: TreeId,
+    ) -> Result<Content<'s>> {
+        let scratch = self.session.scratch();
+        if check.table.history {
+            scratch.require_files_since(self.session.base.tip.commit, subject.tip.commit)?;
+        }
+        Ok(Content {
+            tip: subject.head_for(check, tree, scratch)?,
+            tags: self.tags_for(check),
+            warm: &check.table.warm,
+        })
     }
 
     fn site<'s>(&'s self, check: &Check, slot: &'s Slot) -> Result<Site<'s>> {

@@ -6,12 +6,12 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 
-use super::command::Git;
+use super::command::{Git, parse};
 use super::history::write_shallow;
 use super::lfs;
-use super::scratch::write_git_dir;
+use super::scratch::{Scratch, write_git_dir};
 use super::submodule::Sources;
 use super::tidy::Tidy;
 use crate::error::InState;
@@ -24,6 +24,7 @@ use crate::process::Marker;
 use crate::{Error, ErrorKind, Result, files};
 
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n";
+const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
 /// By full name.
 pub type Tags = BTreeMap<String, ObjectId>;
@@ -72,9 +73,11 @@ impl Checkout<'_> {
     ) -> Result<Vec<PathBuf>> {
         let scratch = sources.fetcher.scratch;
         let Content { tip, warm, .. } = content;
-        let folder = self.folder.join(OsStr::from_bytes(path));
-        fs::create_dir_all(&folder).in_state(&folder)?;
-        Tidy { scratch, warm }.folder(&folder, path, Some(tip.tree))?;
+        // With a slash at its end, a link in its place would be followed.
+        let folder: PathBuf = self.folder.join(OsStr::from_bytes(path)).components().collect();
+        let indexes = self.indexes.join(key().with(path).finish());
+        fs::create_dir_all(&indexes).in_state(&indexes)?;
+        Tidy::new(scratch, warm, &indexes)?.folder(&folder, path, Some(tip.tree))?;
 
         let attributes = scratch.attributes(tip.tree)?;
         let uses_lfs = attributes.mention(scratch, "filter=lfs")?;
@@ -82,13 +85,23 @@ impl Checkout<'_> {
         let config = [CONFIG, if uses_lfs { lfs::FILTER } else { "" }].concat();
         write_git_dir(&git_dir, &format!("{}\n", tip.commit), &config, &scratch.object_folders())?;
         write_refs(&git_dir, content.tags, &scratch.shallow())?;
-        scratch.backfill(tip.commit)?;
+        scratch.require_files(tip.commit)?;
 
-        let index = self.index(path, &attributes.digest())?;
-        let mut git = Git::isolated(&git_dir)
-            .in_work_tree(&folder)
-            .env("GIT_INDEX_FILE", &index)
-            .marked(self.marker);
+        let with_index = |index: &Path| {
+            let git = Git::isolated(&git_dir).in_work_tree(&folder);
+            git.env("GIT_INDEX_FILE", index).marked(self.marker)
+        };
+        // Attributes decide how a file is written, so under new ones no old file may stay. Only the
+        // old index can tell the files that were tracked in a warm folder from those built there.
+        let index = indexes.join(attributes.digest());
+        for stale in files::children(&indexes).into_iter().filter(|other| *other != index) {
+            // What has an extension is the lock of a git that was killed.
+            if stale.extension().is_none() {
+                with_index(&stale).args(["read-tree", "--reset", "-u", EMPTY_TREE]).output()?;
+            }
+            files::remove(&stale).in_state(&stale)?;
+        }
+        let mut git = with_index(&index);
         if uses_lfs {
             git = lfs::prepare(git, sources, tip)?;
         }
@@ -108,17 +121,31 @@ impl Checkout<'_> {
         }
         Ok(filled)
     }
+}
 
-    /// Attributes decide how a file is written, so when they change the old index must not vouch
-    /// for any.
-    fn index(&self, path: &[u8], attributes: &str) -> Result<PathBuf> {
-        let folder = self.indexes.join(key().with(path).finish());
-        let index = folder.join(attributes);
-        fs::create_dir_all(&folder).in_state(&folder)?;
-        for stale in files::children(&folder).into_iter().filter(|other| *other != index) {
-            files::remove(&stale).in_state(&stale)?;
+impl Scratch {
+    /// A checkout has no remote, so there git could not fetch what a diff since `base` needs.
+    pub fn require_files_since(&self, base: CommitId, tip: CommitId) -> Result<()> {
+        if self.promisor.is_none() {
+            return Ok(());
         }
-        Ok(index)
+        let range = ["rev-list", "--boundary", &format!("{base}..{tip}")];
+        let listing = self.git().args(range).output()?;
+        listing.lines().try_for_each(|line| {
+            self.require_files(parse(line.strip_prefix(b"-").unwrap_or(line))?)
+        })
+    }
+
+    /// Files that cannot be fetched are no sign of damage, and must not cost a rebuild.
+    fn require_files(&self, commit: CommitId) -> Result<()> {
+        self.backfill(commit).map_err(|error| match error.kind {
+            ErrorKind::Scratch => Error::new(
+                ErrorKind::Check,
+                format!("the files that this partial clone lacks cannot be fetched: {error}"),
+                "check the network, and run without --offline",
+            ),
+            _ => error,
+        })
     }
 }
 

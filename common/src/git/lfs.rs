@@ -11,13 +11,15 @@ use crate::{Error, ErrorKind, Result};
 pub(super) const FILTER: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n\
     \tprocess = git-lfs filter-process\n\trequired = true\n";
 
+const STORAGE: &str = "lfs";
+
 /// Downloads the files of `tip`, and points `checkout` at them.
 ///
 /// The download runs in the scratch repository, where git-lfs cannot see the tree's `.lfsconfig`:
 /// it goes where the user or the base says, never where a change does.
 pub(super) fn prepare(checkout: Git, sources: &Sources<'_>, tip: Tip) -> Result<Git> {
     let scratch = sources.fetcher.scratch;
-    let storage = scratch.path.join("lfs");
+    let storage = scratch.path.join(STORAGE);
     let storage = storage.as_os_str().as_bytes();
     let is_installed = Git::isolated(&scratch.path).args(["lfs", "version"]).run()?.succeeded();
 
@@ -27,7 +29,8 @@ pub(super) fn prepare(checkout: Git, sources: &Sources<'_>, tip: Tip) -> Result<
         let url = sources.vouched_file(".lfsconfig")?.get("lfs.url").filter(|_| !chosen_by_user);
         let download = || {
             let git = url.iter().fold(remote.git(scratch), |git, url| git.set("lfs.url", url));
-            git.set("lfs.storage", storage).args([
+            // Relative, because git-lfs looks in the same place in a remote that is a folder.
+            git.set("lfs.storage", STORAGE).args([
                 "lfs",
                 "fetch",
                 "--include=",

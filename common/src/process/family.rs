@@ -54,33 +54,32 @@ impl Family {
     /// TERM, and KILL after the grace period. `wait` passes a moment between looks.
     pub(super) fn end(mut self, mut wait: impl FnMut()) {
         let start = Instant::now();
-        let mut asked = false;
+        let mut asked = HashSet::new();
         // A process in uninterruptible sleep outlasts even KILL.
         while start.elapsed() < 2 * GRACE {
-            if self.members().is_empty() {
+            self.find_groups();
+            if self.groups.is_empty() {
                 return;
             }
-            if start.elapsed() >= GRACE || cancel::is_urgent() {
-                self.signal(Signal::SIGKILL);
-            } else if !asked {
-                self.signal(Signal::SIGTERM);
-                asked = true;
+            // A group that has emptied meanwhile needs no signal.
+            for &group in &self.groups {
+                if start.elapsed() >= GRACE || cancel::is_urgent() {
+                    _ = killpg(group, Signal::SIGKILL);
+                } else if asked.insert(group) {
+                    _ = killpg(group, Signal::SIGTERM);
+                }
             }
             wait();
         }
     }
 
-    fn signal(&self, signal: Signal) {
-        // A group that has emptied meanwhile needs no signal.
-        self.groups.iter().for_each(|&group| _ = killpg(group, signal));
-    }
-
-    fn members(&mut self) -> Vec<Pid> {
+    /// Adds the groups that marked processes have moved to, and drops those that have emptied.
+    fn find_groups(&mut self) {
         let mut system = System::new();
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
 
-        let mut living = Vec::new();
+        let mut living = HashSet::new();
         for process in system.processes().values() {
             let pid = Pid::from_raw(process.pid().as_u32().cast_signed());
             // Group 0 is the kernel's, and to `killpg` it means our own.
@@ -90,14 +89,9 @@ impl Family {
                 if process.environ().iter().any(|entry| entry.as_bytes() == self.variable) {
                     self.groups.insert(group);
                 }
-                living.push((pid, group));
+                living.insert(group);
             }
         }
-        self.groups.retain(|group| living.iter().any(|(_, other)| other == group));
-        living
-            .into_iter()
-            .filter(|(_, group)| self.groups.contains(group))
-            .map(|(pid, _)| pid)
-            .collect()
+        self.groups.retain(|group| living.contains(group));
     }
 }

@@ -1,0 +1,112 @@
+//! What each way for a check to end means, and that nothing of it is left.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::World;
+
+#[test]
+fn an_end_that_says_nothing_of_the_tree_is_unmeasured() {
+    let world = World::with_policy("", "");
+    world.json("tree-health 1 -- no-such-command").is_unmeasured("could not start");
+    for (script, cause) in [
+        ("no-such-command", "127"),
+        ("./one", "126"),
+        ("exit 125", "125"),
+        ("kill -KILL $$", "SIGKILL"),
+        ("kill -TERM $$", "SIGTERM"),
+        ("exit 129", "SIGHUP"),
+        ("exit 130", "SIGINT"),
+        ("exit 137", "SIGKILL"),
+    ] {
+        world.json(&format!("tree-health 1 -- sh -c '{script}'")).is_unmeasured(cause);
+    }
+}
+
+#[test]
+fn any_other_end_fails() {
+    let world = World::with_policy("", "");
+    for (script, reason) in [
+        ("exit 2", "exited 2"),
+        ("exit 139", "exited 139"),
+        ("ulimit -c 0; kill -ABRT $$", "died of SIGABRT"),
+    ] {
+        let ran = world.json(&format!("tree-health 1 -- sh -c '{script}'")).exits(1);
+        assert_eq!(ran.check(0, "reason"), reason);
+    }
+}
+
+#[test]
+fn an_unmeasured_tree_outranks_a_failing_one_and_stops_no_other() {
+    let world = World::with_guard("test ! -e one || exit 125; test ! -e two", "", "");
+    world.pull(2, "echo 2 >two");
+    world.pull(3, "echo 3 >three");
+    let ran = world.json("tree-health 1 2 3").exits(2);
+    assert_eq!(ran.each("verdict"), json!(["unmeasured", "fail", "pass"]));
+}
+
+#[test]
+fn setup_runs_first_and_its_failure_is_not_the_trees() {
+    let world = World::with_guard(
+        r#"test -e prepared; echo ran >>"$HOME/runs""#,
+        "setup = 'test ! -e two && touch prepared'",
+        "",
+    );
+    world.pull(2, "echo 2 >two");
+    world.json("tree-health 1").exits(0);
+    world.json("tree-health 2").is_unmeasured("`setup` exited 1");
+    assert_eq!(world.told("runs").len(), 1);
+}
+
+#[test]
+fn a_check_past_its_time_is_unmeasured_even_if_it_then_exits_0() {
+    let world = World::with_guard("trap 'exit 0' TERM; sleep 600 & wait", "timeout = '300ms'", "");
+    world.json("tree-health 1").is_unmeasured("timed out after 300ms");
+    world.json("tree-health 1 --timeout 200ms -- sleep 600").is_unmeasured("after 200ms");
+}
+
+#[test]
+fn no_process_outlives_its_check() {
+    let world = World::with_guard(
+        r#"sleep 600 & echo $! >"$HOME/holds-the-output"
+           env -i sleep 600 & echo $! >"$HOME/unmarked"
+           sh -c 'trap "" TERM; echo $$ >"$HOME/ignores-term"; exec sleep 600' &
+           perl -MPOSIX -e 'fork and exit; setsid; exec @ARGV' \
+               sh -c 'echo $$ >"$HOME/daemon"; exec sleep 600' >/dev/null 2>&1
+           until test -e "$HOME/go"; do sleep 0.02; done"#,
+        "",
+        "",
+    );
+    let running = world.landgate("tree-health 1").spawn();
+    let names = ["holds-the-output", "unmarked", "ignores-term", "daemon"];
+    let alive = || names.map(|name| world.process(name).is_alive());
+    assert_eq!(alive(), [true; 4]);
+    world.sh_in("home", "touch go");
+    running.wait().exits(0);
+    assert_eq!(alive(), [false; 4]);
+}
+
+#[test]
+fn output_that_is_not_text_is_logged_as_it_is() {
+    let world = World::with_guard(r"printf 'a\377\000\033[2Jb'; exit 1", "", "");
+    let log = world.json("tree-health 1").exits(1).check(0, "log");
+    assert_eq!(fs::read(log.as_str().unwrap()).unwrap(), b"a\xff\0\x1b[2Jb");
+    assert!(!world.landgate("tree-health 1").run().exits(1).stdout.contains('\x1b'));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_flood_of_output_fills_neither_memory_nor_the_disk() {
+    let world = World::with_guard(
+        r#"echo first; head -c 1G /dev/zero; echo last
+           awk '/VmHWM/ { print $2 }' /proc/$PPID/status >"$HOME/kilobytes""#,
+        "",
+        "",
+    );
+    let log = world.json("tree-health 1").exits(0).check(0, "log");
+    let log = fs::read(log.as_str().unwrap()).unwrap();
+    assert!(log.starts_with(b"first\n") && log.ends_with(b"last\n"));
+    assert_eq!(log.len() >> 20, 64);
+    assert!(world.told("kilobytes")[0].parse::<u32>().unwrap() < 128 << 10);
+}

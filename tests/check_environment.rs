@@ -1,0 +1,126 @@
+//! What a check is given of its caller's environment, as seen from inside it.
+
+use std::fs;
+
+use crate::support::World;
+
+#[test]
+fn only_allowed_variables_reach_a_check() {
+    const DROPPED: [&str; 9] = [
+        "BASH_ENV",
+        "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER",
+        "GH_TOKEN",
+        "GITHUB_TOKEN",
+        "GITLAB_TOKEN",
+        "GOFLAGS",
+        "PROJECT_FAST_TESTS",
+        "PYTEST_ADDOPTS",
+        "PYTHONOPTIMIZE",
+    ];
+    let world = World::with_policy("", "");
+    let mut call = world.landgate("--json tree-health 1 -- env").env("CARGO_HOME", "/cargo");
+    for name in DROPPED.into_iter().chain(["TZ", "LANG", "TMPDIR"]) {
+        call = call.env(name, "/the-callers");
+    }
+    let ran = call.run().exits(0);
+
+    let log = ran.check_log(0);
+    let mut names: Vec<&str> = log.lines().map(|line| line.split_once('=').unwrap().0).collect();
+    names.sort_unstable();
+    assert_eq!(
+        names.join(" "),
+        "CARGO_HOME CI HOME LANDGATE_BASE LANDGATE_SLOT LANG PATH TMPDIR TZ"
+    );
+    for given in ["CARGO_HOME=/cargo\n", "CI=true\n", "TZ=UTC\n", ".UTF-8\n"] {
+        assert!(log.contains(given), "{log}");
+    }
+    assert!(!log.contains("the-callers") && !ran.stdout.contains("the-callers"));
+    let dropped = ran.report()["env"]["dropped"].as_array().unwrap().clone();
+    assert!(DROPPED.iter().all(|name| dropped.contains(&(*name).into())), "{dropped:?}");
+}
+
+#[test]
+fn the_policy_and_the_caller_can_let_more_through() {
+    let world = World::with_guard(
+        r#"echo "$A $B ${C-unset} $TZ"; test "$SOURCES" = "$PWD/src""#,
+        "[env]\npass = ['A']\nset = { SOURCES = '{tree}/src', TZ = 'Asia/Tokyo' }",
+        "",
+    );
+    let call = world.landgate("--json tree-health 1 --pass-env B");
+    let ran = call.env("A", "a").env("B", "b").env("C", "c").run().exits(0);
+    assert_eq!(ran.check_log(0), "a b unset Asia/Tokyo\n");
+}
+
+#[test]
+fn forge_tokens_and_repository_variables_cannot_be_let_through() {
+    let world = World::with_policy("[env]\nsecret = ['GH_TOKEN']", "");
+    world.landgate("tree-health 1 -- true").run().refuses("GH_TOKEN is a forge token");
+    let ran = world.landgate("tree-health 1 --pass-env GIT_DIR -- true").run().exits(2);
+    assert!(ran.stderr.contains("your own repository"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_secret_reaches_the_check_and_nothing_else() {
+    const SECRET: &str = "s3cr3t-of-the-caller";
+    let world = World::with_guard(
+        r#"echo "$KEY" | tee "$HOME/seen" "$TMPDIR/key" untracked >>.npmrc
+           echo "out $KEY"; echo "err $KEY" >&2; echo "$https_proxy"; test ! -e one"#,
+        "toolchain = 'echo $KEY'\n[env]\nsecret = ['KEY']",
+        "echo registry >.npmrc",
+    );
+    let run = |arguments| {
+        let proxy = format!("http://me:{SECRET}-too@127.0.0.1:9");
+        world.landgate(arguments).env("KEY", SECRET).env("https_proxy", proxy).run().exits(1)
+    };
+    let (json, text) = (run("--json tree-health 1"), run("tree-health 1 --rerun --verbose"));
+
+    assert_eq!(world.told("seen"), [SECRET]);
+    assert_eq!(json.check_log(0), "out ***\nerr ***\nhttp://***@127.0.0.1:9\n");
+    assert!(text.stdout.contains("out ***"), "{}", text.stdout);
+    assert!(!(json.transcript() + &text.transcript()).contains(SECRET));
+    for file in world.everything_under("state") {
+        let content = fs::read(&file).unwrap_or_default();
+        assert!(!String::from_utf8_lossy(&content).contains(SECRET), "{}", file.display());
+    }
+}
+
+#[test]
+fn input_is_closed_and_tmpdir_starts_empty() {
+    let world =
+        World::with_guard(r#"test -z "$(cat)$(ls -A "$TMPDIR")"; touch "$TMPDIR/left""#, "", "");
+    world.pull(2, "echo 2 >two");
+    world.landgate("tree-health 1 2").input("typed by the caller\n").run().exits(0);
+}
+
+#[test]
+fn a_suite_run_from_a_hook_cannot_reach_the_repository_or_the_next_tree() {
+    let world = World::with_guard(
+        r#"test -z "$(git tag)$(git stash list)$(git config --local left.over)$(ls .git/hooks)"
+           test ! -e sub/.git; test -z "$(git status --porcelain)"; ls >>"$HOME/seen"
+           git init -q; git init -q sub; git config user.name x; git config user.email x@x
+           git tag left; git config left.over yes; echo edit >>sub/file; git stash -q
+           git update-index --assume-unchanged sub/file; echo edit >>sub/file
+           touch .git/hooks/post-checkout"#,
+        "",
+        "mkdir sub; echo file >sub/file",
+    );
+    world.pull(2, "echo 2 >two");
+    let before = world.fingerprint("clone");
+    let call = world.landgate("tree-health 1 2").in_folder("home");
+    let call = call.env("GIT_DIR", world.path("clone/.git"));
+    call.env("GIT_INDEX_FILE", world.path("clone/.git/index")).run().exits(0);
+
+    assert_eq!(world.told("seen"), ["landgate.toml", "one", "sub", "landgate.toml", "sub", "two"]);
+    assert_eq!(world.fingerprint("clone"), before);
+}
+
+#[test]
+fn tools_from_the_users_checkout_are_pointed_out() {
+    let world = World::with_guard("true", "", "");
+    assert!(!world.json("tree-health 1").exits(0).stdout.contains("PATH holds"));
+    world.sh("mkdir -p .venv/bin");
+    let path =
+        format!("{}/clone/.venv/bin:{}", world.root.display(), std::env::var("PATH").unwrap());
+    let ran = world.landgate("--json tree-health 1").env("PATH", path).run().exits(0);
+    assert!(ran.report()["notes"].to_string().contains("clone/.venv/bin"), "{}", ran.stdout);
+}

@@ -1,0 +1,107 @@
+//! Signals, and runs side by side.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::support::{Running, World};
+
+/// Its check hangs until `$HOME/go` exists.
+fn hanging() -> World {
+    World::with_guard(
+        r#"test ! -e litter; touch litter; test -e "$HOME/go" && exit
+           trap 'exit 0' TERM; sleep 600 & echo $! >"$HOME/child"; wait"#,
+        "",
+        "",
+    )
+}
+
+#[test]
+fn a_signal_ends_the_check_and_the_run_with_128_and_its_number() {
+    let world = hanging();
+    let before = world.fingerprint("clone");
+    for (signal, code) in [(Signal::SIGINT, 130), (Signal::SIGTERM, 143), (Signal::SIGHUP, 129)] {
+        let running = world.landgate("--json tree-health 1").spawn();
+        let child = world.process("child");
+        assert!(child.is_alive() && !world.kept_in("runs").is_empty());
+        running.signal(signal);
+        assert_eq!(running.wait().exits(code).report()["error"]["kind"], "interrupted");
+        assert!(!child.is_alive() && world.kept_in("runs").is_empty());
+        world.sh_in("home", "rm child");
+    }
+    assert_eq!(world.fingerprint("clone"), before);
+    world.sh_in("home", "touch go");
+    assert_eq!(world.json("tree-health 1").exits(0).check(0, "cached"), false);
+}
+
+#[test]
+fn the_next_run_clears_what_a_killed_one_left() {
+    let world = hanging();
+    let before = world.fingerprint("clone");
+    let running = world.landgate("tree-health 1").spawn();
+    let child = world.process("child");
+    running.signal(Signal::SIGKILL);
+    assert_eq!(running.wait().code, None);
+    assert!(child.is_alive() && !world.kept_in("runs").is_empty());
+
+    world.sh_in("home", "touch go");
+    assert_eq!(world.json("tree-health 1").exits(0).check(0, "cached"), false);
+    assert!(!child.is_alive() && world.kept_in("runs").is_empty());
+    assert_eq!(world.fingerprint("clone"), before);
+}
+
+#[test]
+fn a_signal_at_any_moment_spoils_neither_the_repository_nor_the_next_run() {
+    let world = World::with_guard("test ! -e bug", "", "");
+    world.pull(2, "touch bug");
+    let before = world.fingerprint("clone");
+    let mut random = fastrand::Rng::with_seed(7);
+    for signal in [Signal::SIGKILL, Signal::SIGINT, Signal::SIGTERM].repeat(4) {
+        world.advance(&format!("echo {} >moved", random.u64(..)));
+        let running = world.landgate("tree-health 1 2 --jobs 2").spawn();
+        std::thread::sleep(Duration::from_millis(random.u64(..200)));
+        running.signal(signal);
+        let code = running.wait().code;
+        assert!([None, Some(1), Some(128 + signal as i32)].contains(&code), "{code:?}");
+        assert_eq!(world.json("tree-health 1 2").exits(1).each("verdict"), json!(["pass", "fail"]));
+    }
+    assert!(world.kept_in("runs").is_empty());
+    assert_eq!(world.fingerprint("clone"), before);
+}
+
+#[test]
+fn eight_runs_at_once_agree_and_judge_each_tree_once() {
+    let world = World::with_guard(r#"echo ran >>"$HOME/runs"; sleep 0.2; test ! -e bug"#, "", "");
+    world.pull(2, "touch bug");
+    let before = world.fingerprint("clone");
+    let runs: Vec<Running> =
+        (0..8).map(|_| world.landgate("--json tree-health 1 2").spawn()).collect();
+    for running in runs {
+        assert_eq!(running.wait().exits(1).each("verdict"), json!(["pass", "fail"]));
+    }
+    assert_eq!(world.told("runs").len(), 3, "the two changes and the base");
+    assert!(world.kept_in("runs").is_empty());
+    assert_eq!(world.fingerprint("clone"), before);
+}
+
+#[test]
+fn jobs_judge_trees_side_by_side_each_in_its_own_checkout() {
+    let world = World::with_guard(
+        r#"pwd >>"$HOME/started"
+           until test "$(wc -l <"$HOME/started")" -ge 2; do sleep 0.02; done; test ! -e bug"#,
+        "timeout = '1m'",
+        "",
+    );
+    world.pull(2, "touch bug");
+    let ran = world.json("tree-health 1 2 --jobs 2").exits(1);
+    assert_eq!(ran.each("verdict"), json!(["pass", "fail"]));
+    assert_ne!(world.told("started")[0], world.told("started")[1]);
+}
+
+#[test]
+fn by_default_one_check_runs_at_a_time() {
+    let world = World::with_guard(r#"mkdir "$HOME/port"; sleep 0.2; rmdir "$HOME/port""#, "", "");
+    world.pull(2, "touch two");
+    world.json("tree-health 1 2").exits(0);
+}
