@@ -1,7 +1,7 @@
 //! Runs the five real gates on a small repository, and holds each to its exit code.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -78,8 +78,7 @@ pub fn run() -> Result<()> {
 /// Builds the binaries, and gives their folder.
 fn build() -> Result<PathBuf> {
     let built = Command::new(env!("CARGO"))
-        // With the whole workspace's features, so that `cargo test --workspace` shares the build.
-        .args(["build", "--workspace", "--bins", "--message-format=json-render-diagnostics"])
+        .args(["build", "--package=landgate", "--message-format=json-render-diagnostics"])
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stderr(Stdio::inherit())
         .output()?;
@@ -92,7 +91,7 @@ fn build() -> Result<PathBuf> {
 }
 
 /// With none of the caller's git config or state.
-fn shell(script: &str, root: &Path, path: &OsString) -> Command {
+fn shell(script: &str, root: &Path, path: &OsStr) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", script]).current_dir(root).env_clear();
     command.env("PATH", path).env("HOME", root).env("GIT_CONFIG_NOSYSTEM", "1");
