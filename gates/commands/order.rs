@@ -22,6 +22,10 @@ pub struct Args {
     #[command(flatten)]
     changes: ChangeArgs,
 
+    /// Do not reuse stored answers
+    #[arg(long)]
+    rerun: bool,
+
     #[command(flatten)]
     source: SourceArgs,
 }
@@ -29,7 +33,7 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
     let place = context.workplace(args.source.offline)?;
     let (session, changes) = context::open(&place, &args.source, &args.changes, report)?;
-    let forecast = Forecast::of(&session, &changes.list)?;
+    let forecast = Forecast::of(&session, &changes.list, !args.rerun)?;
 
     let id = |index: usize| changes.list[index].id.clone();
     for ((change, landing), dirties) in

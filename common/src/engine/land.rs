@@ -15,15 +15,17 @@ pub struct Lander<'a> {
 }
 
 /// A rebase in progress.
-struct Replay {
-    so_far: Landing,
+pub(super) struct Replay {
+    pub so_far: Landing,
+    /// Each commit so far, with the tree that it was picked onto.
+    pub picked: Vec<(TreeId, Commit)>,
     /// The next to pick is last.
     left: Vec<Commit>,
 }
 
 impl Lander<'_> {
     pub fn land(&self, onto: Tip, head: CommitId) -> Result<Landing> {
-        Ok(self.land_each(&[MergeJob { ours: onto, theirs: head }])?.swap_remove(0))
+        Ok(self.land_each(&[MergeJob::new(onto, head)])?.swap_remove(0))
     }
 
     /// Each of `heads`, alone on `onto`.
@@ -33,14 +35,14 @@ impl Lander<'_> {
         heads: impl IntoIterator<Item = CommitId>,
     ) -> Result<Vec<Landing>> {
         let jobs: Vec<MergeJob> =
-            heads.into_iter().map(|theirs| MergeJob { ours: onto, theirs }).collect();
+            heads.into_iter().map(|theirs| MergeJob::new(onto, theirs)).collect();
         self.observer.stage("merging", jobs.len());
         self.land_each(&jobs)
     }
 
     pub fn land_each(&self, jobs: &[MergeJob]) -> Result<Vec<Landing>> {
         if self.method == Method::Rebase {
-            return self.rebase_each(jobs);
+            return Ok(self.rebase_each(jobs)?.into_iter().map(|replay| replay.so_far).collect());
         }
         let merged = self.merger.merge_all(jobs, |count| self.observer.advance(count))?;
         let landings = jobs.par_iter().zip(merged).map(|(job, merged)| match merged {
@@ -51,11 +53,7 @@ impl Lander<'_> {
     }
 
     /// The commit that a merge or a squash leaves, given its tree.
-    pub(super) fn commit(
-        &self,
-        &MergeJob { ours, theirs }: &MergeJob,
-        tree: TreeId,
-    ) -> Result<Tip> {
+    fn commit(&self, &MergeJob { ours, theirs, .. }: &MergeJob, tree: TreeId) -> Result<Tip> {
         let scratch = self.scratch();
         let changes_nothing = tree == ours.tree;
         match self.method {
@@ -78,7 +76,7 @@ impl Lander<'_> {
     }
 
     /// In step, so that each round of picks shares its git processes.
-    fn rebase_each(&self, jobs: &[MergeJob]) -> Result<Vec<Landing>> {
+    pub(super) fn rebase_each(&self, jobs: &[MergeJob]) -> Result<Vec<Replay>> {
         let mut replays: Vec<Replay> =
             jobs.par_iter().map(|job| self.begin_replay(job)).collect::<Result<_>>()?;
         loop {
@@ -86,7 +84,7 @@ impl Lander<'_> {
                 .filter_map(|replay| Some((replay.so_far.tip()?, replay.left.pop()?, replay)))
                 .collect();
             if round.is_empty() {
-                return Ok(replays.into_iter().map(|replay| replay.so_far).collect());
+                return Ok(replays);
             }
             let picks: Vec<MergeJob> = round
                 .par_iter()
@@ -96,13 +94,14 @@ impl Lander<'_> {
                 round.into_iter().zip(self.merger.merge_all(&picks, drop)?)
             {
                 replay.so_far = self.picked(tip, &pick, merged)?;
+                replay.picked.push((tip.tree, pick));
                 self.observer
                     .advance(usize::from(replay.left.is_empty() || replay.so_far.tip().is_none()));
             }
         }
     }
 
-    fn begin_replay(&self, &MergeJob { ours, theirs }: &MergeJob) -> Result<Replay> {
+    fn begin_replay(&self, &MergeJob { ours, theirs, .. }: &MergeJob) -> Result<Replay> {
         let scratch = self.scratch();
         let picks = scratch.commits_to_replay(ours.commit, theirs)?;
         let left: Vec<Commit> =
@@ -112,14 +111,14 @@ impl Lander<'_> {
         if has_own_root && scratch.merge_bases(ours.commit, theirs)?.is_empty() {
             return Ok(Replay {
                 so_far: Landing::Conflict(Conflict::unrelated()),
+                picked: Vec::new(),
                 left: Vec::new(),
             });
         }
-        Ok(Replay { so_far: Landing::Clean(ours), left })
+        Ok(Replay { so_far: Landing::Clean(ours), picked: Vec::new(), left })
     }
 
-    /// A merge whose base is the parent of `pick`. git 2.39 has no `--merge-base`, so our side gets
-    /// a stand-in commit with that parent.
+    /// A merge whose base is the parent of `pick`.
     fn cherry_pick(&self, onto: Tip, pick: &Commit) -> Result<MergeJob> {
         let scratch = self.scratch();
         let (parent, theirs) = match pick.parents.first() {
@@ -130,7 +129,7 @@ impl Lander<'_> {
                 (root, scratch.write_commit(NewCommit::new(pick.tree, &[root]))?.commit)
             }
         };
-        Ok(MergeJob { ours: scratch.write_commit(NewCommit::new(onto.tree, &[parent]))?, theirs })
+        Ok(MergeJob { ours: onto, theirs, base: Some(parent) })
     }
 
     fn picked(&self, onto: Tip, pick: &Commit, merged: Merged) -> Result<Landing> {

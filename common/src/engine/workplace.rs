@@ -13,6 +13,7 @@ pub struct Workplace<'a> {
     pub state: State,
     pub scratch: Scratch,
     pub run: Run,
+    pub git_version: String,
     pub observer: &'a dyn Observer,
 }
 
@@ -24,7 +25,7 @@ impl<'a> Workplace<'a> {
         upkeep: Upkeep,
         observer: &'a dyn Observer,
     ) -> Result<Self> {
-        git::require_supported_git()?;
+        let git_version = git::require_supported_git()?;
         let user = UserRepo::discover(folder)?;
         let state = State::locate(&user.common_dir)?;
         if user.contains(&state.root) {
@@ -43,7 +44,7 @@ impl<'a> Workplace<'a> {
         if offline {
             scratch.go_offline();
         }
-        let place = Self { user, state, scratch, run, observer };
+        let place = Self { user, state, scratch, run, git_version, observer };
         place.fetcher().sweep(|token| place.state.is_live(token))?;
         Ok(place)
     }

@@ -31,12 +31,13 @@ const CONFIG_FILE_VARIABLES: &[&str] =
     &["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
 const LOCATING_VARIABLES: &[&str] = &["GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR"];
 
-pub fn require_supported_git() -> Result<()> {
+/// Gives git's own words for its version.
+pub fn require_supported_git() -> Result<String> {
     let said = Git::new().args(["version"]).run()?.stdout;
     let said = said.to_str_lossy();
     let mut numbers = said.split([' ', '.', '\n']).filter_map(|part| part.parse::<u32>().ok());
     if numbers.next().zip(numbers.next()).is_some_and(|version| version >= OLDEST_GIT) {
-        return Ok(());
+        return Ok(said.trim().to_owned());
     }
     Err(unsupported_git(format!("git is too old: {}", said.trim())))
 }
@@ -181,6 +182,11 @@ impl Git {
 
     pub fn input_lines(mut self, lines: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
         self.input.extend(lines.into_iter().flat_map(|line| format!("{line}\n").into_bytes()));
+        self
+    }
+
+    pub fn input_fields(mut self, fields: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        self.input.extend(fields.into_iter().flat_map(|field| field.into_iter().chain([0])));
         self
     }
 

@@ -33,6 +33,20 @@ impl Scratch {
         git.input_lines(heads).output()?.lines().map(parse).collect()
     }
 
+    /// All that `tips` reach, each commit with its parents, and parents first.
+    pub fn history(
+        &self,
+        tips: impl IntoIterator<Item = CommitId>,
+    ) -> Result<Vec<(CommitId, Vec<CommitId>)>> {
+        let git =
+            self.git().args(["rev-list", "--parents", "--topo-order", "--reverse", "--stdin"]);
+        let read = |line: &[u8]| {
+            let mut ids = line.split_str(" ");
+            Ok((parse(ids.next().unwrap_or_default())?, ids.map(parse).collect::<Result<_>>()?))
+        };
+        git.input_lines(tips).output()?.lines().map(read).collect()
+    }
+
     /// What `git rebase` would pick, oldest first: no merges, and no patch that `onto` has already.
     pub fn commits_to_replay(&self, onto: CommitId, head: CommitId) -> Result<Vec<CommitId>> {
         let listing = (self.git())

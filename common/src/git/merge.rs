@@ -1,13 +1,14 @@
 //! Merges by `git merge-tree`, many to a process and on all cores.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use bstr::ByteSlice;
+use bstr::{BStr, BString, ByteSlice};
 use rayon::prelude::*;
 
 use super::attributes::Attributes;
 use super::command::parse;
+use super::objects::NewCommit;
 use super::scratch::Scratch;
 use crate::error::InState;
 use crate::model::ids::{CommitId, TreeId};
@@ -18,6 +19,14 @@ use crate::{Error, Result};
 pub struct MergeJob {
     pub ours: Tip,
     pub theirs: CommitId,
+    /// The merge base to use. `None` has git find it.
+    pub base: Option<CommitId>,
+}
+
+impl MergeJob {
+    pub fn new(ours: Tip, theirs: CommitId) -> Self {
+        Self { ours, theirs, base: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +62,10 @@ impl Merger<'_> {
 
         let answers = batches.into_par_iter().with_max_len(1).map(|(attributes, indexes)| {
             let work_tree = self.work_tree(attributes)?;
-            let batch: Vec<MergeJob> = indexes.iter().map(|&index| jobs[index]).collect();
+            let batch: Vec<MergeJob> = indexes
+                .iter()
+                .map(|&index| self.on_its_base(jobs[index]))
+                .collect::<Result<_>>()?;
             let merged = self.merge_batch(work_tree.path(), &batch)?;
             done(batch.len());
             Ok(indexes.iter().copied().zip(merged).collect::<Vec<_>>())
@@ -61,6 +73,43 @@ impl Merger<'_> {
         let mut answers = answers.collect::<Result<Vec<_>>>()?.concat();
         answers.sort_by_key(|(index, _)| *index);
         Ok(answers.into_iter().map(|(_, merged)| merged).collect())
+    }
+
+    /// Those of `paths` that a merge into `ours` would treat in some special way.
+    pub fn with_merge_rules(
+        &self,
+        ours: TreeId,
+        paths: &BTreeSet<&BStr>,
+    ) -> Result<BTreeSet<BString>> {
+        let attributes = self.attributes(ours)?;
+        if paths.is_empty() || attributes == Attributes::default() {
+            return Ok(BTreeSet::new());
+        }
+        let work_tree = self.work_tree(&attributes)?;
+        let git = self.scratch.git().in_work_tree(work_tree.path()).args([
+            "check-attr",
+            "--stdin",
+            "-z",
+            "merge",
+        ]);
+        let listing =
+            git.input_fields(paths.iter().map(|path| [b"./", &***path].concat())).output()?;
+        let values = listing.split_str("\0").skip(2).step_by(3);
+        Ok(paths
+            .iter()
+            .zip(values)
+            .filter(|(_, value)| *value != b"unspecified")
+            .map(|(path, _)| BString::from(*path))
+            .collect())
+    }
+
+    /// git 2.39 has no `--merge-base`, so our side gets a stand-in commit whose parent is that base.
+    fn on_its_base(&self, job: MergeJob) -> Result<MergeJob> {
+        let Some(base) = job.base else { return Ok(job) };
+        Ok(MergeJob::new(
+            self.scratch.write_commit(NewCommit::new(job.ours.tree, &[base]))?,
+            job.theirs,
+        ))
     }
 
     fn attributes(&self, tree: TreeId) -> Result<Attributes> {

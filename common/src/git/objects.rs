@@ -113,6 +113,10 @@ impl Scratch {
         self.read(id.0, |object| Ok(object.data().to_vec()))
     }
 
+    pub fn write_blob(&self, content: &[u8]) -> Result<ObjectId> {
+        self.write(ObjectType::Blob, content).map(ObjectId)
+    }
+
     pub fn size(&self, id: ObjectId) -> Result<usize> {
         let objects = self.handle()?.odb()?;
         self.fetching_if_promised(id.0, || objects.read_header(id.0)).map(|(size, _)| size)

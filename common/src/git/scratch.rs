@@ -103,6 +103,11 @@ impl Scratch {
         }
     }
 
+    /// If so, reading a blob may cost a fetch.
+    pub fn is_partial(&self) -> bool {
+        self.promisor.is_some()
+    }
+
     /// Stops git from fetching what a partial clone lacks.
     pub fn go_offline(&mut self) {
         if let Some(promisor) = &mut self.promisor {

@@ -3,6 +3,7 @@
 pub mod address;
 pub mod change;
 pub mod digest;
+pub mod forecast;
 pub mod ids;
 pub mod landing;
 pub mod path_set;

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bstr::{BStr, BString, ByteSlice};
+use bstr::{BStr, BString, ByteSlice, ByteVec};
+use serde::{Deserialize, Serialize};
 
 use super::ids::{ObjectId, TreeId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Mode {
     File = 0o100644,
     Executable = 0o100755,
@@ -15,7 +16,7 @@ pub enum Mode {
     Directory = 0o040000,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Entry {
     pub mode: Mode,
     pub id: ObjectId,
@@ -31,19 +32,57 @@ impl Entry {
     }
 }
 
-/// Everything but a directory counts as a file here. At most one side is `None`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Everything but a directory counts as a file here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileChange {
     pub old: Option<Entry>,
     pub new: Option<Entry>,
 }
 
 /// A diff without rename detection.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "EscapedDelta", from = "EscapedDelta")]
 pub struct Delta {
     pub files: BTreeMap<BString, FileChange>,
     /// Directories that the old tree has and the new one has not, nested ones included.
     pub removed_directories: BTreeSet<BString>,
+}
+
+impl Delta {
+    /// Adds what came after. A path that is back as it was stays listed.
+    pub fn extend(&mut self, later: Self) {
+        for (path, change) in later.files {
+            self.files.entry(path).or_insert(change).new = change.new;
+        }
+        self.removed_directories.extend(later.removed_directories);
+    }
+
+    /// The edits that turn the old tree into the new.
+    pub fn edits(&self) -> impl Iterator<Item = (&BStr, Option<Entry>)> {
+        self.files.iter().map(|(path, change)| (path.as_bstr(), change.new))
+    }
+}
+
+/// JSON has no bytes, and a path need not be UTF-8.
+#[derive(Serialize, Deserialize)]
+struct EscapedDelta(BTreeMap<String, FileChange>, Vec<String>);
+
+impl From<Delta> for EscapedDelta {
+    fn from(delta: Delta) -> Self {
+        let escape = |path: BString| path.escape_bytes().to_string();
+        let files = delta.files.into_iter().map(|(path, change)| (escape(path), change));
+        Self(files.collect(), delta.removed_directories.into_iter().map(escape).collect())
+    }
+}
+
+impl From<EscapedDelta> for Delta {
+    fn from(EscapedDelta(files, directories): EscapedDelta) -> Self {
+        let unescape = |path: String| BString::from(Vec::unescape_bytes(path));
+        Self {
+            files: files.into_iter().map(|(path, change)| (unescape(path), change)).collect(),
+            removed_directories: directories.into_iter().map(unescape).collect(),
+        }
+    }
 }
 
 /// `a` and `a/b` for `a/b/c`.

@@ -1,0 +1,188 @@
+//! Which changes put which others in conflict, and which order lands the most.
+//!
+//! `docs/forecast.md` tells the whole method.
+
+mod pairs;
+mod proof;
+mod reach;
+mod renames;
+mod solo;
+
+use std::collections::{BTreeSet, HashMap};
+
+use rayon::prelude::*;
+
+use self::renames::Renames;
+use super::land::Lander;
+use super::session::Session;
+use crate::Result;
+use crate::git::{Merger, Scratch};
+use crate::model::change::Change;
+use crate::model::digest::{KeyBuilder, key};
+use crate::model::forecast::ancestry::{Ancestry, Lineage};
+use crate::model::forecast::ordering::Constraints;
+use crate::model::forecast::rule::{Effect, Reach};
+use crate::model::ids::{CommitId, TreeId};
+use crate::model::landing::{Landing, Tip};
+use crate::model::tree::Delta;
+use crate::store::Answers;
+
+/// Changes are known by their places in the list that was given. Only ids come out of a forecast:
+/// the objects that it wrote are gone.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Forecast {
+    /// Each alone on the base.
+    pub landings: Vec<Landing>,
+    /// For each, the mergeable changes that conflict once it has landed, and in which paths.
+    pub dirties: Vec<Vec<(usize, Vec<String>)>>,
+    /// For each, the changes whose commits it carries.
+    pub contains: Vec<Vec<usize>>,
+    /// An order that has been merged in full.
+    pub plan: Vec<usize>,
+    /// The plan's final tree.
+    pub tree: TreeId,
+}
+
+struct Forecaster<'a> {
+    session: &'a Session<'a>,
+    /// It writes to a throwaway repository.
+    lander: Lander<'a>,
+    renames: Renames<'a>,
+    base: Tip,
+    reuse: bool,
+}
+
+/// A change that lands alone.
+struct Mergeable<'a> {
+    place: usize,
+    change: &'a Change,
+    lineage: &'a Lineage,
+    /// Its objects may be an earlier run's, and gone.
+    landed: Tip,
+    effect: Effect,
+    reach: Reach,
+    /// From the base to `landed`.
+    delta: Delta,
+}
+
+impl Forecast {
+    /// With `reuse` off, stored answers are worked out again.
+    pub fn of(session: &Session<'_>, changes: &[Change], reuse: bool) -> Result<Self> {
+        let folder = session.place.run.workspace.join("forecast.git");
+        let _thrown_away = scopeguard::guard(&folder, |folder| _ = crate::files::remove(folder));
+        let scratch = &session.scratch().throwaway(&folder)?;
+        let lander = session.lander();
+        let lander = Lander { merger: Merger { scratch, ..lander.merger }, ..lander };
+        let base = session.base.tip;
+        Forecaster { session, lander, renames: Renames::new(scratch, base.tree), base, reuse }
+            .forecast(changes)
+    }
+}
+
+impl Forecaster<'_> {
+    fn forecast(&self, changes: &[Change]) -> Result<Forecast> {
+        let observer = self.lander.observer;
+        observer.stage("reading history", 0);
+        let tips = changes.iter().map(|change| change.head).chain([self.base.commit]);
+        let ancestry = Ancestry::new(self.base.commit, self.scratch().history(tips)?);
+        let lineages: Vec<Lineage> =
+            changes.par_iter().map(|change| ancestry.lineage(change.head)).collect();
+
+        let solos = self.solos(changes, &lineages)?;
+        let landings: Vec<Landing> = solos.iter().map(|solo| solo.landing.clone()).collect();
+        observer.stage("looking for overlaps", 0);
+        let mergeable = solos.into_par_iter().enumerate().filter_map(|(place, solo)| {
+            self.mergeable(place, &changes[place], &lineages[place], solo).transpose()
+        });
+        let mergeable: Vec<Mergeable<'_>> = mergeable.collect::<Result<_>>()?;
+
+        let mut dirties = vec![Vec::new(); changes.len()];
+        for (first, then, paths) in self.conflicting_pairs(&mergeable)? {
+            dirties[first].push((then, paths));
+        }
+        let contains = containment(changes, &lineages);
+        let (plan, tree) = self.plan(&mergeable, &dirties, &contains)?;
+        Ok(Forecast { landings, dirties, contains, plan, tree })
+    }
+
+    fn plan(
+        &self,
+        mergeable: &[Mergeable<'_>],
+        dirties: &[Vec<(usize, Vec<String>)>],
+        contains: &[Vec<usize>],
+    ) -> Result<(Vec<usize>, TreeId)> {
+        // Where only one of a stack can land, as after a squash, it should be the parent.
+        let ranked = parents_first(mergeable, contains);
+        let ranks: HashMap<usize, usize> =
+            ranked.iter().map(|change| change.place).zip(0..).collect();
+        let mut constraints = Constraints::new(ranked.len());
+        for (rank, change) in ranked.iter().enumerate() {
+            let excluded =
+                dirties[change.place].iter().map(|(other, _)| other).chain(&contains[change.place]);
+            excluded
+                .filter_map(|other| ranks.get(other))
+                .for_each(|&other| constraints.forbid(rank, other));
+        }
+        self.lander.observer.stage("choosing an order", 0);
+        let order = constraints.best_order();
+        if !order.is_longest {
+            self.lander.observer.note(
+                "the conflicts are too tangled to be sure that no other order lands more".into(),
+            );
+        }
+        let (landed, tree) = self.prove(&ranked, &order.changes, &constraints)?;
+        Ok((landed.into_iter().map(|rank| ranked[rank].place).collect(), tree))
+    }
+
+    fn scratch(&self) -> &Scratch {
+        self.lander.merger.scratch
+    }
+
+    fn answers(&self, name: &str) -> Result<Answers> {
+        Ok(Answers {
+            file: self.session.place.state.folder("forecast")?.join(format!("{name}.json")),
+            reuse: self.reuse,
+        })
+    }
+
+    /// What decides every answer.
+    fn key(&self) -> KeyBuilder {
+        let attributes = if self.lander.merger.honour_attributes { "attributes" } else { "" };
+        key().with_all([
+            env!("CARGO_PKG_VERSION"),
+            &self.session.place.git_version,
+            self.lander.method.name(),
+            attributes,
+        ])
+    }
+}
+
+fn containment(changes: &[Change], lineages: &[Lineage]) -> Vec<Vec<usize>> {
+    let mut at_head: HashMap<CommitId, Vec<usize>> = HashMap::new();
+    for (place, change) in changes.iter().enumerate() {
+        at_head.entry(change.head).or_default().push(place);
+    }
+    let contained = |(change, lineage): (&Change, &Lineage)| {
+        let below_head = lineage.own.iter().filter(|&&commit| commit != change.head);
+        let places: BTreeSet<usize> =
+            below_head.filter_map(|commit| at_head.get(commit)).flatten().copied().collect();
+        places.into_iter().collect()
+    };
+    changes.iter().zip(lineages).map(contained).collect()
+}
+
+/// The order given, but with each parent moved up to just before its first child.
+fn parents_first<'m, 'a>(
+    mergeable: &'m [Mergeable<'a>],
+    contains: &[Vec<usize>],
+) -> Vec<&'m Mergeable<'a>> {
+    let mut first_needed: Vec<usize> = (0..contains.len()).collect();
+    for change in mergeable {
+        contains[change.place]
+            .iter()
+            .for_each(|&parent| first_needed[parent] = first_needed[parent].min(change.place));
+    }
+    let mut ranked: Vec<&Mergeable<'a>> = mergeable.iter().collect();
+    ranked.sort_by_key(|change| (first_needed[change.place], contains[change.place].len()));
+    ranked
+}

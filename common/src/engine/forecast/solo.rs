@@ -1,0 +1,167 @@
+//! Each change, landed alone.
+
+use std::collections::BTreeSet;
+
+use bstr::BString;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{Forecaster, Mergeable};
+use crate::Result;
+use crate::git::{Commit, MergeJob};
+use crate::model::change::Change;
+use crate::model::forecast::ancestry::Lineage;
+use crate::model::ids::TreeId;
+use crate::model::landing::{Landing, Method};
+use crate::model::tree::{Delta, Entry, parent_directories};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Solo {
+    pub landing: Landing,
+    /// From the base to the landing tree.
+    pub delta: Delta,
+    /// From the merge base to the head; under rebase, that of every replayed commit.
+    pub brings: Delta,
+    /// No rule says what could alter its merge.
+    pub is_unbounded: bool,
+}
+
+impl Forecaster<'_> {
+    pub(super) fn solos(&self, changes: &[Change], lineages: &[Lineage]) -> Result<Vec<Solo>> {
+        let on_base = self.key().with(self.base.commit);
+        let keys: Vec<String> =
+            changes.iter().map(|change| on_base.clone().with(change.head).finish()).collect();
+        self.answers("landings")?.for_keys(&keys, |unknown| {
+            let jobs: Vec<MergeJob> =
+                unknown.iter().map(|&place| self.job(&changes[place], &lineages[place])).collect();
+            self.lander.observer.stage("merging", jobs.len());
+            if self.lander.method == Method::Rebase {
+                let replays = self.lander.rebase_each(&jobs)?.into_par_iter();
+                replays.map(|replay| self.replayed(replay.so_far, &replay.picked)).collect()
+            } else {
+                jobs.par_iter()
+                    .zip(self.lander.land_each(&jobs)?)
+                    .map(|(job, landing)| self.merged(job, landing))
+                    .collect()
+            }
+        })
+    }
+
+    /// Lands again those whose objects went with an earlier run.
+    pub(super) fn restore<'m>(
+        &self,
+        needed: impl IntoIterator<Item = &'m Mergeable<'m>>,
+    ) -> Result<()> {
+        let mut jobs = Vec::new();
+        let mut seen = BTreeSet::new();
+        for needed in needed.into_iter().filter(|needed| seen.insert(needed.place)) {
+            if !self.scratch().has(needed.landed.commit)? {
+                jobs.push(self.job(needed.change, needed.lineage));
+            }
+        }
+        if !jobs.is_empty() {
+            self.lander.observer.stage("merging again", jobs.len());
+            self.lander.land_each(&jobs)?;
+        }
+        Ok(())
+    }
+
+    /// The same, where only the files that they land are needed. Most are the head's own, and stay.
+    pub(super) fn restore_contents<'m>(
+        &self,
+        needed: impl IntoIterator<Item = &'m Mergeable<'m>>,
+    ) -> Result<()> {
+        let mut lacking = Vec::new();
+        for change in needed {
+            lacking.extend((!self.has_contents(&change.delta)?).then_some(change));
+        }
+        self.restore(lacking)
+    }
+
+    pub(super) fn has_contents(&self, delta: &Delta) -> Result<bool> {
+        let mut contents =
+            delta.edits().filter_map(|(_, entry)| entry).filter(|entry| entry.is_regular());
+        contents.try_fold(true, |has_all, entry| Ok(has_all && self.scratch().has(entry.id)?))
+    }
+
+    fn job(&self, change: &Change, lineage: &Lineage) -> MergeJob {
+        MergeJob { ours: self.base, theirs: change.head, base: lineage.only_merge_base() }
+    }
+
+    fn merged(&self, job: &MergeJob, landing: Landing) -> Result<Solo> {
+        let mut solo = self.solo(landing)?;
+        match job.base.filter(|_| solo.landing.tip().is_some()) {
+            Some(merge_base) => {
+                let from = self.scratch().tip(merge_base)?.tree;
+                solo.brings = self.scratch().delta(from, self.scratch().tip(job.theirs)?.tree)?;
+                solo.is_unbounded =
+                    self.adds_where_we_removed(&solo.brings, from, self.base.tree)?;
+            }
+            None => solo.is_unbounded = true,
+        }
+        Ok(solo)
+    }
+
+    fn replayed(&self, landing: Landing, picked: &[(TreeId, Commit)]) -> Result<Solo> {
+        let scratch = self.scratch();
+        let mut solo = self.solo(landing)?;
+        let mut thinned: BTreeSet<BString> = BTreeSet::new();
+        for (onto, pick) in picked.iter().filter(|_| solo.landing.tip().is_some()) {
+            let from = match pick.parents.first() {
+                Some(&parent) => scratch.tip(parent)?.tree,
+                None => scratch.edit(None, [])?,
+            };
+            let mut brings = scratch.delta(from, pick.tree)?;
+            solo.is_unbounded |= self.adds_where_we_removed(&brings, from, *onto)?;
+            for (path, change) in &brings.files {
+                if change.old.is_some() {
+                    solo.is_unbounded |= scratch
+                        .entry_at(*onto, path.as_ref())?
+                        .is_none_or(|entry| entry.as_tree().is_some());
+                } else {
+                    // Another change may move the rest away, and this file would be sent after them.
+                    let at_risk = parent_directories(path.as_ref())
+                        .filter(|directory| thinned.contains(*directory));
+                    brings.removed_directories.extend(at_risk.map(BString::from));
+                }
+            }
+            let removed = brings.files.iter().filter(|(_, change)| change.new.is_none());
+            thinned.extend(
+                removed.flat_map(|(path, _)| parent_directories(path.as_ref())).map(BString::from),
+            );
+            solo.brings.extend(brings);
+        }
+        Ok(solo)
+    }
+
+    fn solo(&self, landing: Landing) -> Result<Solo> {
+        let delta = landing
+            .tip()
+            .map(|landed| self.scratch().delta(self.base.tree, landed.tree))
+            .transpose()?;
+        Ok(Solo {
+            landing,
+            delta: delta.unwrap_or_default(),
+            brings: Delta::default(),
+            is_unbounded: false,
+        })
+    }
+
+    /// If so, git looks for where that directory went, and any file's fate can sway it.
+    fn adds_where_we_removed(&self, brings: &Delta, from: TreeId, ours: TreeId) -> Result<bool> {
+        let added = brings.files.iter().filter(|(_, change)| change.old.is_none());
+        let directories: BTreeSet<_> =
+            added.flat_map(|(path, _)| parent_directories(path.as_ref())).collect();
+        for directory in directories {
+            let is_in = |tree| {
+                Ok::<_, crate::Error>(
+                    self.scratch().entry_at(tree, directory)?.and_then(Entry::as_tree).is_some(),
+                )
+            };
+            if is_in(from)? && !is_in(ours)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,76 @@
+//! Where each change leaves the base. git would walk the same history again for every merge.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::model::ids::CommitId;
+
+/// Commits are numbered so that each comes after its parents. No date is trusted.
+pub struct Ancestry {
+    numbers: HashMap<CommitId, usize>,
+    commits: Vec<(CommitId, Vec<usize>)>,
+    in_base: Vec<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Lineage {
+    /// The change's commits that the base does not have.
+    pub own: BTreeSet<CommitId>,
+    /// None for an unrelated history, and several for a criss-cross one.
+    pub merge_bases: Vec<CommitId>,
+}
+
+impl Lineage {
+    pub fn only_merge_base(&self) -> Option<CommitId> {
+        match self.merge_bases[..] {
+            [only] => Some(only),
+            _ => None,
+        }
+    }
+}
+
+impl Ancestry {
+    /// `history` gives each commit with its parents, and parents first.
+    pub fn new(base: CommitId, history: Vec<(CommitId, Vec<CommitId>)>) -> Self {
+        let numbers: HashMap<CommitId, usize> =
+            history.iter().map(|(id, _)| *id).zip(0..).collect();
+        let numbered = |parents: Vec<CommitId>| {
+            parents.iter().filter_map(|id| numbers.get(id).copied()).collect()
+        };
+        let commits: Vec<(CommitId, Vec<usize>)> =
+            history.into_iter().map(|(id, parents)| (id, numbered(parents))).collect();
+        let mut in_base = vec![false; commits.len()];
+        for (number, (id, parents)) in commits.iter().enumerate().rev() {
+            in_base[number] |= *id == base;
+            if in_base[number] {
+                parents.iter().for_each(|&parent| in_base[parent] = true);
+            }
+        }
+        Self { numbers, commits, in_base }
+    }
+
+    pub fn lineage(&self, head: CommitId) -> Lineage {
+        let mut lineage = Lineage::default();
+        let mut forks = BTreeSet::new();
+        let mut ahead: Vec<usize> = self.numbers.get(&head).copied().into_iter().collect();
+        while let Some(number) = ahead.pop() {
+            let (id, parents) = &self.commits[number];
+            if self.in_base[number] {
+                forks.insert(number);
+            } else if lineage.own.insert(*id) {
+                ahead.extend(parents);
+            }
+        }
+
+        // A fork that another one reaches is no merge base. Newest first, so each is seen after
+        // all that could reach it.
+        let mut reached = BTreeSet::new();
+        while let Some(&newest) = forks.last() {
+            let number = reached.last().map_or(newest, |&last: &usize| last.max(newest));
+            let (is_fork, is_reached) = (forks.remove(&number), reached.remove(&number));
+            let (id, parents) = &self.commits[number];
+            lineage.merge_bases.extend((is_fork && !is_reached).then_some(*id));
+            reached.extend(parents);
+        }
+        lineage
+    }
+}

@@ -1,0 +1,52 @@
+//! What merges came to, each under a key that stands for all that decides it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::record::{self, Record};
+use crate::Result;
+
+/// Another run may be asking about other changes, so answers that this one has no use for are
+/// kept, until they outnumber the rest by this many.
+const SPARE: usize = 2_000;
+
+/// One file, read and written whole. Of two runs at once the later one's stays, which costs only time.
+pub struct Answers {
+    pub file: PathBuf,
+    pub reuse: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Known<T>(BTreeMap<String, T>);
+
+impl<T: Serialize + DeserializeOwned> Record for Known<T> {
+    const VERSION: u32 = 1;
+}
+
+impl Answers {
+    /// The answer for each key. `work_out` is given the places of the unknown ones, each key once.
+    pub fn for_keys<T: Clone + Serialize + DeserializeOwned>(
+        &self,
+        keys: &[String],
+        work_out: impl FnOnce(&[usize]) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let stored = (self.reuse && !keys.is_empty()).then(|| record::read(&self.file)).flatten();
+        let mut known = stored.unwrap_or(Known(BTreeMap::new()));
+        let mut asked = HashSet::new();
+        let is_unknown =
+            |&place: &usize| asked.insert(&keys[place]) && !known.0.contains_key(&keys[place]);
+        let unknown: Vec<usize> = (0..keys.len()).filter(is_unknown).collect();
+        if !unknown.is_empty() {
+            let answers = work_out(&unknown)?;
+            known.0.extend(unknown.iter().map(|&place| keys[place].clone()).zip(answers));
+            if known.0.len() > 2 * asked.len() + SPARE {
+                known.0.retain(|key, _| asked.contains(key));
+            }
+            record::write(&self.file, &known)?;
+        }
+        Ok(keys.iter().map(|key| known.0[key].clone()).collect())
+    }
+}
