@@ -6,6 +6,7 @@ mod blame;
 mod check_endings;
 mod check_environment;
 mod check_history;
+mod forecast;
 mod gates;
 mod interruptions;
 mod judges;
