@@ -7,9 +7,9 @@ use serde_json::json;
 use crate::support::World;
 
 #[test]
-fn an_end_that_says_nothing_of_the_tree_is_unmeasured() {
+fn an_end_that_says_nothing_of_the_tree_gives_no_verdict() {
     let world = World::with_policy("", "");
-    world.json("tree-health 1 -- no-such-command").is_unmeasured("could not start");
+    world.json("tree-health 1 -- no-such-command").gives_no_verdict("could not start");
     for (script, cause) in [
         ("no-such-command", "127"),
         ("./one", "126"),
@@ -20,7 +20,7 @@ fn an_end_that_says_nothing_of_the_tree_is_unmeasured() {
         ("exit 130", "SIGINT"),
         ("exit 137", "SIGKILL"),
     ] {
-        world.json(&format!("tree-health 1 -- sh -c '{script}'")).is_unmeasured(cause);
+        world.json(&format!("tree-health 1 -- sh -c '{script}'")).gives_no_verdict(cause);
     }
 }
 
@@ -55,15 +55,15 @@ fn setup_runs_first_and_its_failure_is_not_the_trees() {
     );
     world.pull(2, "echo 2 >two");
     world.json("tree-health 1").exits(0);
-    world.json("tree-health 2").is_unmeasured("`setup` exited 1");
+    world.json("tree-health 2").gives_no_verdict("`setup` exited 1");
     assert_eq!(world.told("runs").len(), 1);
 }
 
 #[test]
 fn a_check_past_its_time_is_unmeasured_even_if_it_then_exits_0() {
     let world = World::with_guard("trap 'exit 0' TERM; sleep 600 & wait", "timeout = '300ms'", "");
-    world.json("tree-health 1").is_unmeasured("timed out after 300ms");
-    world.json("tree-health 1 --timeout 200ms -- sleep 600").is_unmeasured("after 200ms");
+    world.json("tree-health 1").gives_no_verdict("timed out after 300ms");
+    world.json("tree-health 1 --timeout 200ms -- sleep 600").gives_no_verdict("after 200ms");
 }
 
 #[test]

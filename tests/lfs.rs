@@ -31,7 +31,7 @@ fn world_with_git_lfs() -> Option<World> {
     let is_installed = Command::new("git-lfs").arg("version").output().is_ok();
     if !is_installed {
         // Past the harness, which would hide it.
-        writeln!(std::io::stderr(), "left out: this test needs git-lfs").unwrap();
+        std::io::stderr().write_all(b"left out: this test needs git-lfs\n").unwrap();
     }
     is_installed.then(world)
 }
@@ -67,21 +67,21 @@ fn a_missing_object_is_unmeasured_and_not_sought_where_a_change_says() {
         server.url
     );
     world.pull(2, &format!("{redirect}; {}", stored_in("elsewhere", "lost")));
-    assert_eq!(world.json("tree-health 2 1").is_unmeasured("LFS").check(1, "verdict"), "pass");
+    assert_eq!(world.json("tree-health 2 1").gives_no_verdict("LFS").check(1, "verdict"), "pass");
     world.sh("git fetch -q origin refs/pull/2/head:two");
-    world.json("tree-health two --offline").is_unmeasured("LFS");
+    world.json("tree-health two --offline").gives_no_verdict("LFS");
     assert_eq!(server.heard(), "");
 
     world.advance(&redirect);
-    world.json("tree-health 2").is_unmeasured("LFS");
+    world.json("tree-health 2").gives_no_verdict("LFS");
     assert!(server.heard().contains("POST /lfs/objects/batch"));
 }
 
 #[test]
-fn without_git_lfs_the_tree_is_unmeasured() {
+fn without_git_lfs_the_tree_gives_no_verdict() {
     let world = world();
     world
         .sh_in("bin", "for tool in git git-upload-pack sh cat; do ln -s $(command -v $tool); done");
     let ran = world.landgate("--json tree-health 1").env("PATH", world.path("bin")).run();
-    assert!(ran.is_unmeasured("LFS").check(0, "remedy").to_string().contains("install git-lfs"));
+    assert!(ran.gives_no_verdict("LFS").check(0, "remedy").to_string().contains("install git-lfs"));
 }

@@ -87,7 +87,7 @@ fn passed_variables_are_in_the_key_and_secrets_proxies_and_dropped_ones_are_not(
 #[test]
 fn the_toolchains_output_is_in_the_key() {
     let world = counting("", r#"toolchain = 'pwd; cat "$HOME/version"'"#, "");
-    world.json("tree-health 1").is_unmeasured("`toolchain` exited 1");
+    world.json("tree-health 1").gives_no_verdict("`toolchain` exited 1");
     for (version, is_new) in [(1, true), (1, false), (2, true), (1, false)] {
         world.sh_in("home", &format!("echo {version} >version"));
         assert_eq!(runs(&world, "1", &[]), is_new);
@@ -143,7 +143,7 @@ fn a_command_lines_verdict_is_reused_within_the_run_only() {
 #[test]
 fn an_unmeasured_run_is_never_stored() {
     let world = counting(r#"test -e "$HOME/ready" || exit 125"#, "", "");
-    world.json("tree-health 1").is_unmeasured("125");
+    world.json("tree-health 1").gives_no_verdict("125");
     world.sh_in("home", "touch ready");
     assert!(runs(&world, "1", &[]));
 }

@@ -53,14 +53,17 @@ fn a_kept_checkout_keeps_its_submodules() {
 #[test]
 fn a_submodule_that_cannot_be_had_leaves_that_tree_unmeasured() {
     let world = world();
-    world.json("tree-health HEAD --offline").is_unmeasured("has not been fetched");
+    world.json("tree-health HEAD --offline").gives_no_verdict("has not been fetched");
     for (script, cause) in [
         (format!("pin lib ../lib {NOWHERE}"), "submodule lib cannot be filled in"),
         (format!("pin lib ../gone {NOWHERE}"), "submodule lib cannot be filled in"),
         ("git rm -q .gitmodules".to_owned(), "gives no address"),
     ] {
         world.pull(2, &format!("{PIN}; {script}"));
-        assert_eq!(world.json("tree-health 2 1").is_unmeasured(cause).check(1, "verdict"), "pass");
+        assert_eq!(
+            world.json("tree-health 2 1").gives_no_verdict(cause).check(1, "verdict"),
+            "pass"
+        );
     }
     world.json("tree-health HEAD --offline").exits(0);
 }
@@ -74,12 +77,12 @@ fn credentials_go_to_an_address_that_the_base_names_and_not_to_a_changes_own() {
     let add = format!("{PIN}; pin lib {}/lib.git {NOWHERE}", server.url);
 
     world.pull(2, &add);
-    world.json("tree-health 2").is_unmeasured("submodule lib");
+    world.json("tree-health 2").gives_no_verdict("submodule lib");
     let heard = server.heard();
     assert!(heard.contains("GET /lib.git") && !heard.contains("Authorization"), "{heard}");
 
     world.advance(&add);
-    world.json("tree-health 1").is_unmeasured("submodule lib");
+    world.json("tree-health 1").gives_no_verdict("submodule lib");
     let heard = server.heard();
     assert!(heard.contains("from-home") && heard.contains("from-clone"), "{heard}");
 }

@@ -67,7 +67,7 @@ impl Ran {
 
     /// Exit 2, because the first change's check gave no verdict for this `cause`.
     #[track_caller]
-    pub fn is_unmeasured(self, cause: &str) -> Self {
+    pub fn gives_no_verdict(self, cause: &str) -> Self {
         let ran = self.exits(2);
         assert_eq!(ran.check(0, "verdict"), "unmeasured", "{}", ran.stdout);
         assert!(ran.check(0, "reason").as_str().unwrap().contains(cause), "{}", ran.stdout);
