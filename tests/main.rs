@@ -2,18 +2,27 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod bad_input;
+mod bases;
 mod blame;
 mod check_endings;
 mod check_environment;
 mod check_history;
+mod clones;
 mod forecast;
 mod gates;
 mod interruptions;
 mod judges;
 mod keep;
+mod landings;
 mod lfs;
+mod naming;
+mod parked_refs;
+mod plans;
 mod random_landings;
+mod remotes;
 mod reuse;
+mod scratch;
 mod slots;
 mod submodules;
 mod support;

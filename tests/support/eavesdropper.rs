@@ -11,6 +11,10 @@ pub struct Eavesdropper {
 
 impl Eavesdropper {
     pub fn start() -> Self {
+        Self::answering(404)
+    }
+
+    pub fn answering(status: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (heard, requests) = channel();
@@ -19,8 +23,9 @@ impl Eavesdropper {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
                 let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
                 _ = heard.send(head.join("\n"));
-                _ = stream.write_all(
-                    b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
+                _ = write!(
+                    stream,
+                    "HTTP/1.1 {status} No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
                 );
             }
         });

@@ -3,9 +3,10 @@
 mod checks;
 mod eavesdropper;
 pub mod histories;
+mod remotes;
 mod run;
 mod world;
 
 pub use eavesdropper::Eavesdropper;
-pub use run::{Ran, Running, wait_until};
+pub use run::{Invocation, Ran, Running, wait_until};
 pub use world::World;

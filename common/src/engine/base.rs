@@ -3,6 +3,7 @@
 use super::remotes::{Remotes, Target};
 use crate::git::TrackingName;
 use crate::model::landing::Tip;
+use crate::model::redact;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug)]
@@ -31,7 +32,8 @@ pub(super) struct LocatedBase {
 impl LocatedBase {
     pub fn find(typed: Option<&str>, remotes: &Remotes<'_>) -> Result<Self> {
         let Some(typed) = typed else { return Self::by_default(remotes) };
-        if typed.starts_with('-') || typed.contains(char::is_control) {
+        if typed.starts_with('-') || typed.contains("://") || typed.contains(char::is_control) {
+            let typed = redact::urls(typed);
             return Err(missing(format!("`{typed}` is not the name of a base")));
         }
         match remotes.user.tracking_name(typed)? {

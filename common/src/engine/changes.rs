@@ -187,6 +187,7 @@ impl<'a> Resolver<'a> {
         let heads: Vec<CommitId> = branches.values().map(as_commit).collect();
         let outside = self.remotes.fetcher.scratch.commits_outside(base, &heads)?;
 
+        let tags = user.refs(&["refs/tags"])?;
         let mut changes = Vec::new();
         for (full_name, head) in
             branches.into_keys().zip(heads).filter(|(_, head)| outside.contains(head))
@@ -195,6 +196,7 @@ impl<'a> Resolver<'a> {
             let short = full_name.trim_start_matches("refs/heads/");
             let reads_as_branch = ChangeName::parse(short)
                 == Ok(ChangeName::Revision(short.into()))
+                && !tags.contains_key(&format!("refs/tags/{short}"))
                 && user.tracking_name(short)?.is_none();
             changes.push(Change {
                 id: if reads_as_branch { short.to_owned() } else { full_name },
@@ -228,7 +230,7 @@ impl<'a> Resolver<'a> {
         for (folder, head) in user.checkouts()? {
             if let Some(change) =
                 changes.iter().find(|change| change.head == head && change.pull.is_none())
-                && user.has_uncommitted_edits(&folder)?
+                && user.has_uncommitted_edits(&folder, self.remotes.fetcher.scratch)?
             {
                 let note = format!(
                     "`{}` has uncommitted edits; only its commit {} is measured",

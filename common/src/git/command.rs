@@ -52,6 +52,7 @@ pub(super) struct Git {
     command: Command,
     settings: Settings,
     input: Vec<u8>,
+    needs_every_object: bool,
 }
 
 impl Git {
@@ -64,8 +65,13 @@ impl Git {
         }
         // We read git's messages, so they must not be translated.
         command.env("LC_ALL", "C").env("GIT_NO_REPLACE_OBJECTS", "1");
-        Self { command, settings: Settings::default(), input: Vec::new() }
-            .inherit(TRANSPORT_VARIABLES)
+        Self {
+            command,
+            settings: Settings::default(),
+            input: Vec::new(),
+            needs_every_object: false,
+        }
+        .inherit(TRANSPORT_VARIABLES)
     }
 
     /// Finds a repository as git would from `folder`, or else from here and from a hook's `GIT_DIR`.
@@ -138,6 +144,7 @@ impl Git {
             .set("core.logAllRefUpdates", "false")
             .set("core.fsmonitor", "false")
             .set("gc.auto", "0")
+            .set("maintenance.auto", "false")
     }
 
     fn inherit(mut self, prefixes: &[&str]) -> Self {
@@ -173,6 +180,11 @@ impl Git {
 
     pub fn set_all(self, settings: &Settings) -> Self {
         settings.iter().fold(self, |git, (key, value)| git.set(key, value))
+    }
+
+    /// Makes an error of any object that git could not get, whatever answer it gave without it.
+    pub fn needing_every_object(self) -> Self {
+        Self { needs_every_object: true, ..self }
     }
 
     pub fn marked(mut self, marker: &Marker) -> Self {
@@ -211,7 +223,11 @@ impl Git {
             b"" => format!("git ended with {status}"),
             said => redact::urls(&said.to_str_lossy()),
         };
-        Ok(Finished { code: status.code(), stdout: stdout.into(), words })
+        let finished = Finished { code: status.code(), stdout: stdout.into(), words };
+        if self.needs_every_object {
+            finished.require_every_object()?;
+        }
+        Ok(finished)
     }
 
     /// Standard output of a command that has no reason to fail in a sound scratch repository.
@@ -232,9 +248,29 @@ impl Finished {
         self.code == Some(0)
     }
 
+    fn require_every_object(&self) -> Result<()> {
+        // Older gits go on as if history ended at a lost commit, and call the sides unrelated.
+        if self.words.contains("error: Could not read ") {
+            return Err(Error::scratch(&self.words));
+        }
+        let signs = ["from promisor remote", "fatal: transport '"];
+        if !self.succeeded() && signs.iter().any(|sign| self.words.contains(sign)) {
+            return Err(unfetched(&self.words));
+        }
+        Ok(())
+    }
+
     pub fn or(self, error: impl FnOnce(String) -> Error) -> Result<BString> {
         if self.succeeded() { Ok(self.stdout) } else { Err(error(self.words)) }
     }
+}
+
+pub(super) fn unfetched(words: &str) -> Error {
+    Error::new(
+        ErrorKind::Remote,
+        format!("this partial clone lacks files that could not be fetched: {words}"),
+        "run without --offline, where the remote can be reached",
+    )
 }
 
 /// Parses an id, or a number, that git printed.

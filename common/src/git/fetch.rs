@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use bstr::ByteSlice;
 use git2::Repository;
 
-use super::command::{Git, parse};
+use super::command::{Git, parse, unfetched};
 use super::history::read_ids;
 use super::remote::Remote;
 use super::scratch::Scratch;
@@ -177,7 +177,8 @@ impl Scratch {
             without_side_effects(git)
                 .args(["--filter=blob:none", "--", &promisor.remote])
                 .input_lines(missing)
-                .output()?;
+                .run()?
+                .or(|words| unfetched(&words))?;
         }
         Ok(())
     }

@@ -39,10 +39,12 @@ enum Credentials {
 
 impl Remote {
     pub fn named(name: &str, user: &UserRepo, scratch: &Scratch) -> Result<Self> {
-        let global = Git::connected(&scratch.path, &Settings::default())
-            .args(["config", "--list", "-z"])
-            .output()?;
-        let settings = user.settings.transport().without(&Settings::parse(&global));
+        // With the remotes' addresses in sight, since an include may depend on them.
+        let wanted = user.settings.transport();
+        let seen =
+            Git::connected(&scratch.path, &wanted).args(["config", "--list", "-z"]).output()?;
+        let seen_anyway = Settings::parse(&seen).without(&wanted);
+        let settings = wanted.without(&seen_anyway);
         Ok(Self {
             name: name.to_owned(),
             label: format!("remote `{name}`"),
@@ -130,7 +132,7 @@ enum Trouble {
     Refused,
     /// Waiting may help.
     Passing,
-    /// The objects on our side are at fault.
+    /// The files on our side are at fault.
     Damage,
     Other,
 }
@@ -166,8 +168,14 @@ impl Trouble {
             "timed out",
             "unexpected disconnect",
         ];
-        const DAMAGE: &[&str] =
-            &["did not send all necessary", "is corrupt", "unresolved delta", "bad object"];
+        const DAMAGE: &[&str] = &[
+            "did not send all necessary",
+            "is corrupt",
+            "unresolved delta",
+            "bad object",
+            "object file",
+            "packed-refs",
+        ];
         let words = words.to_lowercase();
         [(REFUSED, Self::Refused), (PASSING, Self::Passing), (DAMAGE, Self::Damage)]
             .into_iter()

@@ -42,7 +42,10 @@ impl RemoteRefs {
         let source = |local: &str| {
             let by_default =
                 local.strip_prefix(&tracking).map(|branch| format!("refs/heads/{branch}"));
-            let as_on_forge = local.ends_with("/head").then(|| local.to_owned());
+            let as_on_forge = ["refs/pull/", "refs/merge-requests/"]
+                .iter()
+                .any(|family| local.starts_with(family))
+                .then(|| local.to_owned());
             user.sources_of(remote, local).into_iter().next().or(by_default).or(as_on_forge)
         };
         let refs = user

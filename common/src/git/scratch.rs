@@ -11,9 +11,9 @@ use super::command::Git;
 use super::landmarks::LandmarkCache;
 use super::settings::Settings;
 use super::user_repo::UserRepo;
-use crate::Result;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
+use crate::{Error, Result};
 
 /// Written by hand, so that no template, default hash or ref format of the user's gets in.
 /// Landing objects are many and short-lived, and not worth compressing.
@@ -47,6 +47,7 @@ pub(super) struct Promisor {
     /// Marks that remote, and nothing more.
     pub marking: Settings,
     transport: Settings,
+    is_offline: bool,
 }
 
 impl Scratch {
@@ -64,6 +65,7 @@ impl Scratch {
         }
         let in_use = Lock::take(&users, Access::Shared)?;
         Self::create(path, vec![user.common_dir.join("objects")], promisor(user), Some(in_use))
+            .map_err(|error| if upkeep == Upkeep::Reuse { Error::scratch(error) } else { error })
     }
 
     /// A repository at `path` that sees all that this one has, for objects that nobody needs twice.
@@ -96,11 +98,10 @@ impl Scratch {
     }
 
     pub(super) fn git(&self) -> Git {
-        let git = Git::isolated(&self.path);
-        match &self.promisor {
-            Some(promisor) => git.set_all(&promisor.transport).set_all(&promisor.marking),
-            None => git,
-        }
+        let git = Git::isolated(&self.path).needing_every_object();
+        let Some(promisor) = &self.promisor else { return git };
+        let git = git.set_all(&promisor.transport).set_all(&promisor.marking);
+        if promisor.is_offline { git.env("GIT_ALLOW_PROTOCOL", "none") } else { git }
     }
 
     /// If so, reading a blob may cost a fetch.
@@ -111,8 +112,7 @@ impl Scratch {
     /// Stops git from fetching what a partial clone lacks.
     pub fn go_offline(&mut self) {
         if let Some(promisor) = &mut self.promisor {
-            promisor.transport.push("protocol.allow", "never");
-            promisor.transport.push("protocol.file.allow", "never");
+            promisor.is_offline = true;
         }
     }
 
@@ -153,7 +153,8 @@ fn promisor(user: &UserRepo) -> Option<Promisor> {
     let marking = [("promisor", "true"), ("partialclonefilter", "blob:none")];
     let marking =
         marking.into_iter().map(|(key, value)| (format!("remote.{remote}.{key}"), value)).collect();
-    Some(Promisor { remote, marking, transport: user.settings.transport() })
+    let transport = user.settings.transport().anchored_at(user.root());
+    Some(Promisor { remote, marking, transport, is_offline: false })
 }
 
 fn is_bloated(path: &Path) -> bool {

@@ -1,6 +1,9 @@
 //! git config, as a list of keys and values.
 
+use std::ffi::OsStr;
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use bstr::{BStr, BString, ByteSlice};
 
@@ -61,6 +64,18 @@ impl Settings {
         self.iter()
             .filter(|(key, _)| PREFIXES.iter().any(|prefix| key.starts_with_str(prefix)))
             .collect()
+    }
+
+    /// With each remote's relative path made to start from `folder`.
+    pub fn anchored_at(mut self, folder: &Path) -> Self {
+        for (key, value) in &mut self.0 {
+            let path = folder.join(OsStr::from_bytes(value));
+            let is_address = key.starts_with(b"remote.") && key.ends_with(b".url");
+            if is_address && (value.starts_with(b".") || path.exists()) {
+                *value = path.as_os_str().as_bytes().into();
+            }
+        }
+        self
     }
 
     /// Each entry of `other` takes away one like it, since a repeated header is sent twice.

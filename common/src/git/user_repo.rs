@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 
 use super::command::{Git, parse};
+use super::scratch::Scratch;
 use super::settings::Settings;
 use crate::model::ids::{CommitId, ObjectId};
 use crate::{Error, ErrorKind, Result};
@@ -193,10 +194,15 @@ impl UserRepo {
         Ok(checkouts.collect())
     }
 
-    pub fn has_uncommitted_edits(&self, checkout: &Path) -> Result<bool> {
-        let mut git = Git::discovering(Some(checkout)).set("core.fsmonitor", "false");
+    pub fn has_uncommitted_edits(&self, checkout: &Path, scratch: &Scratch) -> Result<bool> {
+        let mut git = Git::discovering(Some(checkout))
+            .set("core.fsmonitor", "false")
+            // In a sparse checkout even `status` writes trees.
+            .env("GIT_OBJECT_DIRECTORY", scratch.path.join("objects"));
         // Comparing content runs clean filters, and that of LFS writes into the repository.
-        for (filter, _) in self.settings.subsections("filter", "clean") {
+        for (filter, _) in
+            ["clean", "process"].iter().flat_map(|key| self.settings.subsections("filter", key))
+        {
             git = git
                 .set(format!("filter.{filter}.clean"), "")
                 .set(format!("filter.{filter}.process"), "");
