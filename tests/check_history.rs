@@ -62,11 +62,6 @@ fn a_partial_clone_gives_a_whole_tree_and_the_diffs_since_the_base() {
 fn files_that_a_partial_clone_cannot_get_leave_the_tree_unmeasured() {
     let world = World::new("echo kept >kept");
     partial_clone(&world);
-    let ran = world.json("tree-health HEAD --offline -- true").exits(2);
-    assert!(
-        ran.report()["error"]["message"].to_string().contains("partial clone"),
-        "{}",
-        ran.stdout
-    );
+    let ran = world.json("tree-health HEAD --offline -- true").gives_no_verdict("partial clone");
     assert!(!ran.stdout.contains("rebuilding"), "{}", ran.stdout);
 }

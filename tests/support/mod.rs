@@ -8,5 +8,5 @@ mod run;
 mod world;
 
 pub use eavesdropper::Eavesdropper;
-pub use run::{Invocation, Ran, Running, wait_until};
+pub use run::{Invocation, Running, wait_until};
 pub use world::World;

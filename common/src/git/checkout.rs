@@ -136,14 +136,10 @@ impl Scratch {
         })
     }
 
-    /// Files that cannot be fetched are no sign of damage, and must not cost a rebuild.
+    /// Files that cannot be fetched leave this tree unmeasured, and no other.
     fn require_files(&self, commit: CommitId) -> Result<()> {
         self.backfill(commit).map_err(|error| match error.kind {
-            ErrorKind::Scratch => Error::new(
-                ErrorKind::Check,
-                format!("the files that this partial clone lacks cannot be fetched: {error}"),
-                "check the network, and run without --offline",
-            ),
+            ErrorKind::Remote => Error { kind: ErrorKind::Check, ..error },
             _ => error,
         })
     }
