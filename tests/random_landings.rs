@@ -33,12 +33,13 @@ fn agrees_with(method: &str, land: &str) {
         let sequence = world.json(&format!("sequence {names} --method {method} -- true"));
 
         // Each branch alone, then the sequence up to its first conflict, then the advised plan.
+        // On a few histories `git merge` dies, and leaves its index locked.
         let by_git = world.sh(&format!(
             "git config maintenance.auto false
              step() {{
                  git checkout -qf --detach $tip
                  if {{ {land}; }} >/dev/null 2>&1; then tip=$(git rev-parse HEAD); git rev-parse HEAD:
-                 else rm -rf .git/rebase-merge; git reset -q --hard; git clean -qfd; echo conflict; false; fi
+                 else rm -rf .git/{{rebase-merge,index.lock}}; git reset -q --hard; git clean -qfd; echo conflict; false; fi
              }}
              for branch in {names}; do tip=main; step $branch || true; done; echo
              tip=main; for branch in {names}; do step $branch || break; done; echo
