@@ -2,11 +2,12 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Result, ensure};
+
+use crate::build;
 
 const REPOSITORY: &str = include_str!("demo.sh");
 
@@ -61,7 +62,9 @@ const SCENES: &[Scene] = &[
 
 pub fn run() -> Result<()> {
     let inherited = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths([build()?].into_iter().chain(env::split_paths(&inherited)))?;
+    let path = env::join_paths(
+        [build::binaries(build::DEBUG)?].into_iter().chain(env::split_paths(&inherited)),
+    )?;
     let folder = tempfile::Builder::new().prefix("landgate-demo-").tempdir()?;
     let root = folder.path();
     ensure!(shell(REPOSITORY, root, &path).status()?.success(), "cannot make the repository");
@@ -73,21 +76,6 @@ pub fn run() -> Result<()> {
         println!("(exit {exit_code})\n");
     }
     Ok(())
-}
-
-/// Builds the binaries, and gives their folder.
-fn build() -> Result<PathBuf> {
-    let built = Command::new(env!("CARGO"))
-        .args(["build", "--package=landgate", "--message-format=json-render-diagnostics"])
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .stderr(Stdio::inherit())
-        .output()?;
-    ensure!(built.status.success(), "the build failed");
-    let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
-    messages
-        .flatten()
-        .find_map(|message| Some(Path::new(message["executable"].as_str()?).parent()?.to_owned()))
-        .context("cargo built no binary")
 }
 
 /// With none of the caller's git config or state.

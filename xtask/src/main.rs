@@ -1,5 +1,7 @@
 //! Tasks for landgate's maintainers: `cargo xtask TASK`.
 
+mod bench;
+mod build;
 mod demo;
 
 use clap::Parser;
@@ -9,10 +11,14 @@ use clap::Parser;
 enum Task {
     /// Run the five gates on a small repository made for the purpose
     Demo,
+    /// Time landgate beside plain git
+    #[command(subcommand)]
+    Bench(bench::Bench),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo => demo::run(),
+        Task::Bench(bench) => bench.run(),
     }
 }

@@ -1,0 +1,104 @@
+//! `cargo xtask bench`: landgate beside plain git, on the same machine in the same run.
+
+mod baseline;
+mod checkout;
+mod order;
+mod queue;
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+
+use crate::build;
+
+#[derive(Subcommand)]
+pub enum Bench {
+    /// `order`, cold and warm, beside a git process per pair and one unpruned batch
+    Order(order::Args),
+    /// How the time and memory of `order` grow with the queue
+    Scale(order::ScaleArgs),
+    /// `tree-health -- true` for each tree, beside `git worktree add` and `remove`
+    Checkout(checkout::Args),
+}
+
+impl Bench {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Order(args) => order::race(&args, &release_binary()?),
+            Self::Scale(args) => order::scale(&args, &release_binary()?),
+            Self::Checkout(args) => checkout::race(&args, &release_binary()?),
+        }
+    }
+}
+
+fn release_binary() -> Result<PathBuf> {
+    Ok(build::binaries(build::RELEASE)?.join("landgate"))
+}
+
+/// What `work` gives, and the seconds that it took.
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+    let start = Instant::now();
+    Ok((work()?, start.elapsed().as_secs_f64()))
+}
+
+/// A command in `folder` on which the user's git config has no say.
+fn command(program: impl AsRef<OsStr>, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command
+        .current_dir(folder)
+        .env("GIT_CONFIG_GLOBAL", "/dev/null")
+        .env("GIT_CONFIG_NOSYSTEM", "1");
+    for who in ["AUTHOR", "COMMITTER"] {
+        command
+            .env(format!("GIT_{who}_NAME"), "bench")
+            .env(format!("GIT_{who}_EMAIL"), "bench@localhost");
+    }
+    command
+}
+
+/// Standard output. Exit 1 is let through, since that is how git reports a conflict.
+fn git(folder: &Path, args: &[&str], input: &str) -> Result<String> {
+    let mut git = command("git", folder);
+    let mut child = git
+        .args(args)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let mut stdin = child.stdin.take().context("git has no standard input")?;
+    let output = std::thread::scope(|scope| {
+        scope.spawn(move || stdin.write_all(input.as_bytes()));
+        child.wait_with_output()
+    })?;
+    ensure!(
+        matches!(output.status.code(), Some(0 | 1)),
+        "git {}: {}",
+        args[0],
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// The JSON report of a run in `clone`, and its seconds.
+fn landgate(
+    binary: &Path,
+    clone: &Path,
+    state: &Path,
+    args: &[&str],
+) -> Result<(serde_json::Value, f64)> {
+    let mut landgate = command(binary, clone);
+    let (output, seconds) = timed(|| {
+        Ok(landgate.env("LANDGATE_STATE_DIR", state).arg("--json").args(args).output()?)
+    })?;
+    ensure!(
+        matches!(output.status.code(), Some(0 | 3)),
+        "landgate failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok((serde_json::from_slice(&output.stdout)?, seconds))
+}

@@ -1,0 +1,132 @@
+//! Queues to measure on: a remote with `refs/pull/N/head`, and a clone that lacks them.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use tempfile::TempDir;
+
+use super::git;
+
+const LINES: usize = 60;
+const FILES_PER_FOLDER: usize = 30;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Shape {
+    /// Each change edits a file of its own, and one in fifty that of its neighbour too
+    Sparse,
+    /// One change in three also edits one of five busy files
+    Busy,
+    /// As busy, and the base has moved every file since half of the changes began
+    Moved,
+}
+
+pub struct Queue {
+    pub remote: PathBuf,
+    pub clone: PathBuf,
+    pub numbers: Vec<String>,
+    folder: TempDir,
+}
+
+impl Queue {
+    /// The pull requests of `remote` that its default branch does not contain.
+    pub fn of(remote: &Path) -> Result<Self> {
+        let remote =
+            remote.canonicalize().with_context(|| format!("cannot find {}", remote.display()))?;
+        Self::around(remote, tempfile::tempdir()?)
+    }
+
+    pub fn generate(changes: usize, files: usize, shape: Shape) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let remote = folder.path().join("remote.git");
+        git(folder.path(), &["init", "-q", "--bare", "-b", "main", "remote.git"], "")?;
+        git(&remote, &["fast-import", "--quiet"], &history(changes, files, shape)?)?;
+        git(&remote, &["pack-refs", "--all"], "")?;
+        Self::around(remote, folder)
+    }
+
+    fn around(remote: PathBuf, folder: TempDir) -> Result<Self> {
+        let list = [
+            "for-each-ref",
+            "--no-merged=HEAD",
+            "--sort=version:refname",
+            "--format=%(refname)",
+            "refs/pull/*/head",
+        ];
+        let numbers = git(&remote, &list, "")?
+            .lines()
+            .filter_map(|name| name.split('/').nth(2))
+            .map(str::to_owned)
+            .collect();
+        let mut queue = Self { remote, clone: PathBuf::new(), numbers, folder };
+        queue.clone = queue.fresh_clone("clone")?;
+        Ok(queue)
+    }
+
+    pub fn fresh_clone(&self, name: &str) -> Result<PathBuf> {
+        git(
+            self.folder.path(),
+            &["clone", "-q", "--no-local", &self.remote.to_string_lossy(), name],
+            "",
+        )?;
+        Ok(self.path(name))
+    }
+
+    /// A place that goes with the queue.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// `command` and the numbers, as arguments.
+    pub fn arguments<'a>(&'a self, command: &'a str) -> Vec<&'a str> {
+        [command].into_iter().chain(self.numbers.iter().map(String::as_str)).collect()
+    }
+}
+
+/// For `git fast-import`.
+fn history(changes: usize, files: usize, shape: Shape) -> Result<String> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let commit = |name: &str, mark: usize| {
+        format!(
+            "commit {name}\nmark :{mark}\ncommitter bench <bench@localhost> {} +0000\ndata 0\n",
+            1_700_000_000 + mark
+        )
+    };
+    let mut stream = commit("refs/heads/main", 1);
+    (0..files).for_each(|number| stream += &file("old", number, None));
+    stream += &commit("refs/heads/main", 2);
+    stream += if shape == Shape::Moved { "R old new\n" } else { "M 644 inline NEWS\ndata 0\n" };
+
+    for change in 1..=changes {
+        let parent = 1 + change % 2;
+        let top = if shape == Shape::Moved && parent == 2 { "new" } else { "old" };
+        writeln!(
+            stream,
+            "{}from :{parent}",
+            commit(&format!("refs/pull/{change}/head"), 2 + change)
+        )?;
+        let second = match shape {
+            Shape::Sparse => (change % 50 == 0).then(|| change - 1),
+            Shape::Busy | Shape::Moved => (change % 3 == 0).then(|| random.usize(..5)),
+        };
+        for number in [change].into_iter().chain(second) {
+            stream += &file(top, number % files, Some((random.usize(..LINES), change)));
+        }
+    }
+    Ok(stream)
+}
+
+/// `edit` is a line, and the change that rewrites it.
+fn file(top: &str, number: usize, edit: Option<(usize, usize)>) -> String {
+    let line = |line: usize| match edit {
+        Some((edited, change)) if edited == line => format!("change {change} was here\n"),
+        _ => format!("line {line} of file {number}\n"),
+    };
+    let content: String = (0..LINES).map(line).collect();
+    format!(
+        "M 644 inline {top}/d{}/f{number}\ndata {}\n{content}",
+        number / FILES_PER_FOLDER,
+        content.len()
+    )
+}
