@@ -44,6 +44,9 @@ cases! {
     there_are_two_merge_bases, Merge:
         "text 1 9 >f; save; on X; sed -i 1s/$/x/ f; save; on main; echo m >m; save; on B X; git merge -q --no-edit main
          sed -i 1s/$/b/ f; save; on main; git merge -q --no-edit X; git checkout -q B -- f; save; on A; sed -i 1s/$/a/ f; save";
+    there_are_two_merge_bases_that_conflict, Merge:
+        "echo 0 >f; save; on X; echo x >f; save; on main; echo m >f; save; on B X; git merge -q --no-edit -s ours main
+         on main; git merge -q --no-edit -X theirs X; on A; echo a >f; save";
     a_directory_that_the_base_removed_turns_up_elsewhere, Merge:
         "mkdir d; text 1 9 >d/f; save; on B; echo b >d/new; save; on main; rm -r d; save
          on A; mkdir e; text 1 9 >e/f; save";
@@ -68,6 +71,9 @@ cases! {
     a_namesake_sways_the_choice_between_two_candidates, Merge:
         "mkdir d e z; text 1 20 >d/f; save; on B; sed -i 1s/$/b/ d/f; save
          on main; rm -r d; text 1 24 >e/f; text 1 20 | sed 1s/$/m/ >g; save; on A; text 90 99 >z/f; save";
+    two_strays_want_one_file_and_a_namesake_sways_the_choice, Merge:
+        "mkdir d e z; text 1 20 >d/f; text 1 24 >d/g; save; on B; sed -i 1s/$/b/ d/f; rm d/g; save
+         on main; rm -r d; text 1 25 >e/f; save; on A; text 90 99 >z/f; save";
     a_replayed_commit_edits_what_a_later_one_restores, Rebase:
         "text 1 9 >f; save; on A; sed -i 1s/$/a/ f; save; on B; sed -i 1s/$/b/ f; save; text 1 9 >f; save";
     a_patch_is_skipped_that_the_first_change_undid, Rebase:

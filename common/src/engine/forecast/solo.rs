@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Forecaster, Mergeable};
 use crate::Result;
-use crate::git::{Commit, MergeJob};
+use crate::git::{Commit, MergeJob, Merged, Merger};
 use crate::model::change::Change;
 use crate::model::forecast::ancestry::Lineage;
 use crate::model::ids::TreeId;
-use crate::model::landing::{Landing, Method};
-use crate::model::tree::{Delta, Entry, parent_directories};
+use crate::model::landing::{Landing, Method, Tip};
+use crate::model::tree::{Delta, Entry, FileChange, parent_directories};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Solo {
@@ -39,9 +39,9 @@ impl Forecaster<'_> {
                 let replays = self.lander.rebase_each(&jobs)?.into_par_iter();
                 replays.map(|replay| self.replayed(replay.so_far, &replay.picked)).collect()
             } else {
-                jobs.par_iter()
-                    .zip(self.lander.land_each(&jobs)?)
-                    .map(|(job, landing)| self.merged(job, landing))
+                let landed = jobs.par_iter().zip(unknown).zip(self.lander.land_each(&jobs)?);
+                landed
+                    .map(|((job, &place), landing)| self.merged(job, &lineages[place], landing))
                     .collect()
             }
         })
@@ -88,18 +88,46 @@ impl Forecaster<'_> {
         MergeJob { ours: self.base, theirs: change.head, base: lineage.only_merge_base() }
     }
 
-    fn merged(&self, job: &MergeJob, landing: Landing) -> Result<Solo> {
+    fn merged(&self, job: &MergeJob, lineage: &Lineage, landing: Landing) -> Result<Solo> {
         let mut solo = self.solo(landing)?;
-        match job.base.filter(|_| solo.landing.tip().is_some()) {
-            Some(merge_base) => {
-                let from = self.scratch().tip(merge_base)?.tree;
-                solo.brings = self.scratch().delta(from, self.scratch().tip(job.theirs)?.tree)?;
-                solo.is_unbounded =
-                    self.adds_where_we_removed(&solo.brings, from, self.base.tree)?;
-            }
-            None => solo.is_unbounded = true,
+        if solo.landing.tip().is_none() {
+            return Ok(solo);
         }
+        let Some(from) = self.merge_base_tree(lineage)? else {
+            return Ok(Solo { is_unbounded: true, ..solo });
+        };
+        solo.brings = self.scratch().delta(from, self.scratch().tip(job.theirs)?.tree)?;
+        // Strays are followed only from a merge base that is a real commit.
+        solo.is_unbounded = self.adds_where_we_removed(&solo.brings, from, self.base.tree)?
+            || (job.base.is_none() && self.has_strays(&solo.brings, self.base.tree)?);
         Ok(solo)
+    }
+
+    /// Of two merge bases git makes one by merging them, which we can do too if it is clean either
+    /// way round.
+    fn merge_base_tree(&self, lineage: &Lineage) -> Result<Option<TreeId>> {
+        let tips = lineage.merge_bases.iter().map(|&commit| self.scratch().tip(commit));
+        match tips.collect::<Result<Vec<Tip>>>()?[..] {
+            [only] => Ok(Some(only.tree)),
+            [one, other] => {
+                let both_ways =
+                    [MergeJob::new(one, other.commit), MergeJob::new(other, one.commit)];
+                // git merges them by the base's attributes, not by their own.
+                let merger = Merger { honour_attributes: false, ..self.lander.merger };
+                let [Merged::Clean(tree), Merged::Clean(again)] =
+                    merger.merge_all(&both_ways, drop)?[..]
+                else {
+                    return Ok(None);
+                };
+                let differing = self.scratch().delta(one.tree, other.tree)?.files;
+                let ruled = self.lander.merger.with_merge_rules(
+                    self.base.tree,
+                    &differing.keys().map(AsRef::as_ref).collect(),
+                )?;
+                Ok((tree == again && ruled.is_empty()).then_some(tree))
+            }
+            _ => Ok(None),
+        }
     }
 
     fn replayed(&self, landing: Landing, picked: &[(TreeId, Commit)]) -> Result<Solo> {
@@ -112,23 +140,13 @@ impl Forecaster<'_> {
                 None => scratch.edit(None, [])?,
             };
             let mut brings = scratch.delta(from, pick.tree)?;
-            solo.is_unbounded |= self.adds_where_we_removed(&brings, from, *onto)?;
-            for (path, change) in &brings.files {
-                if change.old.is_some() {
-                    solo.is_unbounded |= scratch
-                        .entry_at(*onto, path.as_ref())?
-                        .is_none_or(|entry| entry.as_tree().is_some());
-                } else {
-                    // Another change may move the rest away, and this file would be sent after them.
-                    let at_risk = parent_directories(path.as_ref())
-                        .filter(|directory| thinned.contains(*directory));
-                    brings.removed_directories.extend(at_risk.map(BString::from));
-                }
-            }
-            let removed = brings.files.iter().filter(|(_, change)| change.new.is_none());
-            thinned.extend(
-                removed.flat_map(|(path, _)| parent_directories(path.as_ref())).map(BString::from),
-            );
+            solo.is_unbounded |= self.adds_where_we_removed(&brings, from, *onto)?
+                || self.has_strays(&brings, *onto)?;
+            // Another change may move the rest of a directory away, and a new file would be sent after it.
+            let at_risk = directories_of(&brings, |change| change.old.is_none());
+            let at_risk: Vec<BString> = at_risk.intersection(&thinned).cloned().collect();
+            brings.removed_directories.extend(at_risk);
+            thinned.extend(directories_of(&brings, |change| change.new.is_none()));
             solo.brings.extend(brings);
         }
         Ok(solo)
@@ -147,16 +165,28 @@ impl Forecaster<'_> {
         })
     }
 
+    fn has_strays(&self, brings: &Delta, ours: TreeId) -> Result<bool> {
+        for (path, _) in brings.files.iter().filter(|(_, change)| change.old.is_some()) {
+            if self
+                .scratch()
+                .entry_at(ours, path.as_ref())?
+                .is_none_or(|entry| entry.as_tree().is_some())
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// If so, git looks for where that directory went, and any file's fate can sway it.
     fn adds_where_we_removed(&self, brings: &Delta, from: TreeId, ours: TreeId) -> Result<bool> {
-        let added = brings.files.iter().filter(|(_, change)| change.old.is_none());
-        let directories: BTreeSet<_> =
-            added.flat_map(|(path, _)| parent_directories(path.as_ref())).collect();
-        for directory in directories {
-            let is_in = |tree| {
-                Ok::<_, crate::Error>(
-                    self.scratch().entry_at(tree, directory)?.and_then(Entry::as_tree).is_some(),
-                )
+        for directory in directories_of(brings, |change| change.old.is_none()) {
+            let is_in = |tree| -> Result<bool> {
+                Ok(self
+                    .scratch()
+                    .entry_at(tree, directory.as_ref())?
+                    .and_then(Entry::as_tree)
+                    .is_some())
             };
             if is_in(from)? && !is_in(ours)? {
                 return Ok(true);
@@ -164,4 +194,9 @@ impl Forecaster<'_> {
         }
         Ok(false)
     }
+}
+
+fn directories_of(delta: &Delta, applies: impl Fn(&FileChange) -> bool) -> BTreeSet<BString> {
+    let files = delta.files.iter().filter(|(_, change)| applies(change));
+    files.flat_map(|(path, _)| parent_directories(path.as_ref())).map(BString::from).collect()
 }
