@@ -71,6 +71,9 @@ cases! {
     a_namesake_sways_the_choice_between_two_candidates, Merge:
         "mkdir d e z; text 1 20 >d/f; save; on B; sed -i 1s/$/b/ d/f; save
          on main; rm -r d; text 1 24 >e/f; text 1 20 | sed 1s/$/m/ >g; save; on A; text 90 99 >z/f; save";
+    a_namesake_that_git_had_paired_off_is_edited_and_sways_the_choice, Merge:
+        "mkdir d e z; text 1 20 >d/f; text 90 99 >y; save; on B; sed -i 1s/$/b/ d/f; save
+         on main; rm -r d; mv y z/f; text 1 24 >e/f; text 1 20 | sed 1s/$/m/ >g; save; on A; echo a >>z/f; save";
     two_strays_want_one_file_and_a_namesake_sways_the_choice, Merge:
         "mkdir d e z; text 1 20 >d/f; text 1 24 >d/g; save; on B; sed -i 1s/$/b/ d/f; rm d/g; save
          on main; rm -r d; text 1 25 >e/f; save; on A; text 90 99 >z/f; save";
