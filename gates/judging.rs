@@ -70,7 +70,7 @@ pub fn judge<'s>(
     against: Against,
     report: &mut Report,
 ) -> Result<()> {
-    report.env.dropped.clone_from(&judge.environment.dropped);
+    report.judged_by(judge);
     let (places, subjects): (Vec<usize>, Vec<&Subject>) = trees.into_iter().unzip();
     let judgements = judge.judge_all(&subjects)?;
     let base = judge.judge_base(&judgements)?;

@@ -10,6 +10,7 @@ mod judging;
 mod next;
 mod render;
 mod report;
+mod saved;
 
 use std::process::ExitCode;
 

@@ -1,8 +1,12 @@
 //! The report: all that a run found, and the JSON that `--json` prints.
 
+mod freshness;
+mod policy;
+
 use std::ops::Not;
 
-use landgate_common::engine::{CheckResult, Judgement, Session};
+use landgate_common::config::Program;
+use landgate_common::engine::{CheckResult, Judge, Judgement, Session};
 use landgate_common::git::diff::FileStat;
 use landgate_common::model::change::{Change, label};
 use landgate_common::model::ids::{CommitId, TreeId};
@@ -11,7 +15,10 @@ use landgate_common::model::verdict::{Outcome, Verdict};
 use landgate_common::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
-const SCHEMA: u32 = 1;
+pub use freshness::{Currency, Freshness};
+pub use policy::{PolicyReport, PolicySource};
+
+pub const SCHEMA: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -19,7 +26,10 @@ pub struct Report {
     pub command: String,
     pub outcome: Outcome,
     pub base: Option<BaseReport>,
+    /// The one that pull requests were read from.
+    pub remote: Option<String>,
     pub method: Option<Method>,
+    pub policy: Option<PolicyReport>,
     pub changes: Vec<ChangeReport>,
     /// The plan's final tree.
     pub tree: Option<TreeId>,
@@ -29,6 +39,8 @@ pub struct Report {
     /// Where `--keep` left a checkout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub freshness: Option<Freshness>,
     pub env: EnvReport,
     pub notes: Vec<String>,
     pub error: Option<Error>,
@@ -94,11 +106,14 @@ impl Report {
             command: command.to_owned(),
             outcome: Outcome::Unmeasured,
             base: None,
+            remote: None,
             method: None,
+            policy: None,
             changes: Vec::new(),
             tree: None,
             plan: None,
             kept: None,
+            freshness: None,
             env: EnvReport::default(),
             notes: Vec::new(),
             error: None,
@@ -107,7 +122,9 @@ impl Report {
 
     pub fn begin(&mut self, session: &Session<'_>) {
         let base = &session.base;
+        self.remote = session.pull_remote().map(str::to_owned);
         self.method = Some(session.method);
+        self.policy = Some(PolicyReport::of(&session.policy));
         self.base = Some(BaseReport {
             name: base.name.clone(),
             commit: base.tip.commit,
@@ -119,6 +136,17 @@ impl Report {
 
     pub fn enter(&mut self, changes: &[Change]) {
         self.changes = changes.iter().map(ChangeReport::new).collect();
+    }
+
+    /// Enters what the checks are given, and how they depart from the policy.
+    pub fn judged_by(&mut self, judge: &Judge<'_>) {
+        self.env.dropped.clone_from(&judge.environment.dropped);
+        if let Some(policy) = &mut self.policy {
+            policy.command =
+                judge.checks.iter().any(|check| matches!(check.table.run, Program::Direct { .. }));
+            policy.pass_env =
+                judge.options.pass_env.iter().map(|name| name.as_str().to_owned()).collect();
+        }
     }
 
     pub fn base_judged(&mut self, judgement: Judgement) {

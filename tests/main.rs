@@ -26,3 +26,4 @@ mod scratch;
 mod slots;
 mod submodules;
 mod support;
+mod verify;

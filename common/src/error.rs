@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Change,
     /// The policy does not load, or names no check.
     Config,
+    /// A saved report cannot be read, or cannot be used.
+    Report,
     /// The state folder cannot be written.
     State,
     /// Work in the scratch repository failed, which rebuilding it may mend.

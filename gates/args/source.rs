@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use landgate_common::engine::Request;
+use landgate_common::engine::{Request, Session};
 use landgate_common::model::landing::Method;
 
 use crate::next::Flags;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Repository")]
 pub struct SourceArgs {
     /// What changes land on [default: the remote's default branch, as it is now]
@@ -40,6 +40,17 @@ impl SourceArgs {
             method: self.method,
             config: self.config.clone(),
             offline: self.offline,
+        }
+    }
+
+    /// With what a report supplied spelled out, for a next command that has no report.
+    pub fn found_by(&self, request: &Request, session: &Session<'_>) -> Self {
+        let is_usual = session.method == session.policy.config.merge.method;
+        Self {
+            base: Some(session.base.name.clone()),
+            remote: request.remote.clone().filter(|_| session.place.user.remote_names().len() > 1),
+            method: (!is_usual).then_some(session.method),
+            ..self.clone()
         }
     }
 

@@ -5,6 +5,7 @@ mod order;
 mod plan_suite;
 mod sequence;
 mod tree_health;
+mod verify;
 
 use clap::Subcommand;
 use landgate_common::Result;
@@ -20,6 +21,7 @@ pub enum Command {
     TreeHealth(tree_health::Args),
     LandingDiff(landing_diff::Args),
     PlanSuite(plan_suite::Args),
+    Verify(verify::Args),
 }
 
 impl Command {
@@ -31,6 +33,7 @@ impl Command {
             Self::TreeHealth(args) => tree_health::run(args, context, report),
             Self::LandingDiff(args) => landing_diff::run(args, context, report),
             Self::PlanSuite(args) => plan_suite::run(args, context, report),
+            Self::Verify(args) => verify::run(args, context, report),
         }
     }
 }

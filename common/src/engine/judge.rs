@@ -25,7 +25,7 @@ pub struct Judge<'a> {
     pub checks: Vec<Check>,
     pub environment: Environment,
     pub(super) session: &'a Session<'a>,
-    pub(super) options: JudgeOptions,
+    pub options: JudgeOptions,
     pub(super) sources: Sources<'a>,
     tags: Tags,
 }

@@ -78,6 +78,11 @@ impl<'a> Session<'a> {
         self.place.remotes(&self.contacts)
     }
 
+    /// The remote that pull requests are read from.
+    pub fn pull_remote(&self) -> Option<&str> {
+        self.contacts.main.as_deref()
+    }
+
     /// The base's remote, or else the one that pull requests are read from.
     pub fn remote_name(&self) -> Option<&str> {
         self.base

@@ -10,6 +10,7 @@ use super::command::parse;
 use super::scratch::Scratch;
 use crate::error::InState;
 use crate::model::ids::CommitId;
+use crate::model::landing::Tip;
 use crate::{Error, Result, files};
 
 impl Scratch {
@@ -31,6 +32,13 @@ impl Scratch {
     ) -> Result<BTreeSet<CommitId>> {
         let git = self.git().args(["rev-list", "--stdin", &format!("^{base}")]);
         git.input_lines(heads).output()?.lines().map(parse).collect()
+    }
+
+    /// The commits that a branch at `tip` has been at since `old`, oldest first.
+    pub fn first_parents_since(&self, old: CommitId, tip: CommitId) -> Result<Vec<Tip>> {
+        let git = self.git().args(["rev-list", "--first-parent", "--reverse"]);
+        let listing = git.args([format!("{old}..{tip}")]).output()?;
+        listing.lines().map(|line| self.tip(parse(line)?)).collect()
     }
 
     /// All that `tips` reach, each commit with its parents, and parents first.

@@ -126,6 +126,11 @@ impl Scratch {
         Ok(self.handle()?.odb()?.exists(id.into().0))
     }
 
+    /// For an id from outside, which may be that of any object or of none.
+    pub fn has_commit(&self, id: CommitId) -> Result<bool> {
+        Ok(self.has(id)? && self.read(id.0, |object| Ok(object.kind()))? == ObjectType::Commit)
+    }
+
     pub(super) fn write(&self, kind: ObjectType, content: &[u8]) -> Result<Oid> {
         Ok(self.handle()?.odb()?.write(kind, content)?)
     }
