@@ -38,18 +38,18 @@ fn merges(world: &World, arguments: &str) -> (usize, usize) {
 #[test]
 fn a_new_or_pushed_change_costs_only_its_own_pairs() {
     let world = world();
-    assert_eq!(merges(&world, "1 2 3 4 6"), (5, 12));
+    assert_eq!(merges(&world, "1 2 3 4 6"), (5, 6));
     assert_eq!(merges(&world, "1 2 3 4 6"), (0, 0));
-    assert_eq!(merges(&world, "1 2 3 4 5 6"), (1, 8));
+    assert_eq!(merges(&world, "1 2 3 4 5 6"), (1, 4));
     world.pull(2, "sed -i 11s/$/-again/ shared");
-    assert_eq!(merges(&world, "1 2 3 4 5 6"), (1, 8));
-    assert_eq!(merges(&world, "1 2 3 4 5 6 --rerun"), (6, 20));
+    assert_eq!(merges(&world, "1 2 3 4 5 6"), (1, 4));
+    assert_eq!(merges(&world, "1 2 3 4 5 6 --rerun"), (6, 10));
 }
 
 #[test]
 fn pairs_outlive_a_move_of_the_base_that_spares_their_file() {
     let world = world();
-    assert_eq!(merges(&world, "1 2 3"), (3, 6));
+    assert_eq!(merges(&world, "1 2 3"), (3, 3));
     world.advance("echo more >>other");
     assert_eq!(merges(&world, "1 2 3"), (3, 0));
     world.advance("echo more >>shared");

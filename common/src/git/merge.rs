@@ -1,7 +1,8 @@
 //! Merges by `git merge-tree`, many to a process and on all cores.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use bstr::{BStr, BString, ByteSlice};
 use rayon::prelude::*;
@@ -66,7 +67,7 @@ impl Merger<'_> {
                 .iter()
                 .map(|&index| self.on_its_base(jobs[index]))
                 .collect::<Result<_>>()?;
-            let merged = self.merge_batch(work_tree.path(), &batch)?;
+            let merged = self.merge_batch(&work_tree, &batch)?;
             done(batch.len());
             Ok(indexes.iter().copied().zip(merged).collect::<Vec<_>>())
         });
@@ -86,7 +87,7 @@ impl Merger<'_> {
             return Ok(BTreeSet::new());
         }
         let work_tree = self.work_tree(&attributes)?;
-        let git = self.scratch.git().in_work_tree(work_tree.path()).args([
+        let git = self.scratch.git().in_work_tree(&work_tree).args([
             "check-attr",
             "--stdin",
             "-z",
@@ -120,9 +121,19 @@ impl Merger<'_> {
         }
     }
 
-    fn work_tree(&self, attributes: &Attributes) -> Result<tempfile::TempDir> {
-        let folder = tempfile::tempdir_in(self.workspace).in_state(self.workspace)?;
-        attributes.write_to(self.scratch, folder.path())?;
+    /// Made once for each set of attributes, and shared: git only reads it.
+    fn work_tree(&self, attributes: &Attributes) -> Result<PathBuf> {
+        let folder = self.workspace.join(attributes.digest());
+        if !folder.exists() {
+            let draft = tempfile::tempdir_in(self.workspace).in_state(self.workspace)?;
+            attributes.write_to(self.scratch, draft.path())?;
+            // A rename would replace an empty folder, under a git that is working in it.
+            fs::write(draft.path().join(".in-use"), "").in_state(draft.path())?;
+            // Another thread may have got there first, with the same files.
+            fs::rename(&draft, &folder)
+                .or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })
+                .in_state(&folder)?;
+        }
         Ok(folder)
     }
 
@@ -154,6 +165,8 @@ impl Merger<'_> {
     /// The answers that git gave in full, and what else it said. Its exit code tells nothing.
     fn ask(&self, work_tree: &Path, jobs: &[MergeJob]) -> Result<(Vec<Merged>, String)> {
         let finished = (self.scratch.git().in_work_tree(work_tree))
+            // Or glibc hands each file's buffers back to the kernel, only to fault them in again.
+            .env("MALLOC_TOP_PAD_", "16777216")
             // Left to itself, git prints messages for the whole batch or not as the first pair goes.
             .args(["merge-tree", "--stdin", "--name-only", "--messages"])
             .input_lines(jobs.iter().map(|job| format!("{} {}", job.ours.commit, job.theirs)))

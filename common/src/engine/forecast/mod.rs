@@ -15,7 +15,6 @@ use rayon::prelude::*;
 use self::renames::Renames;
 use super::land::Lander;
 use super::session::Session;
-use crate::Result;
 use crate::git::{Merger, Scratch};
 use crate::model::change::Change;
 use crate::model::digest::{KeyBuilder, key};
@@ -26,6 +25,7 @@ use crate::model::ids::{CommitId, TreeId};
 use crate::model::landing::{Landing, Tip};
 use crate::model::tree::Delta;
 use crate::store::Answers;
+use crate::{Result, files};
 
 /// Changes are known by their places in the list that was given. Only ids come out of a forecast:
 /// the objects that it wrote are gone.
@@ -69,7 +69,12 @@ impl Forecast {
     /// With `reuse` off, stored answers are worked out again.
     pub fn of(session: &Session<'_>, changes: &[Change], reuse: bool) -> Result<Self> {
         let folder = session.place.run.workspace.join("forecast.git");
-        let _thrown_away = scopeguard::guard(&folder, |folder| _ = crate::files::remove(folder));
+        // Thousands of files, so on all cores. What stays goes with the run's workspace.
+        let _thrown_away = scopeguard::guard(&folder, |folder| {
+            files::children(&folder.join("objects"))
+                .par_iter()
+                .for_each(|part| _ = files::remove(part));
+        });
         let scratch = &session.scratch().throwaway(&folder)?;
         let lander = session.lander();
         let lander = Lander { merger: Merger { scratch, ..lander.merger }, ..lander };

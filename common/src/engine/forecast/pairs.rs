@@ -11,6 +11,7 @@ use crate::Result;
 use crate::git::{MergeJob, Merged, Merger, NewCommit};
 use crate::model::forecast::index::Index;
 use crate::model::forecast::rule::{FileMerge, Meeting};
+use crate::model::ids::ObjectId;
 use crate::model::landing::Method;
 use crate::model::tree::{Entry, Mode};
 
@@ -91,8 +92,11 @@ impl Forecaster<'_> {
     /// Three contents decide each, so its answer outlives any move of the base that spares the file.
     fn file_conflicts(&self, files: &[(Pair<'_>, FileMerge)]) -> Result<Vec<bool>> {
         let start = self.key();
-        let keys: Vec<String> =
-            files.iter().map(|(_, file)| start.clone().with_all(file.contents).finish()).collect();
+        // Whether two edits conflict does not depend on which is ours.
+        let key = |[base, ours, theirs]: [ObjectId; 3]| {
+            start.clone().with_all([base, ours.min(theirs), ours.max(theirs)]).finish()
+        };
+        let keys: Vec<String> = files.iter().map(|(_, file)| key(file.contents)).collect();
         self.answers("files")?.for_keys(&keys, |unknown| {
             let mut gone = Vec::new();
             for (pair, FileMerge { contents: [_, ours, _], .. }) in unknown.iter().map(|&at| &files[at]) {

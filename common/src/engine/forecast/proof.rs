@@ -114,10 +114,13 @@ impl Forecaster<'_> {
         let relatives =
             proof.landed.iter().filter(shares_commits).map(|earlier| earlier.change.head);
         let parents: Vec<CommitId> = [self.base.commit].into_iter().chain(relatives).collect();
-        let job = MergeJob {
-            ours: self.scratch().write_commit(NewCommit::new(before, &parents))?,
-            theirs: next.change.head,
-            base: next.lineage.only_merge_base().filter(|_| parents.len() == 1),
+        let theirs = next.change.head;
+        let job = match next.lineage.only_merge_base().filter(|_| parents.len() == 1) {
+            Some(base) => MergeJob { ours: proof.tip, theirs, base: Some(base) },
+            None => MergeJob::new(
+                self.scratch().write_commit(NewCommit::new(before, &parents))?,
+                theirs,
+            ),
         };
         let Some(Merged::Clean(after)) = self.lander.merger.merge_all(&[job], drop)?.pop() else {
             return Ok(None);
