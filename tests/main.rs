@@ -16,6 +16,7 @@ mod judges;
 mod keep;
 mod landings;
 mod lfs;
+mod markdown;
 mod naming;
 mod parked_refs;
 mod plans;

@@ -6,6 +6,7 @@ use clap::{Args, ColorChoice, ValueEnum};
 pub enum Format {
     Text,
     Json,
+    Markdown,
 }
 
 #[derive(Args)]

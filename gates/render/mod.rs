@@ -2,6 +2,7 @@
 
 mod console;
 mod log_tail;
+pub mod markdown;
 mod text;
 pub mod verdicts;
 mod view;
@@ -31,6 +32,9 @@ pub fn show(report: &Report, view: Option<&View>, output: &OutputArgs) -> bool {
         (Format::Text, Some(view)) => AutoStream::new(io::stdout().lock(), colour(output))
             .write_all(text::view(view, output).as_bytes()),
         (Format::Text, None) => Ok(()),
+        (Format::Markdown, _) => {
+            io::stdout().write_all(markdown::document(report, view).as_bytes())
+        }
     };
     match written {
         // A reader that has seen enough, such as `head`, is no failure.
