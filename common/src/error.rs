@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Git,
     /// The remote did not answer, or refused.
     Remote,
+    /// The forge did not answer, refused, or gave a reply that makes no sense.
+    Forge,
     /// The base cannot be found.
     Base,
     /// A change cannot be found, or there is none.

@@ -10,6 +10,7 @@ pub mod engine;
 pub mod error;
 pub mod files;
 pub mod git;
+pub mod forge;
 pub mod model;
 pub mod observer;
 pub mod process;

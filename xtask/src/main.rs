@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod demo;
+mod gitea;
 
 use clap::Parser;
 
@@ -14,11 +15,14 @@ enum Task {
     /// Time landgate beside plain git
     #[command(subcommand)]
     Bench(bench::Bench),
+    /// Run the tests that need a real Gitea, against the `gitea` on PATH
+    Gitea(gitea::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo => demo::run(),
         Task::Bench(bench) => bench.run(),
+        Task::Gitea(args) => gitea::run(&args),
     }
 }

@@ -10,4 +10,5 @@ pub mod path_set;
 pub mod redact;
 pub mod tree;
 pub mod variables;
+pub mod pull;
 pub mod verdict;

@@ -1,0 +1,257 @@
+//! Gitea and Forgejo.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::json;
+use ureq::http::Method;
+
+use super::http::{Api, escape};
+use super::wire::{self, RawPull};
+use super::{Forge, copies_of_comment, copies_of_review};
+use crate::model::ids::CommitId;
+use crate::model::pull::{
+    Authorship, CheckRun, CheckState, Comment, PullRequest, PullState, Review, ReviewKind,
+};
+use crate::{Error, Result};
+
+pub struct Gitea<'a> {
+    api: Api<'a>,
+    repo: String,
+}
+
+impl<'a> Gitea<'a> {
+    pub fn new(api: Api<'a>) -> Self {
+        Self { repo: format!("repos/{}", api.location.repo), api }
+    }
+
+    /// Gitea also marks a review as dismissed when its account approves or rejects again. Only the
+    /// timeline tells whether a maintainer had dismissed it by then.
+    fn merely_superseded(&self, number: u64, reviews: &[RawReview]) -> Result<HashSet<u64>> {
+        let mut accounts = HashSet::new();
+        let verdicts = reviews.iter().rev().filter(|review| review.state != ReviewState::Comment);
+        let mut superseded: HashSet<u64> = verdicts
+            .filter(|review| !accounts.insert(review.user.as_ref().map(|user| user.id)))
+            .map(|review| review.id)
+            .collect();
+        if !superseded.is_empty() {
+            let path = format!("{}/issues/{number}/timeline", self.repo);
+            for event in self.api.numbered_list(&path, |event: &Event| event.id)? {
+                if event.r#type == "dismiss_review" {
+                    superseded.remove(&event.review_id);
+                }
+            }
+        }
+        Ok(superseded)
+    }
+
+    /// The assignees are the writers, and in an organisation also the members of teams that can
+    /// only read. `only_by_team` says that the account is known to be no writing collaborator.
+    fn is_assignable_writer(&self, account: &str, only_by_team: bool) -> Result<bool> {
+        let is_account = |user: &Account| user.login.eq_ignore_ascii_case(account);
+        let assignees: Vec<Account> = self.api.get(&format!("{}/assignees", self.repo))?;
+        if !assignees.iter().any(is_account) {
+            return Ok(false);
+        }
+        let reply = self.api.send(Method::GET, &format!("{}/teams", self.repo), None)?;
+        let is_personal = reply.status == 405;
+        let teams: Vec<Team> = if is_personal { Vec::new() } else { self.api.parse(&reply)? };
+        if teams.iter().all(Team::can_write) {
+            return Ok(true);
+        }
+        let remedy = "use a token of an owner of the organisation, with read:organization";
+        if !only_by_team {
+            let refusal = format!("will not tell whether {account} can write or only read");
+            return Err(self.api.error(refusal, remedy));
+        }
+        for team in teams.iter().filter(|team| team.can_write()) {
+            let path = format!("teams/{}/members", team.id);
+            let members = self.api.numbered_list(&path, |user: &Account| user.id.cast_unsigned());
+            let members = members.map_err(|error| Error { remedy: remedy.into(), ..error })?;
+            if members.iter().any(is_account) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn statuses(&self, commit: CommitId) -> Result<Vec<wire::Status>> {
+        // The default order is by the second, which is not stable from page to page.
+        let path = format!("{}/commits/{commit}/statuses?sort=highestindex", self.repo);
+        self.api.numbered_list(&path, |status: &wire::Status| status.id)
+    }
+}
+
+impl Forge for Gitea<'_> {
+    fn open_pulls(&self, base: &str) -> Result<Vec<PullRequest>> {
+        let query = format!("state=open&sort=oldest&base_branch={}", escape(base));
+        let path = format!("{}/pulls?{query}", self.repo);
+        Ok(wire::open_pulls(&self.api, self.api.numbered_list(&path, wire::Pull::number)?, base))
+    }
+
+    fn pull(&self, number: u64) -> Result<PullRequest> {
+        let raw: wire::Pull = self.api.get(&format!("{}/pulls/{number}", self.repo))?;
+        wire::one_pull(&self.api, raw)
+    }
+
+    fn close(&self, number: u64, commit: CommitId) -> Result<PullState> {
+        self.api.require_token()?;
+        let path = format!("{}/pulls/{number}", self.repo);
+        if self.pull(number)?.state == PullState::Open {
+            // This moves no branch, and a repeat is refused. So is the first try, unless the
+            // repository allows manual merges; the state read next tells.
+            let merge = json!({ "Do": "manually-merged", "MergeCommitID": commit });
+            let reply = self.api.send(Method::POST, &format!("{path}/merge"), Some(&merge));
+            if let Err(refusal) = reply.and_then(|reply| self.api.accept(&reply)) {
+                self.api.observer.detail(&refusal.message);
+            }
+        }
+        if self.pull(number)?.state == PullState::Open {
+            self.api.update(Method::PATCH, &path, &json!({ "state": "closed" }))?;
+        }
+        Ok(self.pull(number)?.state)
+    }
+
+    fn reviews(&self, number: u64) -> Result<Vec<Review>> {
+        let path = format!("{}/pulls/{number}/reviews", self.repo);
+        let mut reviews = self.api.numbered_list(&path, |review: &RawReview| review.id)?;
+        reviews
+            .retain(|raw| !matches!(raw.state, ReviewState::Pending | ReviewState::RequestReview));
+        reviews.sort_by_key(|review| review.id);
+        let superseded = self.merely_superseded(number, &reviews)?;
+        let read = |raw: RawReview| Review {
+            account: raw.user.map_or_else(|| wire::login(None), |user| user.login),
+            kind: match raw.state {
+                ReviewState::Approved => ReviewKind::Approval,
+                ReviewState::RequestChanges => ReviewKind::RequestForChanges,
+                _ => ReviewKind::Comment,
+            },
+            body: raw.body,
+            dismissed: raw.dismissed && !superseded.contains(&raw.id),
+            authorship: Authorship::Unknown,
+        };
+        Ok(reviews.into_iter().map(read).collect())
+    }
+
+    fn post_review(&self, number: u64, head: CommitId, kind: ReviewKind, body: &str) -> Result<()> {
+        let event = match kind {
+            ReviewKind::Approval => "APPROVED",
+            ReviewKind::RequestForChanges => "REQUEST_CHANGES",
+            ReviewKind::Comment => "COMMENT",
+        };
+        let review = json!({ "commit_id": head, "event": event, "body": body });
+        let path = format!("{}/pulls/{number}/reviews", self.repo);
+        self.api.post_once(&path, &review, || copies_of_review(self, number, kind, body))
+    }
+
+    fn comments(&self, number: u64) -> Result<Vec<Comment>> {
+        let path = format!("{}/issues/{number}/comments", self.repo);
+        let comments = self.api.numbered_list(&path, |comment: &wire::Comment| comment.id)?;
+        Ok(comments.into_iter().map(Into::into).collect())
+    }
+
+    fn post_comment(&self, number: u64, body: &str) -> Result<()> {
+        let path = format!("{}/issues/{number}/comments", self.repo);
+        self.api
+            .post_once(&path, &json!({ "body": body }), || copies_of_comment(self, number, body))
+    }
+
+    fn edit_comment(&self, _: u64, id: u64, body: &str) -> Result<()> {
+        let path = format!("{}/issues/comments/{id}", self.repo);
+        self.api.update(Method::PATCH, &path, &json!({ "body": body }))
+    }
+
+    fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>> {
+        let mut runs = wire::newest_statuses(self.statuses(commit)?);
+        // Gitea Actions gives addresses without the host.
+        for url in runs.iter_mut().filter_map(|run| run.url.as_mut()) {
+            if url.starts_with('/') {
+                url.insert_str(0, &self.api.location.site.origin().ascii_serialization());
+            }
+        }
+        Ok(runs)
+    }
+
+    fn post_status(&self, commit: CommitId, status: &CheckRun, description: &str) -> Result<()> {
+        let state = match status.state {
+            CheckState::Pending => "pending",
+            CheckState::Success => "success",
+            CheckState::Failure => "failure",
+            // Not `skipped`, which branch protection takes for a pass.
+            CheckState::Inconclusive => "warning",
+        };
+        let path = format!("{}/statuses/{commit}", self.repo);
+        wire::post_status(&self.api, &path, (status, state), description, || self.statuses(commit))
+    }
+
+    fn has_write_access(&self, account: &str) -> Result<bool> {
+        let path = format!("{}/collaborators/{}/permission", self.repo, escape(account));
+        let reply = self.api.send(Method::GET, &path, None)?;
+        match reply.status {
+            // A 404 may be about the account or the repository, which the assignees tell apart.
+            403 | 404 => self.is_assignable_writer(account, false),
+            _ if self.api.parse::<wire::Permission>(&reply)?.can_write() => Ok(true),
+            // The answer leaves out what a team grants on the code alone.
+            _ => self.is_assignable_writer(account, true),
+        }
+    }
+
+    fn account(&self) -> Result<String> {
+        self.api.account(|| Ok(self.api.get::<Account>("user")?.login))
+    }
+
+    fn can_push(&self) -> Result<bool> {
+        wire::can_push(&self.api, &self.repo)
+    }
+
+    fn commit_url(&self, commit: CommitId) -> String {
+        format!("{}/commit/{commit}", self.api.location.web_url())
+    }
+}
+
+#[derive(Deserialize)]
+struct Account {
+    id: i64,
+    login: String,
+}
+
+#[derive(Deserialize)]
+struct Team {
+    id: u64,
+    permission: String,
+    units_map: Option<HashMap<String, String>>,
+}
+
+impl Team {
+    fn can_write(&self) -> bool {
+        let code = self.units_map.as_ref().and_then(|units| units.get("repo.code"));
+        matches!(self.permission.as_str(), "admin" | "owner")
+            || code.is_some_and(|code| matches!(code.as_str(), "write" | "admin" | "owner"))
+    }
+}
+
+#[derive(Deserialize)]
+struct RawReview {
+    id: u64,
+    user: Option<Account>,
+    state: ReviewState,
+    body: String,
+    dismissed: bool,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+enum ReviewState {
+    Approved,
+    RequestChanges,
+    Comment,
+    Pending,
+    RequestReview,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    id: u64,
+    r#type: String,
+    review_id: u64,
+}

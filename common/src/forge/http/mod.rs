@@ -1,0 +1,264 @@
+//! The rules that every request keeps: where a token goes, what is tried again, and for how long.
+
+mod paging;
+mod reply;
+
+use std::io;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::{Method, Request};
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Timeout};
+use url::{Host, Url};
+
+pub(super) use reply::Reply;
+
+use super::Location;
+use crate::process::cancel;
+use crate::{Error, Observer, Result};
+
+const ATTEMPTS: u32 = 3;
+/// Doubles with each attempt.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// The longest that one request waits for rate limits, in all.
+const PATIENCE: Duration = Duration::from_secs(120);
+const MAX_REDIRECTS: u32 = 5;
+const MAX_REPLY_BYTES: u64 = 32 << 20;
+
+pub(super) struct Api<'a> {
+    pub location: Location,
+    pub observer: &'a dyn Observer,
+    agent: Agent,
+    account: OnceLock<String>,
+}
+
+/// A request that got no usable answer.
+struct Failure {
+    error: Error,
+    fate: Fate,
+}
+
+#[derive(PartialEq)]
+enum Fate {
+    /// Trying again would not help.
+    Final,
+    /// The forge is done with the request, and may or may not have carried it out.
+    Unknown,
+    /// The forge may still be working on it.
+    InFlight,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, fate: Fate::Final }
+    }
+}
+
+impl<'a> Api<'a> {
+    pub fn new(location: Location, observer: &'a dyn Observer) -> Self {
+        Self { agent: agent(&location.site), location, observer, account: OnceLock::new() }
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.parse(&self.send(Method::GET, path, None)?)
+    }
+
+    /// Sets fields to values, which does no harm when it is done twice.
+    pub fn update(&self, method: Method, path: &str, fields: &Value) -> Result<()> {
+        self.require_token()?;
+        self.accept(&self.send(method, path, Some(fields))?)
+    }
+
+    /// Sends a request that is safe to repeat. The reply may be a refusal.
+    pub fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Reply> {
+        self.send_to(&method, &self.url(path)?, body)
+    }
+
+    /// Posts what must not be posted twice. `copies` counts the like of it on the forge, which
+    /// tells whether a post arrived whose answer did not.
+    pub fn post_once(
+        &self,
+        path: &str,
+        body: &Value,
+        copies: impl Fn() -> Result<usize>,
+    ) -> Result<()> {
+        self.require_token()?;
+        let (url, before) = (self.url(path)?, copies()?);
+        let mut attempt = 1;
+        loop {
+            let Failure { error, fate } = match self.exchange(&Method::POST, &url, Some(body)) {
+                Ok(reply) => return self.parse::<serde_json::Map<_, _>>(&reply).map(drop),
+                Err(Failure { error, fate: Fate::Final }) => return Err(error),
+                Err(failure) => failure,
+            };
+            self.pause(attempt, &error)?;
+            if copies()? > before {
+                return Ok(());
+            }
+            if fate == Fate::InFlight || attempt == ATTEMPTS {
+                let remedy = "the post may yet arrive: look on the forge before you try again";
+                return Err(Error { remedy: remedy.into(), ..error });
+            }
+            attempt += 1;
+        }
+    }
+
+    /// The token's account, for which `ask` is called once.
+    pub fn account(&self, ask: impl FnOnce() -> Result<String>) -> Result<String> {
+        self.require_token()?;
+        let account = self.account.get().cloned().map_or_else(ask, Ok)?;
+        Ok(self.account.get_or_init(|| account).clone())
+    }
+
+    pub fn require_token(&self) -> Result<()> {
+        if self.location.token.is_some() {
+            return Ok(());
+        }
+        Err(self.error("needs a token for this, and has been given none", self.token_remedy()))
+    }
+
+    /// `path` is relative to the root of the REST API.
+    fn url(&self, path: &str) -> Result<Url> {
+        self.location.api_root().join(path).map_err(|cause| self.unexpected(cause))
+    }
+
+    fn send_to(&self, method: &Method, url: &Url, body: Option<&Value>) -> Result<Reply> {
+        let mut attempt = 1;
+        loop {
+            match self.exchange(method, url, body) {
+                Err(failure) if failure.fate != Fate::Final && attempt < ATTEMPTS => {
+                    self.pause(attempt, &failure.error)?;
+                }
+                result => return result.map_err(|failure| failure.error),
+            }
+            attempt += 1;
+        }
+    }
+
+    fn pause(&self, attempt: u32, cause: &Error) -> Result<()> {
+        self.observer.detail(&cause.message);
+        cancel::sleep(FIRST_PAUSE * 2u32.pow(attempt - 1))
+    }
+
+    /// Gets past redirects and rate limits, both of which say that nothing was carried out.
+    fn exchange(
+        &self,
+        method: &Method,
+        url: &Url,
+        body: Option<&Value>,
+    ) -> std::result::Result<Reply, Failure> {
+        let (mut url, mut redirects, mut waited) = (url.clone(), 0, Duration::ZERO);
+        loop {
+            cancel::check()?;
+            self.observer.detail(&format!("{method} {}", url.path()));
+            let reply = self.transmit(method, &url, body).map_err(|cause| self.silence(&cause))?;
+            if let Some(wait) = reply.rate_limit() {
+                waited = waited.saturating_add(wait);
+                if waited > PATIENCE {
+                    return Err(self.rate_limited(&reply, wait).into());
+                }
+                let (kind, wait_text) = (self.location.kind, humantime::format_duration(wait));
+                self.observer.note(format!("{kind} limits the rate: waiting {wait_text}"));
+                cancel::sleep(wait)?;
+            } else if let Some(target) = reply.redirect().filter(|_| redirects < MAX_REDIRECTS) {
+                url = self.on_this_host(&url, target)?;
+                redirects += 1;
+            } else if reply.status >= 500 {
+                // Of a gateway that gave up, 504 says nothing about the server behind it.
+                let fate = if reply.status == 504 { Fate::InFlight } else { Fate::Unknown };
+                if let Some(wait) = reply.retry_after() {
+                    if wait > PATIENCE / ATTEMPTS {
+                        return Err(self.rate_limited(&reply, wait).into());
+                    }
+                    self.observer.note(format!("{} asks to wait {wait:?}", self.location.kind));
+                    cancel::sleep(wait)?;
+                }
+                return Err(Failure { error: self.refusal(&reply), fate });
+            } else {
+                return Ok(reply);
+            }
+        }
+    }
+
+    fn transmit(
+        &self,
+        method: &Method,
+        url: &Url,
+        body: Option<&Value>,
+    ) -> std::result::Result<Reply, ureq::Error> {
+        let mut request = Request::builder().method(method).uri(url.as_str());
+        if let Some(token) = &self.location.token {
+            request = request.header("authorization", format!("Bearer {}", token.secret()));
+        }
+        let response = match body {
+            None => self.agent.run(request.body(())?),
+            Some(body) => {
+                let request = request.header("content-type", "application/json");
+                self.agent.run(request.body(body.to_string())?)
+            }
+        };
+        let (head, mut body) = response?.into_parts();
+        Ok(Reply {
+            method: method.clone(),
+            url: url.clone(),
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body: body.with_config().limit(MAX_REPLY_BYTES).read_to_vec()?,
+        })
+    }
+
+    /// Every address that a reply names passes through here, so no request leaves the forge.
+    fn on_this_host(&self, from: &Url, target: &str) -> Result<Url> {
+        let url = from.join(target).map_err(|cause| self.unexpected(cause))?;
+        if url.origin() == from.origin() {
+            return Ok(url);
+        }
+        Err(self.error(
+            format!("points to another host, {}", url.origin().ascii_serialization()),
+            "if the forge has moved there, name it with --forge-url",
+        ))
+    }
+
+    fn silence(&self, cause: &ureq::Error) -> Failure {
+        let fate = match cause {
+            ureq::Error::BodyExceedsLimit(_) => {
+                return self.unexpected(format!("over {} MiB", MAX_REPLY_BYTES >> 20)).into();
+            }
+            // This is how a bad certificate arrives.
+            ureq::Error::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => Fate::Final,
+            ureq::Error::Timeout(Timeout::Resolve | Timeout::Connect) => Fate::Unknown,
+            ureq::Error::Timeout(_) => Fate::InFlight,
+            _ => Fate::Unknown,
+        };
+        let remedy = "check the address, the network, HTTPS_PROXY and the system's certificates";
+        Failure { error: self.error(format!("did not answer: {cause}"), remedy), fate }
+    }
+}
+
+fn agent(site: &Url) -> Agent {
+    let config = Agent::config_builder()
+        .user_agent(concat!("landgate/", env!("CARGO_PKG_VERSION")))
+        .accept("application/json")
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_connect(Some(Duration::from_secs(10)))
+        .timeout_global(Some(Duration::from_secs(60)))
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+    let is_loopback = match site.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    // A proxy's loopback is not ours.
+    if is_loopback { config.proxy(None) } else { config }.build().into()
+}
+
+/// Makes `text` one segment of a path, or one value of a query.
+pub(super) fn escape(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
+}

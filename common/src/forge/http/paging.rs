@@ -1,0 +1,121 @@
+//! Reading a list to its end, in each of the three ways that forges divide one.
+
+use std::collections::HashSet;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use super::{Api, Reply};
+use crate::{Error, Result};
+
+const MAX_PAGES: usize = 1000;
+
+impl Api<'_> {
+    /// Follows `Link` headers, as GitHub and GitLab give them, and returns each page.
+    pub fn linked_pages<P: DeserializeOwned>(&self, path: &str) -> Result<Vec<P>> {
+        let mut url = self.url(path)?;
+        url.query_pairs_mut().append_pair("per_page", "100");
+        let mut pages = Vec::new();
+        while pages.len() < MAX_PAGES {
+            let reply = self.send_to(&Method::GET, &url, None)?;
+            pages.push(self.parse(&reply)?);
+            match next_link(&reply) {
+                Some(next) => url = self.on_this_host(&reply.url, next)?,
+                None => return Ok(pages),
+            }
+        }
+        Err(self.endless())
+    }
+
+    pub fn linked_list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        Ok(self.linked_pages::<Vec<T>>(path)?.into_iter().flatten().collect())
+    }
+
+    /// Counts pages, for Gitea. Some of its lists have no links, some ignore the page number, and
+    /// some drop what the reader may not see after paging, so a short page is not the last.
+    pub fn numbered_list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        id: impl Fn(&T) -> u64,
+    ) -> Result<Vec<T>> {
+        let (mut items, mut seen, mut page_size) = (Vec::new(), HashSet::new(), 1);
+        for number in 1..=MAX_PAGES {
+            let mut url = self.url(path)?;
+            url.query_pairs_mut().extend_pairs([("limit", "50"), ("page", &number.to_string())]);
+            let reply = self.send_to(&Method::GET, &url, None)?;
+            // Go writes an empty list as `null` at times.
+            let page = self.parse::<Option<Vec<T>>>(&reply)?.unwrap_or_default();
+            page_size = page_size.max(page.len());
+            let before = items.len();
+            items.extend(page.into_iter().filter(|item| seen.insert(id(item))));
+            let total = reply.number("x-total-count").unwrap_or(0);
+            if items.len() == before && (number * page_size) as u64 >= total {
+                return Ok(items);
+            }
+        }
+        Err(self.endless())
+    }
+
+    /// The part at `pointer` of the data that a GraphQL query gives.
+    pub fn graphql<T: DeserializeOwned>(
+        &self,
+        query: &str,
+        variables: &Value,
+        pointer: &str,
+    ) -> Result<T> {
+        let body = json!({ "query": query, "variables": variables });
+        let reply = self.send(Method::POST, self.location.graphql_path(), Some(&body))?;
+        let answer: Value = self.parse(&reply)?;
+        // GraphQL reports every failure, its rate limit included, under status 200.
+        if answer.get("errors").is_some() {
+            return Err(self.refusal(&reply));
+        }
+        let data = answer["data"].pointer(pointer).unwrap_or(&Value::Null);
+        T::deserialize(data).map_err(|cause| self.unexpected(cause))
+    }
+
+    /// Follows the cursor of the connection at `pointer`, which `query` takes as `$after`.
+    pub fn graphql_list<T: DeserializeOwned>(
+        &self,
+        query: &str,
+        mut variables: Value,
+        pointer: &str,
+    ) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let page: Connection<T> = self.graphql(query, &variables, pointer)?;
+            items.extend(page.nodes);
+            if !page.page_info.has_next_page {
+                return Ok(items);
+            }
+            variables["after"] = page.page_info.end_cursor.into();
+        }
+        Err(self.endless())
+    }
+
+    fn endless(&self) -> Error {
+        self.unexpected(format!("a list of more than {MAX_PAGES} pages"))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Connection<T> {
+    nodes: Vec<T>,
+    page_info: PageInfo,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PageInfo {
+    has_next_page: bool,
+    end_cursor: Option<String>,
+}
+
+fn next_link(reply: &Reply) -> Option<&str> {
+    let headers = reply.headers.get_all("link").into_iter().filter_map(|link| link.to_str().ok());
+    let links = headers.flat_map(|header| header.split('<')).filter_map(|it| it.split_once('>'));
+    links.into_iter().find(|(_, relation)| relation.contains("next")).map(|(target, _)| target)
+}

@@ -1,0 +1,158 @@
+//! Reading one reply, and putting a bad one into words.
+
+use std::fmt::Display;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::{HeaderMap, Method};
+use url::Url;
+
+use super::Api;
+use crate::model::pull::ForgeKind;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_MESSAGE_CHARS: usize = 400;
+
+pub struct Reply {
+    pub(super) method: Method,
+    pub(super) url: Url,
+    pub status: u16,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub(super) fn number(&self, header: &str) -> Option<u64> {
+        self.header(header)?.parse().ok()
+    }
+
+    /// What the forge said, without the JSON around it.
+    pub fn words(&self) -> String {
+        let json: Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let parts: Vec<String> = ["message", "error", "error_description", "errors"]
+            .iter()
+            .filter_map(|key| json.get(key).filter(|part| !part.is_null()))
+            .map(|part| part.as_str().map_or_else(|| part.to_string(), str::to_owned))
+            .collect();
+        if parts.is_empty() { String::from_utf8_lossy(&self.body).into() } else { parts.join(": ") }
+    }
+
+    pub(super) fn redirect(&self) -> Option<&str> {
+        // Only 307 and 308 ask for the same method and body again.
+        let is_safe = matches!(self.status, 307 | 308)
+            || (matches!(self.status, 301..=303) && self.method == Method::GET);
+        self.header("location").filter(|_| is_safe)
+    }
+
+    pub(super) fn retry_after(&self) -> Option<Duration> {
+        let date = || httpdate::parse_http_date(self.header("retry-after")?).ok();
+        self.number("retry-after").map(Duration::from_secs).or_else(|| Some(self.until(date()?)))
+    }
+
+    /// How long to wait, if this reply is a rate limit.
+    pub(super) fn rate_limit(&self) -> Option<Duration> {
+        if !matches!(self.status, 403 | 429) {
+            return None;
+        }
+        let reset = ["x-ratelimit", "ratelimit"].iter().find_map(|prefix| {
+            self.number(&format!("{prefix}-remaining")).filter(|&left| left == 0)?;
+            let reset = Duration::from_secs(self.number(&format!("{prefix}-reset"))?);
+            Some(self.until(UNIX_EPOCH.checked_add(reset)?))
+        });
+        // GitHub asks for a minute where it names no time.
+        let unnamed = (self.status == 429 || self.words().contains("rate limit"))
+            .then_some(Duration::from_secs(60));
+        Some(self.retry_after().or(reset).or(unnamed)?.max(Duration::from_secs(1)))
+    }
+
+    /// By the forge's clock, since ours may differ.
+    fn until(&self, time: SystemTime) -> Duration {
+        let date = self.header("date").and_then(|date| httpdate::parse_http_date(date).ok());
+        let left = time.duration_since(date.unwrap_or_else(SystemTime::now)).unwrap_or_default();
+        Duration::from_secs(left.as_secs() + 1)
+    }
+
+    fn summary(&self) -> String {
+        format!("answered {} to {} {}: {}", self.status, self.method, self.url.path(), self.words())
+    }
+}
+
+impl Api<'_> {
+    pub fn accept(&self, reply: &Reply) -> Result<()> {
+        if (200..300).contains(&reply.status) { Ok(()) } else { Err(self.refusal(reply)) }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T> {
+        self.accept(reply)?;
+        serde_json::from_slice(&reply.body).map_err(|cause| {
+            self.unexpected(format!("{} {}: {cause}", reply.method, reply.url.path()))
+        })
+    }
+
+    /// Every error is made here, so that none holds the token, or escapes for a terminal.
+    pub fn error(&self, what_it_did: impl Display, remedy: impl Into<String>) -> Error {
+        let mut text = what_it_did.to_string();
+        if let Some(token) = &self.location.token {
+            text = text.replace(token.secret(), "[token]");
+        }
+        let printable = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+        let text: String = printable.take(MAX_MESSAGE_CHARS).collect();
+        let message = format!("{} at {} {}", self.location.kind, self.location.site(), text.trim());
+        Error::new(ErrorKind::Forge, message, remedy)
+    }
+
+    pub fn unexpected(&self, cause: impl Display) -> Error {
+        self.error(
+            format!("gave an unexpected reply: {cause}"),
+            "check --forge-url and `[forge] kind`, and that no proxy or login page is in the way",
+        )
+    }
+
+    pub(super) fn refusal(&self, reply: &Reply) -> Error {
+        let remedy = match (reply.status, self.location.token_source()) {
+            (401 | 403, None) => self.token_remedy(),
+            (401, Some(source)) => format!("the token from {source} is refused: make a new one"),
+            (403, Some(source)) => {
+                let scopes = match self.location.kind {
+                    ForgeKind::GitHub => "the `repo` scope, or write on pull requests and statuses",
+                    ForgeKind::GitLab => "the `api` scope",
+                    ForgeKind::Gitea => "the scopes write:repository, write:issue and read:user",
+                };
+                format!("the token from {source} needs {scopes}, and its account write access")
+            }
+            (404, None) => format!("check the name; if it is private, {}", self.token_remedy()),
+            (404, Some(source)) => {
+                format!("check the name, and that the token from {source} can see the repository")
+            }
+            (300..=399, _) => "name the repository's present address with --forge-url".into(),
+            (500.., _) => "try again when the forge has recovered".into(),
+            _ => "mend what the forge names, and try again".into(),
+        };
+        self.error(reply.summary(), remedy)
+    }
+
+    pub(super) fn rate_limited(&self, reply: &Reply, wait: Duration) -> Error {
+        let mut remedy = format!("try again in {}", humantime::format_duration(wait));
+        if self.location.token.is_none() {
+            remedy += &format!(", or {}", self.token_remedy());
+        }
+        self.error(reply.summary(), remedy)
+    }
+
+    pub(super) fn token_remedy(&self) -> String {
+        let (token, host) = match self.location.kind {
+            ForgeKind::GitHub => ("GH_TOKEN (or run `gh auth login`)", "GH_HOST"),
+            ForgeKind::GitLab => ("GITLAB_TOKEN", "GITLAB_HOST"),
+            ForgeKind::Gitea => ("GITEA_TOKEN", "GITEA_URL"),
+        };
+        if self.location.is_chosen {
+            return format!("set {token}");
+        }
+        format!("set {token}, and let it go to this host with {host}={}", self.location.site())
+    }
+}

@@ -1,0 +1,85 @@
+//! The forge adapter, over real HTTP: against the fakes, and against a real Gitea.
+
+#![expect(clippy::unwrap_used, reason = "helpers of tests may panic too")]
+
+mod behaviour;
+mod faults;
+mod locating;
+mod quirks;
+
+use std::sync::Mutex;
+
+use landgate_common::Observer;
+use landgate_common::forge::{Environment, Forge, Hints, locate};
+use landgate_common::model::ids::CommitId;
+use landgate_common::model::pull::{CheckState, ReviewKind};
+use landgate_test_forges::{Access, Account, NewPull, TestForge};
+
+#[derive(Default)]
+struct Listener {
+    notes: Mutex<Vec<String>>,
+}
+
+impl Observer for Listener {
+    fn note(&self, text: String) {
+        self.notes.lock().unwrap().push(text);
+    }
+
+    fn stage(&self, _: &str, _: usize) {}
+
+    fn advance(&self, _: usize) {}
+
+    fn detail(&self, text: &str) {
+        assert!(!text.contains("secret-of"), "{text}");
+    }
+}
+
+/// A forge with one pull request, and a bot that can write.
+struct Scene<'a> {
+    server: &'a dyn TestForge,
+    listener: Listener,
+    author: Account,
+    bot: Account,
+    number: u64,
+    head: CommitId,
+}
+
+impl<'a> Scene<'a> {
+    fn on(server: &'a dyn TestForge) -> Self {
+        let author = server.add_account("author", Access::Write);
+        let bot = server.add_account("bot", Access::Write);
+        let pull = server.open_pull(&author, NewPull::default());
+        let (number, head) = (pull.number, pull.head.parse().unwrap());
+        Self { server, listener: Listener::default(), author, bot, number, head }
+    }
+
+    fn forge(&self) -> Box<dyn Forge + '_> {
+        self.forge_with(&self.bot.token)
+    }
+
+    /// No kind is given, so each test also shows that the server's is worked out.
+    fn forge_with(&self, token: &str) -> Box<dyn Forge + '_> {
+        let (url, repo) = (self.server.url(), self.server.repo());
+        let hints = Hints { forge_url: Some(&url), repo: Some(&repo), ..Hints::default() };
+        let env = Environment::from([(self.server.token_variable(), token.to_owned())]);
+        locate(hints, &env, &self.listener).unwrap().unwrap().connect(&self.listener)
+    }
+
+    fn review(&self, kind: ReviewKind, body: &str) {
+        self.forge().post_review(self.number, self.head, kind, body).unwrap();
+    }
+
+    /// Each review's kind, and whether it is dismissed.
+    fn verdicts(&self) -> Vec<(ReviewKind, bool)> {
+        let reviews = self.forge().reviews(self.number).unwrap();
+        reviews.iter().map(|review| (review.kind, review.dismissed)).collect()
+    }
+
+    fn check_states(&self) -> Vec<CheckState> {
+        self.forge().checks(self.head).unwrap().iter().map(|run| run.state).collect()
+    }
+
+    fn notes(&self) -> String {
+        self.listener.notes.lock().unwrap().join("\n")
+    }
+}

@@ -1,0 +1,231 @@
+//! A GitHub Enterprise or a GitLab on loopback, whose replies follow the published APIs.
+
+mod github;
+mod gitlab;
+mod server;
+mod state;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde_json::{Value, json};
+
+pub use self::server::Request;
+use self::server::{Response, Server};
+pub use self::state::Head;
+use self::state::{PostKind, PullState, State};
+use crate::{Access, Account, NewPull, Pull, TestForge};
+
+#[derive(Clone, Debug)]
+pub enum Fault {
+    /// Asks the client to come back after so many seconds.
+    RateLimit(u64),
+    /// This status, and the request is not carried out.
+    Status(u16),
+    /// The request is carried out, and the connection closed without an answer.
+    LostAnswer,
+    /// The connection is closed, and the request is not carried out.
+    LostRequest,
+    /// A 307 to the same path at this origin.
+    Redirect(String),
+    /// The true reply, but its link to the next page leads to this origin.
+    NextPageAt(String),
+    /// This body, with status 200.
+    Garbage(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flavour {
+    GitHub,
+    GitLab,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: State,
+    faults: Vec<(String, String, Fault)>,
+    log: Vec<Request>,
+}
+
+/// Stops when dropped.
+pub struct Fake {
+    flavour: Flavour,
+    shared: Arc<Mutex<Shared>>,
+    server: Server,
+}
+
+impl Fake {
+    pub fn github() -> Self {
+        Self::start(Flavour::GitHub)
+    }
+
+    pub fn gitlab() -> Self {
+        Self::start(Flavour::GitLab)
+    }
+
+    fn start(flavour: Flavour) -> Self {
+        let shared = Arc::<Mutex<Shared>>::default();
+        let served = Arc::clone(&shared);
+        let server = Server::start(move |request| served.lock().unwrap().answer(flavour, &request));
+        Self { flavour, shared, server }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap()
+    }
+
+    /// Spoils the next `method` request whose path and query hold `part`. Faults queue up.
+    pub fn fail_next(&self, method: &str, part: &str, fault: Fault) {
+        self.lock().faults.push((method.into(), part.into(), fault));
+    }
+
+    /// Every request so far.
+    pub fn requests(&self) -> Vec<Request> {
+        self.lock().log.clone()
+    }
+
+    pub fn set_head(&self, number: u64, head: Head) {
+        self.lock().state.pull(number).head = head;
+    }
+
+    /// As the forge does when it finds the head in the base.
+    pub fn mark_merged(&self, number: u64) {
+        let mut shared = self.lock();
+        let pull = shared.state.pull(number);
+        (pull.is_closed, pull.is_merged) = (true, true);
+    }
+
+    pub fn make_private(&self) {
+        self.lock().state.is_private = true;
+    }
+
+    /// Takes the scope for writing from the account's token.
+    pub fn make_read_only(&self, account: &Account) {
+        self.lock().state.read_only_tokens.push(account.token.clone());
+    }
+
+    /// Replaces `from` with `to` in every review and comment that holds it.
+    pub fn edit_posts(&self, number: u64, editor: &Account, from: &str, to: &str) {
+        let mut shared = self.lock();
+        let posts = shared.state.pull(number).posts.iter_mut();
+        for post in posts.filter(|post| post.body.contains(from)) {
+            (post.body, post.editor) = (post.body.replace(from, to), Some(editor.login.clone()));
+        }
+    }
+
+    /// GitHub's other kind of check. Without a conclusion it is in progress.
+    pub fn add_check_run(&self, commit: &str, name: &str, conclusion: Option<&str>) {
+        let state = &mut self.lock().state;
+        let id = state.next_id();
+        let run = json!({
+            "id": id, "name": name, "conclusion": conclusion, "started_at": state::time(id),
+            "status": if conclusion.is_some() { "completed" } else { "in_progress" },
+            "html_url": format!("{}/runs/{id}", self.url()),
+        });
+        state.check_runs.push((commit.into(), run));
+    }
+}
+
+impl TestForge for Fake {
+    fn kind(&self) -> &'static str {
+        if self.flavour == Flavour::GitHub { "github" } else { "gitlab" }
+    }
+
+    fn url(&self) -> String {
+        format!("http://{}", self.server.address)
+    }
+
+    fn repo(&self) -> String {
+        if self.flavour == Flavour::GitHub { github::REPO } else { gitlab::PROJECT }.into()
+    }
+
+    fn add_account(&self, name: &str, access: Access) -> Account {
+        let account = Account { login: name.into(), token: format!("secret-of-{name}") };
+        self.lock().state.accounts.push((account.clone(), access));
+        account
+    }
+
+    fn open_pull(&self, author: &Account, pull: NewPull<'_>) -> Pull {
+        let pulls = &mut self.lock().state.pulls;
+        let number = pulls.len() as u64 + 1;
+        let head = format!("{number:040x}");
+        pulls.push(PullState {
+            title: pull.title.into(),
+            author: author.login.clone(),
+            head: Head::Fixed(head.clone()),
+            base: pull.base.into(),
+            draft: pull.draft,
+            labels: Vec::new(),
+            is_closed: false,
+            is_merged: false,
+            posts: Vec::new(),
+            approvers: Vec::new(),
+            objectors: Vec::new(),
+        });
+        Pull { number, head }
+    }
+
+    fn add_label(&self, number: u64, label: &str) {
+        self.lock().state.pull(number).labels.push(label.into());
+    }
+
+    fn request_changes(&self, number: u64, account: &Account) {
+        let (state, login) = (&mut self.lock().state, &account.login);
+        if self.flavour == Flavour::GitHub {
+            state.post(number, login, PostKind::Review("CHANGES_REQUESTED"), "Not yet.");
+        } else {
+            state.post(number, login, PostKind::System, "requested changes");
+            state.pull(number).objectors.push(login.clone());
+            state.pull(number).approvers.retain(|approver| approver != login);
+        }
+    }
+
+    /// On GitLab, only an approval can be withdrawn.
+    fn dismiss_review(&self, number: u64, account: &Account) {
+        let state = &mut self.lock().state;
+        if self.flavour == Flavour::GitLab {
+            return assert!(gitlab::unapprove(state, number, &account.login));
+        }
+        let review = state.pull(number).posts.iter_mut().rfind(|post| {
+            post.author == account.login
+                && matches!(post.kind, PostKind::Review("APPROVED" | "CHANGES_REQUESTED"))
+        });
+        review.unwrap().kind = PostKind::Review("DISMISSED");
+    }
+
+    fn add_status(&self, commit: &str, name: &str, state: &str) {
+        self.lock().state.add_status(commit, name, state, &Value::Null);
+    }
+}
+
+impl Shared {
+    fn answer(&mut self, flavour: Flavour, request: &Request) -> Option<Response> {
+        self.log.push(request.clone());
+        let target = &request.url[url::Position::BeforePath..];
+        let due = (self.faults.iter())
+            .position(|(method, part, _)| *method == request.method && target.contains(part));
+        let fault = due.map(|index| self.faults.remove(index).2);
+        let mut carry_out = || match flavour {
+            Flavour::GitHub => github::answer(&mut self.state, request),
+            Flavour::GitLab => gitlab::answer(&mut self.state, request),
+        };
+        let Some(fault) = fault else { return Some(carry_out()) };
+        Some(match fault {
+            Fault::RateLimit(seconds) if flavour == Flavour::GitHub => github::rate_limit(seconds),
+            Fault::RateLimit(seconds) => {
+                Response::error(429, "Retry later").with("retry-after", seconds)
+            }
+            Fault::Status(status) => Response::error(status, "Something went wrong"),
+            Fault::LostAnswer => {
+                carry_out();
+                return None;
+            }
+            Fault::LostRequest => return None,
+            Fault::Redirect(origin) => {
+                Response::error(307, "Moved").with("location", origin + target)
+            }
+            Fault::NextPageAt(origin) => Response { headers: Vec::new(), ..carry_out() }
+                .with("link", format!("<{origin}{target}&page=2>; rel=\"next\"")),
+            Fault::Garbage(body) => Response { status: 200, headers: Vec::new(), body },
+        })
+    }
+}
