@@ -48,7 +48,9 @@ pub fn open<'a>(
     report.begin(&session);
     let changes = session.changes(&selection)?;
     if changes.list.is_empty() {
-        let cause = if changes.by_default {
+        let cause = if changes.pulls.is_some() {
+            "no pull request is open against the base, drafts aside"
+        } else if changes.by_default {
             "every local branch is in the base already"
         } else {
             "the list of changes is empty"
@@ -60,5 +62,6 @@ pub fn open<'a>(
         ));
     }
     report.enter(&changes.list);
+    changes.pulls.iter().for_each(|pulls| report.entitle(pulls));
     Ok((session, changes))
 }

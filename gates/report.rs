@@ -6,7 +6,7 @@ mod policy;
 use std::ops::Not;
 
 use landgate_common::config::Program;
-use landgate_common::engine::{CheckResult, Judge, Judgement, Session};
+use landgate_common::engine::{CheckResult, Judge, Judgement, Pulls, Session};
 use landgate_common::git::diff::FileStat;
 use landgate_common::model::change::{Change, label};
 use landgate_common::model::ids::{CommitId, TreeId};
@@ -66,6 +66,9 @@ pub struct EnvReport {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChangeReport {
     pub id: String,
+    /// A pull request's, where the forge was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     pub head: CommitId,
     /// The tree after it, alone or as a step.
     pub tree: Option<TreeId>,
@@ -149,6 +152,13 @@ impl Report {
         }
     }
 
+    pub fn entitle(&mut self, pulls: &Pulls) {
+        for change in &mut self.changes {
+            let pull = change.id.parse().ok().and_then(|number| pulls.get(&number));
+            change.title = pull.map(|pull| pull.title.clone());
+        }
+    }
+
     pub fn base_judged(&mut self, judgement: Judgement) {
         if let Some(base) = &mut self.base {
             (base.verdict, base.checks) = (judgement.verdict(), judgement.checks);
@@ -192,6 +202,7 @@ impl ChangeReport {
     fn new(change: &Change) -> Self {
         Self {
             id: change.id.clone(),
+            title: None,
             head: change.head,
             tree: None,
             conflicts: Vec::new(),

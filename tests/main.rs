@@ -18,6 +18,7 @@ mod landings;
 mod lfs;
 mod markdown;
 mod naming;
+mod open_pulls;
 mod parked_refs;
 mod plans;
 mod random_landings;

@@ -14,6 +14,7 @@ const MOST_INPUT_BYTES: u64 = 2 << 20;
 #[command(next_help_heading = None)]
 pub struct ChangeArgs {
     /// A pull request (12, 12@3fa9c1e, its URL), a branch or a commit; `-` reads standard input
+    /// [default: the open pull requests against the base]
     #[arg(value_name = "CHANGE", value_parser = words)]
     changes: Vec<Words>,
 
@@ -27,8 +28,8 @@ struct Words(Vec<String>);
 
 impl ChangeArgs {
     pub fn selection(&self) -> Result<Selection> {
-        if self.branches || self.changes.is_empty() {
-            return Ok(Selection::Branches);
+        if self.changes.is_empty() {
+            return Ok(if self.branches { Selection::Branches } else { Selection::Default });
         }
         let words = self.changes.iter().flat_map(|words| &words.0);
         ChangeName::parse_all(words.map(String::as_str)).map(Selection::Named)

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use landgate_common::engine::{Request, Session};
 use landgate_common::model::landing::Method;
+use landgate_common::model::redact;
 
 use crate::next::Flags;
 
@@ -19,6 +20,14 @@ pub struct SourceArgs {
     #[arg(long, value_name = "NAME")]
     remote: Option<String>,
 
+    /// The repository on the forge, where the remote's URL does not tell
+    #[arg(long, value_name = "OWNER/NAME")]
+    repo: Option<String>,
+
+    /// The forge's address, where the remote's URL does not tell; your token is sent there
+    #[arg(long, value_name = "URL")]
+    forge_url: Option<String>,
+
     /// How a change lands: merge, squash or rebase [default: the policy's, or merge]
     #[arg(long)]
     method: Option<Method>,
@@ -27,7 +36,7 @@ pub struct SourceArgs {
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 
-    /// Do not contact the remote; the base may be old
+    /// Do not contact the remote or the forge; the base may be old
     #[arg(long)]
     pub offline: bool,
 }
@@ -40,6 +49,8 @@ impl SourceArgs {
             method: self.method,
             config: self.config.clone(),
             offline: self.offline,
+            repo: self.repo.clone(),
+            forge_url: self.forge_url.clone(),
         }
     }
 
@@ -58,6 +69,8 @@ impl SourceArgs {
         Flags::default()
             .values("--base", &self.base)
             .values("--remote", &self.remote)
+            .values("--repo", &self.repo)
+            .values("--forge-url", self.forge_url.as_deref().map(redact::urls))
             .values("--method", self.method)
             .values("--config", self.config.as_ref().map(|path| path.display()))
             .switch("--offline", self.offline)

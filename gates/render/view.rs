@@ -1,5 +1,7 @@
 //! What a command has to say, before it has a format. Its strings are raw: renderers escape them.
 
+use std::collections::HashMap;
+
 use landgate_common::model::verdict::{Outcome, Verdict};
 
 use super::words;
@@ -46,7 +48,13 @@ pub enum Line {
 
 impl View {
     /// `answer` is its clauses, the main one first.
-    pub fn new(report: &Report, answer: Vec<String>, rows: Vec<Row>, next: String) -> Self {
+    pub fn new(report: &Report, answer: Vec<String>, mut rows: Vec<Row>, next: String) -> Self {
+        let titles: HashMap<String, &String> = (report.changes.iter())
+            .filter_map(|change| Some((change.label(), change.title.as_ref()?)))
+            .collect();
+        for row in &mut rows {
+            row.detail.splice(..0, titles.get(&row.label).map(|title| words::title(title)));
+        }
         let tone = match report.outcome {
             Outcome::Pass => Tone::Good,
             Outcome::Finding => Tone::Bad,

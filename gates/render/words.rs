@@ -28,3 +28,10 @@ pub fn duration(seconds: f64) -> String {
         whole => format!("{}m {}s", whole / 60, whole % 60),
     }
 }
+
+/// In quotes, and short enough to leave room on its line.
+pub fn title(title: &str) -> String {
+    const SHOWN: usize = 50;
+    let cut = if title.chars().count() > SHOWN { "…" } else { "" };
+    format!("\"{title:.SHOWN$}{cut}\"")
+}

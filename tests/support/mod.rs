@@ -2,11 +2,13 @@
 
 mod checks;
 mod eavesdropper;
+mod forges;
 pub mod histories;
 mod remotes;
 mod run;
 mod world;
 
 pub use eavesdropper::Eavesdropper;
+pub use forges::Hosted;
 pub use run::{Invocation, Running, wait_until};
 pub use world::World;

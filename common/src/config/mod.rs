@@ -2,12 +2,14 @@
 
 mod check;
 mod env;
+mod forge;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 
 pub use check::{Check, CheckKind, CheckTable, Program, TimeLimit};
 pub use env::{EnvTable, VariableName};
+pub use forge::{ForgeTable, PullRef, VotesTable};
 
 use crate::model::landing::Method;
 use crate::{Error, ErrorKind, Result};
@@ -25,6 +27,8 @@ pub struct Config {
     guard: IndexMap<String, CheckTable>,
     suite: IndexMap<String, CheckTable>,
     pub env: EnvTable,
+    pub forge: ForgeTable,
+    pub votes: VotesTable,
 }
 
 #[derive(Clone, Debug, Deserialize)]

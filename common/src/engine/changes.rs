@@ -1,10 +1,10 @@
 //! From the names of changes to commits that the scratch repository has.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::base::Base;
+use super::pulls::Pulls;
 use super::remotes::{Remotes, Target};
 use crate::git::PAUSES;
 use crate::model::address;
@@ -21,6 +21,8 @@ pub enum Selection {
     Named(Vec<ChangeName>),
     /// The local branches that are not in the base yet.
     Branches,
+    /// The forge's open pull requests against the base; without a forge, as `Branches`.
+    Default,
 }
 
 #[derive(Clone, Debug)]
@@ -28,6 +30,8 @@ pub struct Changes {
     pub list: Vec<Change>,
     /// Nobody named them, so one that conflicts is nobody's mistake.
     pub by_default: bool,
+    /// What the forge says of them, if the list is the forge's.
+    pub pulls: Option<Pulls>,
 }
 
 pub(super) struct Resolver<'a> {
@@ -39,23 +43,37 @@ impl<'a> Resolver<'a> {
         Self { remotes }
     }
 
-    /// The remote commits that `resolve` is likely to want.
+    /// The remote commits that `named` is likely to want.
     pub fn foresee(&self, selection: &Selection) -> Result<Vec<Target>> {
         let Selection::Named(names) = selection else { return Ok(Vec::new()) };
         names.iter().filter_map(|name| self.on_remote(name).transpose()).collect()
     }
 
-    pub fn resolve(&self, selection: &Selection, base: &Base) -> Result<Changes> {
-        let (list, by_default) = match selection {
-            Selection::Named(names) => (self.named(names)?, false),
-            Selection::Branches => (self.branches(base.tip.commit)?, true),
-        };
-        list.par_iter().try_for_each(|change| self.require_history(base.tip.commit, change))?;
-        self.note_uncommitted_edits(&list)?;
-        Ok(Changes { list, by_default })
+    pub fn vet(&self, changes: &[Change], base: CommitId) -> Result<()> {
+        changes.par_iter().try_for_each(|change| self.require_history(base, change))?;
+        self.note_uncommitted_edits(changes)
     }
 
-    fn named(&self, names: &[ChangeName]) -> Result<Vec<Change>> {
+    pub fn pulls(&self, targets: &BTreeMap<u64, Target>) -> Result<Vec<Change>> {
+        self.remotes.fetch(targets.values(), false)?;
+        let name = |number| ChangeName::Pull { number, pin: None, repository: None };
+        targets.iter().map(|(&number, target)| self.pin(&name(number), target)).collect()
+    }
+
+    pub fn pull_target(&self, number: u64) -> Result<Option<Target>> {
+        let remote = self.remotes.main()?;
+        let refs = &self.remotes.contact(remote)?.refs;
+        let id = self.pull_refs(number).iter().find_map(|name| refs.get(name));
+        Ok(id.map(|id| Target { id, remote: Some(remote.to_owned()), suffix: String::new() }))
+    }
+
+    fn pull_refs(&self, number: u64) -> Vec<String> {
+        let own = self.remotes.contacts.pull_ref.as_ref();
+        let patterns = own.map_or(PULL_REFS.to_vec(), |pattern| vec![pattern.as_str()]);
+        patterns.iter().map(|pattern| pattern.replace("{n}", &number.to_string())).collect()
+    }
+
+    pub fn named(&self, names: &[ChangeName]) -> Result<Vec<Change>> {
         let targets = self.locate_all(names)?;
         self.await_pins(names, targets).and_then(|targets| {
             self.remotes.fetch(&targets, false)?;
@@ -138,13 +156,7 @@ impl<'a> Resolver<'a> {
                 repository
                     .iter()
                     .try_for_each(|repository| self.require_same_repository(remote, repository))?;
-                let refs = &self.remotes.contact(remote)?.refs;
-                let id = pull_refs(*number).find_map(|name| refs.get(&name));
-                Ok(id.map(|id| Target {
-                    id,
-                    remote: Some(remote.to_owned()),
-                    suffix: String::new(),
-                }))
+                self.pull_target(*number)
             }
             ChangeName::Revision(typed) => match self.remotes.user.tracking_name(typed)? {
                 Some(name) => Ok(self.remotes.tracked(&name)?.map(|tracked| tracked.target)),
@@ -180,7 +192,7 @@ impl<'a> Resolver<'a> {
         Ok(Change { id: name.id(), head, pull })
     }
 
-    fn branches(&self, base: CommitId) -> Result<Vec<Change>> {
+    pub fn branches(&self, base: CommitId) -> Result<Vec<Change>> {
         let user = self.remotes.user;
         let branches = user.refs(&["refs/heads"])?;
         let as_commit = |id: &ObjectId| CommitId(id.0);
@@ -245,7 +257,7 @@ impl<'a> Resolver<'a> {
 
     fn no_such_pull(&self, number: u64) -> Result<Error> {
         let lacks = self.remotes.lacks(self.remotes.main()?);
-        let tried = pull_refs(number).collect::<Vec<_>>().join(" or ");
+        let tried = self.pull_refs(number).join(" or ");
         let remedy = if self.remotes.contacts.offline {
             "run without --offline"
         } else {
@@ -257,10 +269,6 @@ impl<'a> Resolver<'a> {
             remedy,
         ))
     }
-}
-
-fn pull_refs(number: u64) -> impl Iterator<Item = String> {
-    PULL_REFS.into_iter().map(move |pattern| pattern.replace("{n}", &number.to_string()))
 }
 
 /// What is wrong, if a pinned pull request is not at its pin.

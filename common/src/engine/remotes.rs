@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::config::PullRef;
 use crate::git::{Fetcher, Remote, RemoteRefs, TrackingName, UserRepo};
 use crate::model::ids::ObjectId;
 use crate::{Error, ErrorKind, Result};
@@ -37,6 +38,8 @@ pub(super) struct Contacts {
     pub offline: bool,
     /// The one that pull requests are read from.
     pub main: Option<String>,
+    /// The policy's name for the refs of pull requests, once it has been read.
+    pub pull_ref: Option<PullRef>,
     known: Mutex<BTreeMap<String, Arc<Contact>>>,
 }
 
@@ -64,7 +67,7 @@ impl Contacts {
                 _ => None,
             }),
         };
-        Ok(Self { offline, main: main.map(str::to_owned), known: Mutex::default() })
+        Ok(Self { offline, main: main.map(str::to_owned), pull_ref: None, known: Mutex::default() })
     }
 
     /// The next question goes to the remote again.

@@ -1,6 +1,7 @@
 //! One run's view of a repository: its base, its policy and the changes asked about.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use super::base::{Base, LocatedBase};
 use super::changes::{Changes, Resolver, Selection};
@@ -9,6 +10,7 @@ use super::policy::Policy;
 use super::remotes::{Contacts, Remotes};
 use super::workplace::Workplace;
 use crate::Result;
+use crate::forge::Location;
 use crate::git::{Merger, Scratch, Sources, Tags};
 use crate::model::landing::Method;
 
@@ -19,6 +21,8 @@ pub struct Request {
     pub method: Option<Method>,
     pub config: Option<PathBuf>,
     pub offline: bool,
+    pub repo: Option<String>,
+    pub forge_url: Option<String>,
 }
 
 pub struct Session<'a> {
@@ -26,14 +30,17 @@ pub struct Session<'a> {
     pub base: Base,
     pub policy: Policy,
     pub method: Method,
+    pub request: Request,
     contacts: Contacts,
+    /// Of the forge, once somebody has asked.
+    pub(super) location: OnceLock<Result<Option<Location>>>,
 }
 
 impl<'a> Session<'a> {
     /// Pins the base and reads its policy. The heads of `expected` come in the same fetch.
     pub fn open(place: &'a Workplace<'a>, request: &Request, expected: &Selection) -> Result<Self> {
         let chosen_policy = request.config.as_deref().map(Policy::of_file).transpose()?;
-        let contacts = Contacts::new(&place.user, request.remote.as_deref(), request.offline)?;
+        let mut contacts = Contacts::new(&place.user, request.remote.as_deref(), request.offline)?;
         let remotes = place.remotes(&contacts);
         place.observer.stage("fetching", 0);
 
@@ -53,12 +60,27 @@ impl<'a> Session<'a> {
             None => Policy::of_base(&place.scratch, base.tip.tree, &place.user, place.observer)?,
         };
         let method = request.method.unwrap_or(policy.config.merge.method);
-        Ok(Self { place, base, policy, method, contacts })
+        contacts.pull_ref.clone_from(&policy.config.forge.pr_ref);
+        let (request, location) = (request.clone(), OnceLock::new());
+        Ok(Self { place, base, policy, method, request, contacts, location })
     }
 
     /// Pins each change to a commit that the scratch repository has.
     pub fn changes(&self, selection: &Selection) -> Result<Changes> {
-        Resolver::new(&self.remotes()).resolve(selection, &self.base)
+        let remotes = self.remotes();
+        let resolver = Resolver::new(&remotes);
+        let (list, pulls) = match selection {
+            Selection::Named(names) => (resolver.named(names)?, None),
+            Selection::Default if let Some(forge) = self.forge()? => {
+                let (pulls, targets) = self.open_pulls(&*forge)?;
+                (resolver.pulls(&targets)?, Some(pulls))
+            }
+            Selection::Default | Selection::Branches => {
+                (resolver.branches(self.base.tip.commit)?, None)
+            }
+        };
+        resolver.vet(&list, self.base.tip.commit)?;
+        Ok(Changes { list, by_default: !matches!(selection, Selection::Named(_)), pulls })
     }
 
     pub fn scratch(&self) -> &'a Scratch {

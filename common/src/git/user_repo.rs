@@ -110,6 +110,11 @@ impl UserRepo {
         self.settings.all(&format!("remote.{remote}.url")).next()
     }
 
+    /// As `insteadOf` leaves it.
+    pub fn rewritten_url(&self, remote: &str) -> Result<String> {
+        Ok(self.read(&["ls-remote", "--get-url", "--", remote])?.trim().as_bstr().to_string())
+    }
+
     /// The refs under any of `prefixes`, by full name.
     pub fn refs(&self, prefixes: &[&str]) -> Result<BTreeMap<String, ObjectId>> {
         let listing = self
