@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use landgate_common::engine::{Changes, Session, Workplace};
+use landgate_common::engine::{Changes, Selection, Session, Workplace};
 use landgate_common::git::Upkeep;
 use landgate_common::{Error, ErrorKind, Observer, Result};
 
@@ -43,10 +43,18 @@ pub fn open<'a>(
     changes: &ChangeArgs,
     report: &mut Report,
 ) -> Result<(Session<'a>, Changes)> {
-    let selection = changes.selection()?;
-    let session = Session::open(place, &source.request(), &selection)?;
+    open_selected(place, source, &changes.selection()?, report)
+}
+
+pub fn open_selected<'a>(
+    place: &'a Workplace<'a>,
+    source: &SourceArgs,
+    selection: &Selection,
+    report: &mut Report,
+) -> Result<(Session<'a>, Changes)> {
+    let session = Session::open(place, &source.request(), selection)?;
     report.begin(&session);
-    let changes = session.changes(&selection)?;
+    let changes = session.changes(selection)?;
     if changes.list.is_empty() {
         let cause = if changes.pulls.is_some() {
             "no pull request is open against the base, drafts aside"

@@ -60,5 +60,13 @@ impl Next {
 pub fn line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let quoter = shlex::Quoter::new().allow_nul(true);
     let quote = |word: &str| quoter.quote(word).unwrap_or_default().into_owned();
-    words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+    // A terminal is shown a line break as `\n`, which a shell would not read back.
+    let on_one_line = |word: &str| match word.contains(['\n', '\t']) {
+        true => {
+            let escaped = word.replace('\\', r"\\").replace('\n', r"\n").replace('\t', r"\t");
+            format!(r#""$(printf %b {})""#, quote(&escaped))
+        }
+        false => quote(word),
+    };
+    words.into_iter().map(|word| on_one_line(word.as_ref())).collect::<Vec<_>>().join(" ")
 }

@@ -5,14 +5,14 @@ mod policy;
 
 use std::ops::Not;
 
+use landgate_common::Error;
 use landgate_common::config::Program;
-use landgate_common::engine::{CheckResult, Judge, Judgement, Pulls, Session};
+use landgate_common::engine::{CheckResult, Control, Judge, Judgement, Pulls, Session};
 use landgate_common::git::diff::FileStat;
 use landgate_common::model::change::{Change, label};
 use landgate_common::model::ids::{CommitId, TreeId};
 use landgate_common::model::landing::{Conflict, Landing, Method};
 use landgate_common::model::verdict::{Outcome, Verdict};
-use landgate_common::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 pub use freshness::{Currency, Freshness};
@@ -41,6 +41,9 @@ pub struct Report {
     pub kept: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub freshness: Option<Freshness>,
+    /// What each suite says of a change's tests without the rest of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<Vec<Control>>,
     pub env: EnvReport,
     pub notes: Vec<String>,
     pub error: Option<Error>,
@@ -117,6 +120,7 @@ impl Report {
             plan: None,
             kept: None,
             freshness: None,
+            control: None,
             env: EnvReport::default(),
             notes: Vec::new(),
             error: None,
@@ -181,14 +185,7 @@ impl Report {
         if let Some((change, check)) =
             checks.find(|(_, check)| check.verdict == Verdict::Unmeasured)
         {
-            let reason = check.reason.as_deref().unwrap_or_default();
-            let message =
-                format!("`{}` gave no verdict on {}: {reason}", check.name, label(&change.id));
-            self.fail_with(Error::new(
-                ErrorKind::Check,
-                message,
-                check.remedy.clone().unwrap_or_default(),
-            ));
+            self.fail_with(check.lack_of_verdict(&label(&change.id)));
         }
     }
 

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
 use clap::Args;
-use landgate_common::config::{Check, CheckKind, CheckTable, FILE_NAME, TimeLimit, VariableName};
+use landgate_common::config::{
+    Check, CheckKind, CheckTable, FILE_NAME, JunitGlob, TimeLimit, VariableName,
+};
 use landgate_common::engine::{Judge, JudgeOptions, PolicyOrigin, Session};
 use landgate_common::model::path_set::PathSet;
 use landgate_common::{Error, ErrorKind, Result};
@@ -29,6 +31,10 @@ pub struct CheckArgs {
     /// How long COMMAND may take, such as 90s
     #[arg(long, value_name = "TIME", requires = "command")]
     timeout: Option<TimeLimit>,
+
+    /// The JUnit files that COMMAND writes, from the tree's root
+    #[arg(long, value_name = "GLOB", requires = "command")]
+    junit: Option<JunitGlob>,
 
     /// An untracked path to keep between trees for COMMAND, such as target
     #[arg(long, value_name = "PATH", requires = "command")]
@@ -63,6 +69,7 @@ impl CheckArgs {
         })?;
         let table = CheckTable {
             timeout: self.timeout,
+            junit: self.junit.clone(),
             warm,
             ..CheckTable::of_command(program.clone(), arguments.to_vec())
         };
@@ -74,6 +81,7 @@ impl CheckArgs {
             .values("--pass-env", self.pass_env.iter().map(VariableName::as_str))
             .values("--jobs", Some(self.jobs).filter(|jobs| jobs.get() > 1))
             .values("--timeout", self.timeout)
+            .values("--junit", self.junit.iter().map(JunitGlob::as_str))
             .values("--warm", &self.warm)
             .command(&self.command)
     }

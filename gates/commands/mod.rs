@@ -1,5 +1,6 @@
 //! One module for each command: its arguments, its use of the engine, and its view.
 
+mod control;
 mod landing_diff;
 mod order;
 mod plan_suite;
@@ -22,6 +23,7 @@ pub enum Command {
     LandingDiff(landing_diff::Args),
     PlanSuite(plan_suite::Args),
     Verify(verify::Args),
+    Control(control::Args),
 }
 
 impl Command {
@@ -34,6 +36,7 @@ impl Command {
             Self::LandingDiff(args) => landing_diff::run(args, context, report),
             Self::PlanSuite(args) => plan_suite::run(args, context, report),
             Self::Verify(args) => verify::run(args, context, report),
+            Self::Control(args) => control::run(args, context, report),
         }
     }
 }

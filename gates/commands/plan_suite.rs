@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use landgate_common::Result;
-use landgate_common::config::CheckKind;
-use landgate_common::engine::KeptFolder;
+use landgate_common::config::{Check, CheckKind, EnvTable, Program};
+use landgate_common::engine::{CheckResult, KeptFolder};
 use landgate_common::model::ids::TreeId;
 use landgate_common::model::verdict::{Outcome, Verdict};
 
@@ -61,11 +61,39 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     }
     report.conclude();
 
-    let next = next_command(args, report, &Next::new(context, &args.source, Some(&args.checks)));
-    Ok(match (report.tree, report.counted().last()) {
+    let following = Next::new(context, &args.source, Some(&args.checks));
+    let next = next_command(args, report, &following);
+    let mut view = match (report.tree, report.counted().last()) {
         (Some(tree), Some(last)) if !args.steps => final_tree_view(report, tree, last, next),
         _ => verdicts::view(report, verdicts::answer_by_steps(report), Against::StepBefore, next),
-    })
+    };
+    let rerun = rerun(report, &judge.checks, &session.policy.config.env, &following);
+    view.facts.extend(rerun.map(|rerun| ("rerun", rerun)));
+    Ok(view)
+}
+
+/// How to run the first suite with a new failing test by hand, or to get a checkout for that.
+fn rerun(report: &Report, checks: &[Check], env: &EnvTable, next: &Next) -> Option<String> {
+    let (step, change, failed) = report.counted().enumerate().find_map(|(step, change)| {
+        let has_new =
+            |check: &&CheckResult| check.tests.as_ref().is_some_and(|tests| !tests.new.is_empty());
+        Some((step, change, change.checks.iter().find(has_new)?))
+    })?;
+    let Some(folder) = &report.kept else {
+        let folder = std::env::temp_dir().join(format!("landgate-{}", change.tree?.short()));
+        let ids = report.counted().take(step + 1).map(|change| change.id.as_str());
+        return Some(next.judging("plan-suite", ids.chain(["--keep", &folder.to_string_lossy()])));
+    };
+    let set = env.set.iter().map(|(name, value)| {
+        format!("{}={} ", name.as_str(), next::line([value.replace("{tree}", folder)]))
+    });
+    let set: String = set.collect();
+    let command = |program: &Program| {
+        set.clone() + &next::line(program.words().iter().map(|word| word.to_string_lossy()))
+    };
+    let table = &checks.iter().find(|check| check.name == failed.name)?.table;
+    let commands = table.setup.iter().chain([&table.run]).map(command);
+    Some([next::line(["cd", folder])].into_iter().chain(commands).collect::<Vec<_>>().join(" && "))
 }
 
 /// The final tree gets a row of its own: its failure is the plan's, not the last step's.

@@ -1,6 +1,7 @@
 //! From a report to what is printed.
 
 mod console;
+mod failures;
 mod log_tail;
 pub mod markdown;
 mod text;

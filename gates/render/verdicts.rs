@@ -4,7 +4,7 @@ use landgate_common::engine::CheckResult;
 use landgate_common::model::verdict::Verdict;
 
 use super::view::{Line, Row, Tone, View};
-use super::{log_tail, words};
+use super::{failures, log_tail, words};
 use crate::judging::Against;
 use crate::next::{self, Next};
 use crate::report::{ChangeReport, Report};
@@ -63,9 +63,12 @@ fn row(change: &ChangeReport, against: Against, quotes_left: &mut usize) -> Row 
             let inherited =
                 if against == Against::Base { ", as on the base" } else { ", as before it" };
             row.detail.push(ending(check) + if check.inherited { inherited } else { "" });
-            row.lines.extend(
-                check.log.iter().flat_map(|log| log_lines(log, !check.inherited, quotes_left)),
-            );
+            let summary = check.tests.as_ref().and_then(failures::summary);
+            // The failures' own words say more than the end of the log.
+            let is_news = !check.inherited && summary.is_none();
+            row.detail.extend(summary);
+            row.lines.extend(check.tests.iter().flat_map(failures::lines));
+            row.lines.extend(check.log.iter().flat_map(|log| log_lines(log, is_news, quotes_left)));
         }
         row.detail.extend(check.flaky.then(|| format!("{} is flaky", check.name)));
     }
@@ -74,7 +77,7 @@ fn row(change: &ChangeReport, against: Against, quotes_left: &mut usize) -> Row 
     row
 }
 
-fn ending(check: &CheckResult) -> String {
+pub fn ending(check: &CheckResult) -> String {
     format!("{}: {}", check.name, check.reason.as_deref().unwrap_or_default())
 }
 

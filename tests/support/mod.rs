@@ -10,5 +10,5 @@ mod world;
 
 pub use eavesdropper::Eavesdropper;
 pub use forges::Hosted;
-pub use run::{Invocation, Running, wait_until};
+pub use run::{Invocation, Ran, Running, wait_until};
 pub use world::World;

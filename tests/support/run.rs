@@ -125,6 +125,7 @@ impl Ran {
             (r"\$ROOT/state/[^/]+", "[state]"),
             (r"\b\d+\.\ds\b", "[time]"),
             (r#""seconds": [\d.]+"#, r#""seconds": [time]"#),
+            (r#""peak_memory_bytes": \w+"#, r#""peak_memory_bytes": [bytes]"#),
         ] {
             text = regex::Regex::new(pattern).unwrap().replace_all(&text, stand_in).into_owned();
         }

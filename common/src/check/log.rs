@@ -28,7 +28,11 @@ impl Log {
 
     /// Adds a line of landgate's own.
     pub fn remark(&mut self, text: &str) -> Result<()> {
-        writeln!(self.sink, "landgate: {text}").in_state(&self.path)
+        self.say(text).in_state(&self.path)
+    }
+
+    pub(super) fn say(&mut self, text: &str) -> io::Result<()> {
+        writeln!(self.sink, "landgate: {text}")
     }
 
     pub fn finish(self) -> Result<PathBuf> {

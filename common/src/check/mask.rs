@@ -15,9 +15,26 @@ pub(super) struct Masked<W: Write> {
     covered: usize,
 }
 
+pub(super) fn masked(text: &str, secrets: &[Vec<u8>]) -> String {
+    let mut stream = Masked::new(Vec::new(), secrets.to_vec());
+    // Writing to memory cannot fail.
+    let bytes = stream.write_all(text.as_bytes()).and_then(|()| stream.finish());
+    String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+}
+
 impl<W: Write> Masked<W> {
     pub fn new(inner: W, secrets: Vec<Vec<u8>>) -> Self {
         Self { inner, secrets, held: Vec::new(), covered: 0 }
+    }
+
+    /// Another stream with the same secrets.
+    pub fn alike<V: Write>(&self, inner: V) -> Masked<V> {
+        Masked::new(inner, self.secrets.clone())
+    }
+
+    /// What is behind the mask.
+    pub fn inner(&mut self) -> &mut W {
+        &mut self.inner
     }
 
     pub fn finish(mut self) -> io::Result<W> {

@@ -1,10 +1,14 @@
 //! Running a check in a checkout that is ready for it. Knows nothing of git or of stored verdicts.
 
+mod ending;
 mod env;
+mod junit;
 mod log;
 mod mask;
 mod run;
+mod watch;
 
+pub use ending::Measurement;
 pub use env::Environment;
 pub use log::Log;
-pub use run::{Measurement, Site};
+pub use run::{Measured, Site};

@@ -1,52 +1,31 @@
-//! Runs a check's commands, and says what their end means.
+//! Runs a check's commands in turn, and reads what its tests said.
 
-use std::io::Write;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use nix::sys::signal::Signal;
-
+use super::ending::{Measurement, meaning_of, meaning_of_wait};
 use super::env::Environment;
+use super::junit::Junit;
 use super::log::Log;
+use super::watch::{Stop, Watch};
 use crate::Result;
 use crate::config::{Check, Program};
 use crate::error::InState;
 use crate::model::ids::CommitId;
-use crate::process::{End, Job, Marker, cancel};
-
-/// These come from outside, or from a limit. They say nothing about the tree.
-const OUTSIDE_SIGNALS: [Signal; 4] =
-    [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
+use crate::model::test_run::TestRun;
+use crate::process::{Marker, cancel};
 
 /// With less than this free, a failure is put down to the disk.
 const NEARLY_FULL_BYTES: u64 = 1 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Measurement {
-    Pass,
-    Fail { reason: String },
-    Unmeasured { reason: String, remedy: String },
-}
-
-impl Measurement {
-    pub fn unmeasured(reason: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::Unmeasured { reason: reason.into(), remedy: remedy.into() }
-    }
-
-    /// For a command that only prepares the way: however it goes wrong, the tree was not judged.
-    fn as_preparation(&self, key: &str) -> Option<Self> {
-        match self {
-            Self::Pass => None,
-            Self::Fail { reason } => Some(Self::unmeasured(
-                format!("`{key}` {reason}"),
-                format!("read the log, and mend `{key}`"),
-            )),
-            Self::Unmeasured { reason, remedy } => {
-                Some(Self::unmeasured(format!("`{key}` {reason}"), remedy))
-            }
-        }
-    }
+pub struct Measured {
+    pub measurement: Measurement,
+    pub tests: Option<TestRun>,
+    pub peak_memory_bytes: Option<u64>,
+    /// It passed, but only on a retry.
+    pub flaky: bool,
 }
 
 /// Where a check runs, and with what.
@@ -57,25 +36,28 @@ pub struct Site<'a> {
     pub environment: &'a Environment,
     /// For a check with `history`.
     pub base: Option<CommitId>,
+    /// The file that lists what it may confine itself to.
+    pub changed: Option<PathBuf>,
 }
 
 impl Site<'_> {
-    pub fn measure(&self, check: &Check, log: &mut Log) -> Result<Measurement> {
-        let start = Instant::now();
-        if let Some(setup) = &check.table.setup {
-            log.remark("setup")?;
-            if let Some(unmeasured) =
-                self.run(setup, check, start, &mut log.sink, &log.path)?.as_preparation("setup")
-            {
-                return Ok(unmeasured);
-            }
-            log.remark("run")?;
+    pub fn measure(&self, check: &Check, log: &mut Log) -> Result<Measured> {
+        let (mut measurement, peak_memory_bytes) =
+            self.watching(check, log, |watch| self.run_in_turn(check, watch))?;
+        let mut tests = None;
+        if let Some(junit) = self.junit(check)
+            && !matches!(measurement, Measurement::Unmeasured { .. })
+        {
+            let read = junit.read(&self.environment.secrets());
+            measurement = in_light_of(&read, measurement);
+            tests = read.ok();
         }
-        let measurement = self.run(&check.table.run, check, start, &mut log.sink, &log.path)?;
         if matches!(measurement, Measurement::Fail { .. }) && is_nearly_full(&self.tree) {
-            return Ok(Measurement::unmeasured("failed on a full disk", "free some space"));
+            measurement = Measurement::unmeasured("failed on a full disk", "free some space");
         }
-        Ok(measurement)
+        let flaky =
+            measurement == Measurement::Pass && tests.as_ref().is_some_and(|tests| tests.flaky);
+        Ok(Measured { measurement, tests, peak_memory_bytes, flaky })
     }
 
     /// Writes what `toolchain` prints to `output`. `Some` if it could not be asked.
@@ -85,93 +67,99 @@ impl Site<'_> {
         check: &Check,
         output: &mut Log,
     ) -> Result<Option<Measurement>> {
-        Ok(self
-            .run(toolchain, check, Instant::now(), &mut output.sink, &output.path)?
-            .as_preparation("toolchain"))
+        let (stop, _) = self
+            .watching(check, output, |watch| watch.run(self.command(toolchain), check.timeout()))?;
+        Ok(meaning_of(stop, check).as_preparation("toolchain"))
     }
 
-    fn run(
+    /// Gives the peak of memory too.
+    fn watching<T>(
         &self,
-        program: &Program,
         check: &Check,
-        start: Instant,
-        sink: &mut dyn Write,
-        log: &Path,
-    ) -> Result<Measurement> {
-        let command = self.command(program);
-        let name = command.get_program().to_string_lossy().into_owned();
-        let job = match Job::start(command, self.marker) {
-            Ok(job) => job,
-            Err(cause) => {
-                let remedy = "install it, or mend PATH; a command after `--` runs without a shell";
-                return Ok(Measurement::unmeasured(
-                    format!("could not start `{name}`: {cause}"),
-                    remedy,
-                ));
-            }
-        };
-        let end =
-            job.finish(check.timeout().saturating_sub(start.elapsed()), sink).in_state(log)?;
+        log: &mut Log,
+        work: impl FnOnce(&mut Watch<'_>) -> io::Result<T>,
+    ) -> Result<(T, Option<u64>)> {
+        let mut watch = Watch::new(self.marker, check.table.memory.map(|limit| limit.0), log);
+        let done = work(&mut watch).in_state(&watch.log.path)?;
         cancel::check()?;
-        Ok(meaning_of(end, check.timeout()))
+        Ok((done, watch.meter.peak))
+    }
+
+    fn run_in_turn(&self, check: &Check, watch: &mut Watch<'_>) -> io::Result<Measurement> {
+        let start = Instant::now();
+        if let Some(setup) = &check.table.setup {
+            watch.log.say("setup")?;
+            let stop = watch.run(self.command(setup), check.timeout())?;
+            if let Some(unmeasured) = meaning_of(stop, check).as_preparation("setup") {
+                return Ok(unmeasured);
+            }
+            watch.log.say("run")?;
+        }
+        if let Some(junit) = self.junit(check)
+            && let Err(cause) = junit.set_old_files_aside(&check.table.warm)
+        {
+            let reason = format!("could not set old JUnit files aside: {cause}");
+            return Ok(Measurement::unmeasured(reason, "make `junit` match fewer paths"));
+        }
+        let left = check.timeout().saturating_sub(start.elapsed());
+        let mut is_waiting = check.table.ready.is_some();
+        let mut work = |watch: &mut Watch<'_>| {
+            if let Some(stop) = self.await_readiness(check, watch)? {
+                return Ok(stop);
+            }
+            is_waiting = false;
+            watch.run(self.command(&check.table.run), left)
+        };
+        let stop = match &check.table.service {
+            Some(service) => watch.beside(self.command(service), work)?,
+            None => work(watch)?,
+        };
+        Ok(if is_waiting { meaning_of_wait(stop, check) } else { meaning_of(stop, check) })
+    }
+
+    /// `None` once the check may start.
+    fn await_readiness(&self, check: &Check, watch: &mut Watch<'_>) -> io::Result<Option<Stop>> {
+        let Some(ready) = &check.table.ready else { return Ok(None) };
+        let start = Instant::now();
+        let stop = watch.wait_until(|| self.command(ready), check.ready_timeout())?;
+        let ending = if stop.is_none() { "ready" } else { "not ready" };
+        watch.log.say(&format!("{ending} after {:.1}s", start.elapsed().as_secs_f64()))?;
+        Ok(stop)
+    }
+
+    fn junit<'s>(&'s self, check: &'s Check) -> Option<Junit<'s>> {
+        check.table.junit.as_ref().map(|glob| Junit { glob, tree: &self.tree })
     }
 
     fn command(&self, program: &Program) -> Command {
-        let mut command;
-        match program {
-            Program::Shell(script) => {
-                command = Command::new("/bin/sh");
-                command.arg("-c").arg(script);
-            }
-            Program::Direct { program, arguments } => {
-                command = Command::new(program);
-                command.args(arguments);
-            }
-        }
+        let words = program.words();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
         self.environment.apply_to(command.current_dir(&self.tree), &self.tree, &self.tmp);
         command.envs(self.base.map(|base| ("LANDGATE_BASE", base.to_string())));
+        command.envs(self.changed.as_ref().map(|list| ("LANDGATE_CHANGED", list)));
         command
     }
 }
 
-fn meaning_of(end: End, timeout: Duration) -> Measurement {
-    let from_outside =
-        |number: i32| OUTSIDE_SIGNALS.into_iter().find(|&signal| signal as i32 == number);
-    let killed = |signal: Signal| {
-        Measurement::unmeasured(
-            format!("was ended by {signal}"),
-            "run it again, and see whether memory ran out",
-        )
-    };
-    match end {
-        End::Exited(0) => Measurement::Pass,
-        End::Exited(125) => {
-            Measurement::unmeasured("exited 125: it cannot judge this tree", "read the log")
+/// JUnit files can take a pass away, and can never give one.
+fn in_light_of(tests: &std::result::Result<TestRun, String>, by_exit: Measurement) -> Measurement {
+    match (by_exit, tests) {
+        (Measurement::Pass, Err(cause)) => Measurement::unmeasured(
+            format!("exited 0, but {cause}"),
+            "have the runner write JUnit XML in UTF-8 to where `junit` (--junit) points",
+        ),
+        (Measurement::Pass, Ok(tests)) if !tests.failures.is_empty() => {
+            Measurement::Fail { reason: "exited 0 with a failure in its JUnit file".to_owned() }
         }
-        End::Exited(126) => Measurement::unmeasured(
-            "exited 126: a command cannot be run",
-            "read the log; a script needs its executable bit",
+        (Measurement::Pass, Ok(tests)) if tests.total == 0 => Measurement::unmeasured(
+            "exited 0, but no test ran",
+            "look for a filter that matches nothing, or for tests that are all skipped",
         ),
-        End::Exited(127) => Measurement::unmeasured(
-            "exited 127: a command was not found",
-            "read the log; install the command, or mend PATH",
-        ),
-        // A shell reports its child's signal as 128 and the number.
-        End::Exited(code) => from_outside(code - 128)
-            .map_or(Measurement::Fail { reason: format!("exited {code}") }, killed),
-        End::Signalled(number) => from_outside(number).map_or_else(
-            || {
-                let name = Signal::try_from(number)
-                    .map_or(format!("signal {number}"), |signal| signal.to_string());
-                Measurement::Fail { reason: format!("died of {name}") }
-            },
-            killed,
-        ),
-        End::TimedOut => Measurement::unmeasured(
-            format!("timed out after {}", humantime::format_duration(timeout)),
-            "read the log for a hang, or raise `timeout` (--timeout for a command)",
-        ),
-        End::Cancelled => killed(Signal::SIGINT),
+        (Measurement::Fail { reason }, Err(cause)) => {
+            Measurement::Fail { reason: format!("{reason}, and {cause}") }
+        }
+        (by_exit, _) => by_exit,
     }
 }
 

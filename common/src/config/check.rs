@@ -1,12 +1,14 @@
 //! `[guard.NAME]` and `[suite.NAME]`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
+use super::junit::JunitGlob;
 use crate::model::path_set::PathSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +41,10 @@ impl Check {
         };
         self.table.timeout.map_or(by_default, |limit| limit.0)
     }
+
+    pub fn ready_timeout(&self) -> Duration {
+        self.table.ready_timeout.map_or(Duration::from_mins(1), |limit| limit.0)
+    }
 }
 
 /// All of it goes into a verdict's key, by way of `Serialize`.
@@ -65,6 +71,24 @@ pub struct CheckTable {
     /// The base's copy of these must pass, and an edited copy as well.
     #[serde(default)]
     pub trusted: PathSet,
+    /// The JUnit files that `run` writes.
+    pub junit: Option<JunitGlob>,
+    /// For all of the check's processes together.
+    pub memory: Option<MemoryLimit>,
+    /// The files that `control` takes for tests.
+    #[serde(default)]
+    pub tests: PathSet,
+    /// Runs beside the check, from after `setup` to the end.
+    pub service: Option<Program>,
+    /// Polled until it exits 0. Only then does `run` start.
+    pub ready: Option<Program>,
+    pub ready_timeout: Option<TimeLimit>,
+    /// How often a failure is tried again. A pass on a retry is labelled flaky.
+    #[serde(default)]
+    pub retries: u8,
+    /// Every test must run, so `LANDGATE_CHANGED` is withheld. No policy can set it.
+    #[serde(skip_deserializing)]
+    pub in_full: bool,
 }
 
 impl CheckTable {
@@ -79,6 +103,14 @@ impl CheckTable {
             paths: PathSet::default(),
             history: true,
             trusted: PathSet::default(),
+            junit: None,
+            memory: None,
+            tests: PathSet::default(),
+            service: None,
+            ready: None,
+            ready_timeout: None,
+            retries: 0,
+            in_full: false,
         }
     }
 }
@@ -88,6 +120,18 @@ impl CheckTable {
 pub enum Program {
     Shell(String),
     Direct { program: OsString, arguments: Vec<OsString> },
+}
+
+impl Program {
+    /// What is started, and its arguments.
+    pub fn words(&self) -> Vec<&OsStr> {
+        match self {
+            Self::Shell(script) => ["/bin/sh", "-c", script].map(OsStr::new).to_vec(),
+            Self::Direct { program, arguments } => {
+                [program].into_iter().chain(arguments).map(OsString::as_os_str).collect()
+            }
+        }
+    }
 }
 
 impl TryFrom<String> for Program {
@@ -127,5 +171,22 @@ impl TryFrom<String> for TimeLimit {
 impl fmt::Display for TimeLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct MemoryLimit(pub u64);
+
+impl TryFrom<String> for MemoryLimit {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // Less is a forgotten unit: no shell would start in it.
+        let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mb(1));
+        size.map(|size| Self(size.as_u64())).ok_or_else(|| {
+            format!("`{text}` is not a memory limit, such as \"512MiB\" or \"8GiB\"")
+        })
     }
 }

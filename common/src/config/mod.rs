@@ -3,13 +3,15 @@
 mod check;
 mod env;
 mod forge;
+mod junit;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-pub use check::{Check, CheckKind, CheckTable, Program, TimeLimit};
+pub use check::{Check, CheckKind, CheckTable, MemoryLimit, Program, TimeLimit};
 pub use env::{EnvTable, VariableName};
 pub use forge::{ForgeTable, PullRef, VotesTable};
+pub use junit::JunitGlob;
 
 use crate::model::landing::Method;
 use crate::{Error, ErrorKind, Result};
@@ -76,6 +78,16 @@ impl Config {
             ));
         }
         let config: Self = toml::from_str(&text).map_err(at_line)?;
+        let waits_for_nothing =
+            |table: &CheckTable| table.ready_timeout.is_some() && table.ready.is_none();
+        if let Some((name, _)) =
+            config.guard.iter().chain(&config.suite).find(|(_, table)| waits_for_nothing(table))
+        {
+            return Err(broken(
+                format!("`{name}` has `ready_timeout` without `ready`"),
+                "add a `ready` command, or remove the limit",
+            ));
+        }
         match config.guard.keys().find(|name| config.suite.contains_key(*name)) {
             Some(name) => {
                 Err(broken(format!("a guard and a suite are both called `{name}`"), "rename one"))

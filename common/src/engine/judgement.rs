@@ -2,12 +2,15 @@
 
 use std::ops::Not;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::check::Measurement;
+use crate::model::test_run::{Failure, TestRun, Tests};
 use crate::model::verdict::Verdict;
 use crate::store::StoredVerdict;
+use crate::{Error, ErrorKind};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CheckResult {
@@ -30,6 +33,12 @@ pub struct CheckResult {
     pub inherited: bool,
     #[serde(default)]
     pub seconds: f64,
+    /// The most that its processes held together. `None` if it ended before it could be sampled.
+    #[serde(default)]
+    pub peak_memory_bytes: Option<u64>,
+    /// What its JUnit files said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Tests>,
 }
 
 impl CheckResult {
@@ -54,8 +63,37 @@ impl CheckResult {
             cached: true,
             flaky: stored.flaky,
             seconds: stored.seconds,
-            ..Self::new(name, measurement, Some(log))
+            peak_memory_bytes: stored.peak_memory_bytes,
+            ..Self::new(name, measurement, Some(log)).with_tests(stored.tests)
         }
+    }
+
+    pub(super) fn with_tests(self, run: Option<TestRun>) -> Self {
+        Self { tests: run.map(|run| Tests::new(Arc::new(run), &[])), ..self }
+    }
+
+    /// The error for an unmeasured one. `tree` says what it was to judge.
+    pub fn lack_of_verdict(&self, tree: &str) -> Error {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        let message = format!("`{}` gave no verdict on {tree}: {reason}", self.name);
+        Error::new(ErrorKind::Check, message, self.remedy.clone().unwrap_or_default())
+    }
+
+    /// A failure is inherited if it holds nothing that the same check did not show `before`.
+    pub(super) fn inherit_from(&mut self, before: Option<&Self>) {
+        let before = before.filter(|before| before.verdict == Verdict::Fail);
+        let known = before.map_or(&[][..], Self::failures);
+        self.tests = self.tests.take().map(|tests| Tests::new(tests.run, known));
+        let is_nothing_new = match &self.tests {
+            Some(tests) if !tests.run.failures.is_empty() => tests.new.is_empty(),
+            // To fail outside any test, as a build does, is new where only tests failed before.
+            _ => known.is_empty(),
+        };
+        self.inherited = self.verdict == Verdict::Fail && before.is_some() && is_nothing_new;
+    }
+
+    fn failures(&self) -> &[Failure] {
+        self.tests.as_ref().map_or(&[], |tests| &tests.run.failures)
     }
 
     /// `None` if it was not measured.
@@ -78,6 +116,10 @@ impl Judgement {
         Verdict::of_all(self.checks.iter().map(|check| check.verdict))
     }
 
+    pub fn check(&self, name: &str) -> Option<&CheckResult> {
+        self.checks.iter().find(|check| check.name == name)
+    }
+
     pub fn fails(&self, name: &str) -> bool {
         self.checks.iter().any(|check| check.name == name && check.verdict == Verdict::Fail)
     }
@@ -94,7 +136,7 @@ impl Judgement {
     /// Marks the failures that the tree `before` had already.
     pub fn inherit_from(&mut self, before: &Self) {
         for check in &mut self.checks {
-            check.inherited = check.verdict == Verdict::Fail && before.fails(&check.name);
+            check.inherit_from(before.check(&check.name));
         }
     }
 }

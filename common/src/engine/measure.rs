@@ -8,8 +8,9 @@ use bstr::ByteSlice;
 use super::judge::Judge;
 use super::judgement::CheckResult;
 use super::subject::Subject;
+use super::tries::Tries;
 use super::verdict_key;
-use crate::check::{Log, Measurement, Site};
+use crate::check::{Log, Measured, Measurement, Site};
 use crate::config::{Check, Program};
 use crate::error::InState;
 use crate::git::{Checkout, Content};
@@ -68,14 +69,21 @@ impl Judge<'_> {
             &place.scratch,
             place.observer,
         )?;
-        let key =
-            verdict_key::of_conditions(check, &self.environment, &toolchain)?.with(input).finish();
+        let conditions = verdict_key::of_conditions(check, &self.environment, &toolchain)?;
+        let key = conditions.clone().with(input).finish();
+        let precedents = place.state.precedents(&conditions.finish())?;
+        // With `history` the commits are in the key, so no pass speaks for another tree.
+        let remember_if = |passed: bool| match passed && !check.table.history {
+            true => precedents.passed_on(tree),
+            false => Ok(()),
+        };
         let claim = self.verdicts(check)?.claim(&key)?;
         let earlier = claim.stored();
         if let Some((stored, log)) = earlier
             .clone()
             .filter(|(stored, _)| !self.options.rerun || stored.run == place.run.token)
         {
+            remember_if(stored.passed)?;
             return Ok(CheckResult::reused(&check.name, stored, log));
         }
 
@@ -88,27 +96,34 @@ impl Judge<'_> {
         ));
         let mut log = self.new_log(&check.name)?;
         let start = Instant::now();
-        let measurement = self.site(check, &slot)?.measure(check, &mut log);
+        let measured =
+            Tries { judge: self, check, subject, tree, slot: &slot, precedents: &precedents }
+                .run(&mut log);
         let seconds = (start.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
         if !self.environment.secrets().is_empty() {
             // It may have written one to a file, such as `.npmrc`. A failure here alters no verdict.
             _ = self.fill(&slot, check, subject, tree);
         }
         // An interrupted check's log gets its end too.
-        let (log, measurement) = (log.finish()?, measurement?);
+        let (log, measured) = (log.finish()?, measured?);
 
+        let Measured { measurement, tests, peak_memory_bytes, flaky } = measured;
         let mut result = CheckResult {
             seconds,
+            peak_memory_bytes,
             ..CheckResult::new(&check.name, measurement, Some(log.clone()))
+                .with_tests(tests.clone())
         };
         if let Some(passed) = result.passed() {
-            result.flaky =
-                earlier.is_some_and(|(earlier, _)| earlier.flaky || earlier.passed != passed);
+            let flaky = flaky
+                || earlier.is_some_and(|(earlier, _)| earlier.flaky || earlier.passed != passed);
             let (reason, run) = (result.reason.clone(), place.run.token.clone());
             claim.store(
-                &StoredVerdict { passed, flaky: result.flaky, reason, seconds, run },
+                &StoredVerdict { passed, flaky, reason, seconds, peak_memory_bytes, tests, run },
                 &log,
             )?;
+            remember_if(passed)?;
+            result.flaky = flaky;
         }
         Ok(result)
     }
@@ -129,7 +144,13 @@ impl Judge<'_> {
         Ok(slot)
     }
 
-    fn fill(&self, slot: &Slot, check: &Check, subject: &Subject, tree: TreeId) -> Result<()> {
+    pub(super) fn fill(
+        &self,
+        slot: &Slot,
+        check: &Check,
+        subject: &Subject,
+        tree: TreeId,
+    ) -> Result<()> {
         let content = self.content(check, subject, tree)?;
         let checkout =
             Checkout { folder: slot.tree(), indexes: slot.indexes(), marker: &slot.marker };
@@ -161,13 +182,14 @@ impl Judge<'_> {
         })
     }
 
-    fn site<'s>(&'s self, check: &Check, slot: &'s Slot) -> Result<Site<'s>> {
+    pub(super) fn site<'s>(&'s self, check: &Check, slot: &'s Slot) -> Result<Site<'s>> {
         Ok(Site {
             tree: slot.tree(),
             tmp: slot.fresh_tmp()?,
             marker: &slot.marker,
             environment: &self.environment,
             base: check.table.history.then_some(self.session.base.tip.commit),
+            changed: None,
         })
     }
 

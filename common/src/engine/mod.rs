@@ -2,6 +2,7 @@
 
 mod base;
 mod changes;
+mod control;
 mod forecast;
 mod judge;
 mod judgement;
@@ -12,13 +13,16 @@ mod plan;
 mod policy;
 mod pulls;
 mod remotes;
+mod scope;
 mod session;
 mod subject;
+mod tries;
 mod verdict_key;
 mod workplace;
 
 pub use base::Base;
 pub use changes::{Changes, Selection};
+pub use control::{Control, Controlled};
 pub use forecast::Forecast;
 pub use judge::{Judge, JudgeOptions};
 pub use judgement::{CheckResult, Judgement};

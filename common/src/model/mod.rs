@@ -9,6 +9,8 @@ pub mod landing;
 pub mod path_set;
 pub mod pull;
 pub mod redact;
+pub mod signature;
+pub mod test_run;
 pub mod tree;
 pub mod variables;
 pub mod verdict;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpgid, getpgrp};
-use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use super::cancel;
 
@@ -33,22 +33,26 @@ impl Marker {
         command.env(VARIABLE, &self.0).process_group(0);
     }
 
+    pub(super) fn is_on(&self, process: &Process) -> bool {
+        let variable = [VARIABLE.as_bytes(), b"=", self.0.as_bytes()].concat();
+        process.environ().iter().any(|entry| entry.as_bytes() == variable)
+    }
+
     /// Ends what a dead run left behind.
     pub fn end_all(&self) {
-        Family::new(self, None).end(|| std::thread::sleep(cancel::TICK));
+        Family::new(Some(self), None).end(|| std::thread::sleep(cancel::TICK));
     }
 }
 
 /// The processes that carry a marker, and those that share a process group with one.
 pub(super) struct Family {
-    variable: Vec<u8>,
+    marker: Option<Marker>,
     groups: HashSet<Pid>,
 }
 
 impl Family {
-    pub(super) fn new(marker: &Marker, group: Option<Pid>) -> Self {
-        let variable = [VARIABLE.as_bytes(), b"=", marker.0.as_bytes()].concat();
-        Self { variable, groups: group.into_iter().collect() }
+    pub(super) fn new(marker: Option<&Marker>, group: Option<Pid>) -> Self {
+        Self { marker: marker.cloned(), groups: group.into_iter().collect() }
     }
 
     /// TERM, and KILL after the grace period. `wait` passes a moment between looks.
@@ -86,7 +90,7 @@ impl Family {
             let is_foreign = |group: &Pid| group.as_raw() > 1 && *group != getpgrp();
             let Some(group) = getpgid(Some(pid)).ok().filter(is_foreign) else { continue };
             if process.status() != ProcessStatus::Zombie {
-                if process.environ().iter().any(|entry| entry.as_bytes() == self.variable) {
+                if self.marker.as_ref().is_some_and(|marker| marker.is_on(process)) {
                     self.groups.insert(group);
                 }
                 living.insert(group);

@@ -13,8 +13,14 @@ use super::family::{Family, Marker};
 pub enum End {
     Exited(i32),
     Signalled(i32),
-    TimedOut,
-    Cancelled,
+}
+
+/// Which processes end with a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Group,
+    /// Its group, and all that carry its marker.
+    Marked,
 }
 
 pub struct Job {
@@ -33,11 +39,11 @@ impl Job {
         Ok(Self { leader, marker: marker.clone(), output: [Some(reader)] })
     }
 
-    /// However it ends, no process of the job is left. An error is one of writing to `log`.
-    pub fn finish(mut self, limit: Duration, log: &mut dyn Write) -> io::Result<End> {
-        let end = self.watch(limit, log);
+    /// Ends all within `reach`. An error is one of writing to `log`.
+    pub fn end(mut self, reach: Reach, log: &mut dyn Write) -> io::Result<()> {
         let mut logged = Ok(());
-        Family::new(&self.marker, Some(pid_of(&self.leader))).end(|| {
+        let marker = (reach == Reach::Marked).then_some(&self.marker);
+        Family::new(marker, Some(pid_of(&self.leader))).end(|| {
             // A process that is shutting down must not block on a full pipe.
             if let Err(error) = self.copy_for(cancel::TICK, log) {
                 logged = Err(error);
@@ -45,24 +51,21 @@ impl Job {
         });
         let _ = self.leader.try_wait();
         self.drain(log)?;
-        logged.and(end)
+        logged
     }
 
-    fn watch(&mut self, limit: Duration, log: &mut dyn Write) -> io::Result<End> {
-        let start = Instant::now();
-        loop {
-            if let Some(status) = self.leader.try_wait()? {
-                let signalled = || End::Signalled(status.signal().unwrap_or_default());
-                return Ok(status.code().map_or_else(signalled, End::Exited));
-            } else if cancel::signal().is_some() {
-                return Ok(End::Cancelled);
-            } else if start.elapsed() >= limit {
-                return Ok(End::TimedOut);
-            }
-            // Closed output usually means that the exit is a moment away.
-            let patience = if self.output[0].is_some() { cancel::TICK } else { cancel::TICK / 20 };
-            self.copy(patience, log)?;
-        }
+    /// How its first process ended, if it has.
+    pub fn ended(&mut self) -> io::Result<Option<End>> {
+        Ok(self.leader.try_wait()?.map(|status| {
+            let signalled = || End::Signalled(status.signal().unwrap_or_default());
+            status.code().map_or_else(signalled, End::Exited)
+        }))
+    }
+
+    pub fn copy_a_moment(&mut self, log: &mut dyn Write) -> io::Result<()> {
+        // Closed output usually means that the exit is a moment away.
+        let patience = if self.output[0].is_some() { cancel::TICK } else { cancel::TICK / 20 };
+        self.copy(patience, log).map(drop)
     }
 
     fn copy(&mut self, patience: Duration, log: &mut dyn Write) -> io::Result<bool> {
@@ -78,7 +81,7 @@ impl Job {
     }
 
     /// Bounded, since a writer that escaped both the group and the marker may never stop.
-    fn drain(&mut self, log: &mut dyn Write) -> io::Result<()> {
+    pub fn drain(&mut self, log: &mut dyn Write) -> io::Result<()> {
         const READS_TO_EMPTY_A_PIPE: usize = 64;
         for _ in 0..READS_TO_EMPTY_A_PIPE {
             if !self.copy(Duration::ZERO, log)? {

@@ -4,7 +4,9 @@ pub mod cancel;
 mod capture;
 mod family;
 mod job;
+mod memory;
 
 pub use capture::capture;
 pub use family::Marker;
-pub use job::{End, Job};
+pub use job::{End, Job, Reach};
+pub use memory::MemoryMeter;

@@ -66,6 +66,11 @@ impl Slot {
         self.root.join("indexes")
     }
 
+    /// The file that `LANDGATE_CHANGED` names.
+    pub fn changed_list(&self) -> PathBuf {
+        self.root.join("changed")
+    }
+
     /// An empty folder for a check's `TMPDIR`.
     pub fn fresh_tmp(&self) -> Result<PathBuf> {
         let tmp = self.root.join("tmp");

@@ -9,6 +9,7 @@ use super::record::{self, Record};
 use crate::Result;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
+use crate::model::test_run::TestRun;
 
 /// There is no way to store an unmeasured run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +20,8 @@ pub struct StoredVerdict {
     /// How a failing check ended.
     pub reason: Option<String>,
     pub seconds: f64,
+    pub peak_memory_bytes: Option<u64>,
+    pub tests: Option<TestRun>,
     /// The token of the run that measured it.
     pub run: String,
 }

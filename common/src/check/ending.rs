@@ -1,0 +1,121 @@
+//! What the end of a command means.
+
+use bytesize::ByteSize;
+use humantime::format_duration;
+use nix::sys::signal::Signal;
+
+use super::watch::Stop;
+use crate::config::Check;
+use crate::process::End;
+
+/// These come from outside, or from a limit. They say nothing about the tree.
+const OUTSIDE_SIGNALS: [Signal; 4] =
+    [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Measurement {
+    Pass,
+    Fail { reason: String },
+    Unmeasured { reason: String, remedy: String },
+}
+
+impl Measurement {
+    pub fn unmeasured(reason: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Unmeasured { reason: reason.into(), remedy: remedy.into() }
+    }
+
+    /// For a command that only prepares the way: however it goes wrong, the tree was not judged.
+    pub(super) fn as_preparation(&self, key: &str) -> Option<Self> {
+        match self {
+            Self::Pass => None,
+            Self::Fail { reason } => Some(Self::unmeasured(
+                format!("`{key}` {reason}"),
+                format!("read the log, and mend `{key}`"),
+            )),
+            Self::Unmeasured { reason, remedy } => {
+                Some(Self::unmeasured(format!("`{key}` {reason}"), remedy))
+            }
+        }
+    }
+}
+
+pub(super) fn meaning_of(stop: Stop, check: &Check) -> Measurement {
+    match stop {
+        Stop::Ended(end) => meaning_of_end(end),
+        Stop::NotStarted { program, cause } => Measurement::unmeasured(
+            format!("could not start `{program}`: {cause}"),
+            "install it, or mend PATH; a command after `--` runs without a shell",
+        ),
+        Stop::TimedOut => Measurement::unmeasured(
+            format!("timed out after {}", format_duration(check.timeout())),
+            "read the log for a hang, or raise `timeout` (--timeout for a command)",
+        ),
+        Stop::OutOfMemory => {
+            let limit = ByteSize(check.table.memory.map_or(0, |limit| limit.0));
+            Measurement::unmeasured(
+                format!("went past its memory limit of {limit}"),
+                "look for a leak, run fewer tests at once, or raise `memory`",
+            )
+        }
+        Stop::ServiceDied(end) => service_died(end, "while the check ran"),
+        Stop::Cancelled => killed(Signal::SIGINT),
+    }
+}
+
+/// For a wait that did not end in readiness.
+pub(super) fn meaning_of_wait(stop: Stop, check: &Check) -> Measurement {
+    match stop {
+        Stop::TimedOut => Measurement::unmeasured(
+            format!("was not ready within {}", format_duration(check.ready_timeout())),
+            "read the log; mend `service` or `ready`, or raise `ready_timeout`",
+        ),
+        Stop::ServiceDied(end) => service_died(end, "before it was ready"),
+        stop => meaning_of(stop, check),
+    }
+}
+
+fn service_died(end: End, when: &str) -> Measurement {
+    Measurement::unmeasured(
+        format!("the service died {when}: it {}", in_words(end)),
+        "read the log; `service` must stay in the foreground until it is stopped",
+    )
+}
+
+fn in_words(end: End) -> String {
+    match end {
+        End::Exited(code) => format!("exited {code}"),
+        End::Signalled(number) => Signal::try_from(number)
+            .map_or(format!("died of signal {number}"), |signal| format!("died of {signal}")),
+    }
+}
+
+fn killed(signal: Signal) -> Measurement {
+    Measurement::unmeasured(
+        format!("was ended by {signal}"),
+        "run it again, and see whether memory ran out",
+    )
+}
+
+fn meaning_of_end(end: End) -> Measurement {
+    let unless_from_outside = |number: i32| {
+        let signal = OUTSIDE_SIGNALS.into_iter().find(|&signal| signal as i32 == number);
+        signal.map_or(Measurement::Fail { reason: in_words(end) }, killed)
+    };
+    match end {
+        End::Exited(0) => Measurement::Pass,
+        End::Exited(125) => {
+            Measurement::unmeasured("exited 125: it cannot judge this tree", "read the log")
+        }
+        End::Exited(126) => Measurement::unmeasured(
+            "exited 126: a command cannot be run",
+            "read the log; a script needs its executable bit",
+        ),
+        End::Exited(127) => Measurement::unmeasured(
+            "exited 127: a command was not found",
+            "read the log; install the command, or mend PATH",
+        ),
+        // A shell reports its child's signal as 128 and the number.
+        End::Exited(code) => unless_from_outside(code - 128),
+        End::Signalled(number) => unless_from_outside(number),
+    }
+}

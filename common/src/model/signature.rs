@@ -1,0 +1,95 @@
+//! Failures that say the same thing. Many victims of one message point away from the tests.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::test_run::Failure;
+
+/// So many tests, of more than one group, are no coincidence.
+const MANY: usize = 3;
+
+/// A signature whose likely cause is the harness.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suspect {
+    pub signature: String,
+    /// Its victims in this run.
+    pub tests: Vec<String>,
+    /// Its victims in the run before, if they were all others.
+    pub earlier: Vec<String>,
+}
+
+pub fn suspects(failures: &[Failure], run_before: &[Failure]) -> Vec<Suspect> {
+    let ids = |failures: &[&Failure]| failures.iter().map(|failure| failure.id.clone()).collect();
+    let mut before = by_signature(run_before);
+    let suspect = |(signature, victims): (String, Vec<&Failure>)| {
+        let groups: BTreeSet<&str> = victims.iter().map(|victim| victim.group.as_str()).collect();
+        let names: BTreeSet<&str> = victims.iter().map(|victim| victim.id.as_str()).collect();
+        let earlier = before
+            .remove(&signature)
+            .filter(|earlier| earlier.iter().all(|victim| !names.contains(victim.id.as_str())))
+            .unwrap_or_default();
+        let is_spread = victims.len() >= MANY && groups.len() > 1;
+        (is_spread || !earlier.is_empty()).then(|| Suspect {
+            signature,
+            tests: ids(&victims),
+            earlier: ids(&earlier),
+        })
+    };
+    by_signature(failures).into_iter().filter_map(suspect).collect()
+}
+
+fn by_signature(failures: &[Failure]) -> BTreeMap<String, Vec<&Failure>> {
+    let mut groups: BTreeMap<String, Vec<&Failure>> = BTreeMap::new();
+    for failure in failures {
+        if let Some(signature) = signature(&failure.lines) {
+            groups.entry(signature).or_default().push(failure);
+        }
+    }
+    groups
+}
+
+/// `None` for what any failing test might say: without their values, all assertions look alike.
+fn signature(lines: &[String]) -> Option<String> {
+    // Rust says where it panicked before it says why.
+    let line = lines.iter().find(|line| !line.contains(" panicked at "))?;
+    let lower = line.to_lowercase();
+    let is_assertion = lower.contains("assert")
+        || lower
+            .split(|c: char| !c.is_alphabetic())
+            .any(|word| matches!(word, "expect" | "expected"));
+    let is_bare = matches!(lower.trim(), "failed" | "failure" | "error" | "test failed");
+    (!is_assertion && !is_bare)
+        .then(|| line.split_whitespace().map(normalised).collect::<Vec<_>>().join(" "))
+}
+
+fn normalised(word: &str) -> String {
+    if word.contains(['/', '\\']) {
+        return "<path>".to_owned();
+    }
+    let is_inside = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
+    let part = |part: &str| {
+        let name = part.trim_end_matches(|c| !is_inside(c));
+        let varies = name.contains(|c: char| c.is_ascii_digit());
+        format!("{}{}", if varies { "<n>" } else { name }, &part[name.len()..])
+    };
+    word.split_inclusive(|c| !is_inside(c)).map(part).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_varies_is_taken_out_and_assertions_have_no_signature() {
+        let of = |text: &str| signature(&text.lines().map(str::to_owned).collect::<Vec<_>>());
+        assert_eq!(
+            of("thread 'a' panicked at a.rs:1\njob 3fa9-c1e: no '/tmp/x1' at port=80").unwrap(),
+            "job <n>: no <path> at port=<n>"
+        );
+        assert_eq!(of("unexpected EOF").unwrap(), "unexpected EOF");
+        for plain in ["assert 1 == 2", "expected:<1> but was:<2>", "test failed", ""] {
+            assert_eq!(of(plain), None, "{plain}");
+        }
+    }
+}

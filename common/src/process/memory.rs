@@ -1,0 +1,69 @@
+//! How much memory a check's processes hold together.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use nix::unistd::getpgid;
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+use super::cancel;
+use super::family::Marker;
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// It samples, since a limit of the kernel's binds either one process or a cgroup, and few users
+/// may make a cgroup.
+pub struct MemoryMeter {
+    /// Resident bytes. `None` until a sample has found a process.
+    pub peak: Option<u64>,
+    marker: Marker,
+    system: System,
+    start: Instant,
+    due: Instant,
+}
+
+impl MemoryMeter {
+    pub fn new(marker: &Marker) -> Self {
+        // Or it would keep a file open for every process on the machine.
+        sysinfo::set_open_files_limit(0);
+        let start = Instant::now();
+        let due = start + cancel::TICK;
+        Self { peak: None, marker: marker.clone(), system: System::new(), start, due }
+    }
+
+    /// Takes a sample if one is due: often at first, so that a short check is seen too.
+    pub fn look(&mut self) {
+        if Instant::now() < self.due {
+            return;
+        }
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
+        let wanted = wanted.with_environ(UpdateKind::OnlyIfNotSet);
+        self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+        let bytes = members(self.system.processes(), &self.marker).map(Process::memory).sum();
+        self.peak = self.peak.max(Some(bytes).filter(|bytes| *bytes > 0));
+        self.due = Instant::now() + (self.start.elapsed() / 10).clamp(cancel::TICK, LONGEST_PAUSE);
+    }
+}
+
+/// Those with the marker, all in their groups, and the descendants of both.
+fn members<'p>(
+    all: &'p HashMap<Pid, Process>,
+    marker: &Marker,
+) -> impl Iterator<Item = &'p Process> {
+    let group_of = |process: &Process| {
+        getpgid(Some(nix::unistd::Pid::from_raw(process.pid().as_u32().cast_signed()))).ok()
+    };
+    let groups: HashSet<_> =
+        all.values().filter(|process| marker.is_on(process)).filter_map(group_of).collect();
+    let in_groups: HashSet<Pid> = all
+        .values()
+        .filter(|process| group_of(process).is_some_and(|group| groups.contains(&group)))
+        .map(Process::pid)
+        .collect();
+    all.values().filter(move |process| {
+        // Bounded, since ids that were used again while the list was read can make a circle.
+        std::iter::successors(Some(*process), |process| all.get(&process.parent()?))
+            .take(all.len())
+            .any(|ancestor| in_groups.contains(&ancestor.pid()))
+    })
+}
