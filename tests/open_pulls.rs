@@ -72,8 +72,8 @@ fn all_of_250_pull_requests_are_read_in_three_requests() {
 fn a_ref_that_lags_behind_the_forge_is_waited_for() {
     let hosted = Hosted::new(Fake::github(), START);
     hosted.open(titled("One"), "touch one");
-    let head =
-        hosted.author("touch two; save; git push -q origin HEAD:refs/heads/soon; git rev-parse HEAD");
+    let head = hosted
+        .author("touch two; save; git push -q origin HEAD:refs/heads/soon; git rev-parse HEAD");
     hosted.forge.set_head(1, Head::Fixed(head.clone()));
     hosted.anonymous("order").run().refuses("gave up after 3 tries");
 

@@ -45,7 +45,8 @@ fn a_service_that_dies_under_the_check_leaves_it_unmeasured() {
 fn memory_counts_the_whole_process_tree() {
     let hog = "{ head -c 30000000 /dev/zero; sleep 600; } | tail";
     let rest = format!("memory = '75MB'\ntimeout = '1m'\nservice = '{hog}'");
-    let world = World::with_guard(&format!("{hog} & env -i PATH=$PATH sh -c '{hog}'"), &rest, "");
+    let world =
+        World::with_guard(&format!("exec env -i PATH=$PATH sh -c '{hog} & {hog}'"), &rest, "");
     let ran = world.json("tree-health 1").gives_no_verdict("memory limit");
     assert!(ran.check(0, "peak_memory_bytes").as_u64().unwrap() > 75_000_000);
     World::with_guard("sleep 0.1", "memory = '75MB'", "").json("tree-health 1").exits(0);

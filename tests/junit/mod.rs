@@ -101,3 +101,22 @@ fn control_names_the_new_tests_that_prove_nothing() {
     world.pull(3, "touch fix t/idle");
     world.json("control 3").exits(1);
 }
+
+#[test]
+fn a_failure_does_not_excuse_its_namesakes() {
+    let failing = |suite: &str| {
+        format!(
+            "<testsuite name='{suite}'><testcase name='works'><failure/></testcase></testsuite>"
+        )
+    };
+    let file = |suites: &[&str]| {
+        let suites: String = suites.iter().map(|suite| failing(suite)).collect();
+        format!("echo \"<testsuites>{suites}</testsuites>\" >results")
+    };
+    let world = World::with_guard("cp results j.xml", "junit = 'j.xml'", &file(&["door"]));
+    world.pull(2, &file(&["till"]));
+    world.pull(3, &file(&["door", "door"]));
+    let ran = world.json("tree-health 2 3").exits(1);
+    assert_eq!(owners(&ran.check(0, "tests")), json!([1, ["::works"], []]));
+    assert_eq!(owners(&ran.check(1, "tests")), json!([2, ["::works"], ["::works"]]));
+}

@@ -46,6 +46,7 @@ impl<'a> Watch<'a> {
             Err(stop) => return Ok(stop),
         };
         let stop = self.wait(Some(&mut job), limit);
+        self.meter.exclude(&job);
         // The service has the marker too. What is spared here ends with it.
         let reach = if self.service.is_some() { Reach::Group } else { Reach::Marked };
         job.end(reach, &mut self.log.sink)?;
@@ -94,9 +95,10 @@ impl<'a> Watch<'a> {
         Ok(Some(Stop::TimedOut))
     }
 
-    fn start(&self, command: Command) -> Result<Job, Stop> {
+    fn start(&mut self, command: Command) -> Result<Job, Stop> {
         let program = command.get_program().to_string_lossy().into_owned();
-        Job::start(command, self.marker).map_err(|cause| Stop::NotStarted { program, cause })
+        let job = Job::start(command, self.marker).inspect(|job| self.meter.include(job));
+        job.map_err(|cause| Stop::NotStarted { program, cause })
     }
 
     fn wait(&mut self, mut job: Option<&mut Job>, limit: Duration) -> io::Result<Stop> {

@@ -5,6 +5,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use nix::unistd::Pid;
+
 use super::cancel;
 use super::capture::{pid_of, read_ready, spawn};
 use super::family::{Family, Marker};
@@ -43,7 +45,7 @@ impl Job {
     pub fn end(mut self, reach: Reach, log: &mut dyn Write) -> io::Result<()> {
         let mut logged = Ok(());
         let marker = (reach == Reach::Marked).then_some(&self.marker);
-        Family::new(marker, Some(pid_of(&self.leader))).end(|| {
+        Family::new(marker, Some(self.group())).end(|| {
             // A process that is shutting down must not block on a full pipe.
             if let Err(error) = self.copy_for(cancel::TICK, log) {
                 logged = Err(error);
@@ -52,6 +54,10 @@ impl Job {
         let _ = self.leader.try_wait();
         self.drain(log)?;
         logged
+    }
+
+    pub(super) fn group(&self) -> Pid {
+        pid_of(&self.leader)
     }
 
     /// How its first process ended, if it has.

@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use nix::unistd::getpgid;
+use nix::unistd::{Pid as Group, getpgid};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::cancel;
 use super::family::Marker;
+use super::job::Job;
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
@@ -17,6 +18,7 @@ pub struct MemoryMeter {
     /// Resident bytes. `None` until a sample has found a process.
     pub peak: Option<u64>,
     marker: Marker,
+    groups: HashSet<Group>,
     system: System,
     start: Instant,
     due: Instant,
@@ -28,7 +30,24 @@ impl MemoryMeter {
         sysinfo::set_open_files_limit(0);
         let start = Instant::now();
         let due = start + cancel::TICK;
-        Self { peak: None, marker: marker.clone(), system: System::new(), start, due }
+        Self {
+            peak: None,
+            marker: marker.clone(),
+            groups: HashSet::new(),
+            system: System::new(),
+            start,
+            due,
+        }
+    }
+
+    /// Counts the job's group, even if it drops the marker with the rest of its environment.
+    pub fn include(&mut self, job: &Job) {
+        self.groups.insert(job.group());
+    }
+
+    /// Once the job has ended, its group's id may pass to a stranger.
+    pub fn exclude(&mut self, job: &Job) {
+        self.groups.remove(&job.group());
     }
 
     /// Takes a sample if one is due: often at first, so that a short check is seen too.
@@ -39,22 +58,24 @@ impl MemoryMeter {
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
         let wanted = wanted.with_environ(UpdateKind::OnlyIfNotSet);
         self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-        let bytes = members(self.system.processes(), &self.marker).map(Process::memory).sum();
+        let bytes = members(self.system.processes(), &self.marker, self.groups.clone())
+            .map(Process::memory)
+            .sum();
         self.peak = self.peak.max(Some(bytes).filter(|bytes| *bytes > 0));
         self.due = Instant::now() + (self.start.elapsed() / 10).clamp(cancel::TICK, LONGEST_PAUSE);
     }
 }
 
-/// Those with the marker, all in their groups, and the descendants of both.
+/// All in `groups` or in the group of one with the marker, and their descendants.
 fn members<'p>(
     all: &'p HashMap<Pid, Process>,
     marker: &Marker,
+    mut groups: HashSet<Group>,
 ) -> impl Iterator<Item = &'p Process> {
     let group_of = |process: &Process| {
-        getpgid(Some(nix::unistd::Pid::from_raw(process.pid().as_u32().cast_signed()))).ok()
+        getpgid(Some(Group::from_raw(process.pid().as_u32().cast_signed()))).ok()
     };
-    let groups: HashSet<_> =
-        all.values().filter(|process| marker.is_on(process)).filter_map(group_of).collect();
+    groups.extend(all.values().filter(|process| marker.is_on(process)).filter_map(group_of));
     let in_groups: HashSet<Pid> = all
         .values()
         .filter(|process| group_of(process).is_some_and(|group| groups.contains(&group)))
