@@ -54,6 +54,12 @@ pub fn open_selected<'a>(
 ) -> Result<(Session<'a>, Changes)> {
     let session = Session::open(place, &source.request(), selection)?;
     report.begin(&session);
+    let changes = pin(&session, selection, report)?;
+    Ok((session, changes))
+}
+
+/// The same, where the base is pinned already.
+pub fn pin(session: &Session<'_>, selection: &Selection, report: &mut Report) -> Result<Changes> {
     let changes = session.changes(selection)?;
     if changes.list.is_empty() {
         let cause = if changes.pulls.is_some() {
@@ -71,5 +77,5 @@ pub fn open_selected<'a>(
     }
     report.enter(&changes.list);
     changes.pulls.iter().for_each(|pulls| report.entitle(pulls));
-    Ok((session, changes))
+    Ok(changes)
 }

@@ -4,6 +4,7 @@
 #![doc(hidden)]
 
 mod args;
+mod authority;
 mod commands;
 mod context;
 mod judging;

@@ -2,21 +2,24 @@
 
 mod freshness;
 mod policy;
+mod votes;
 
 use std::ops::Not;
 
 use landgate_common::Error;
 use landgate_common::config::Program;
-use landgate_common::engine::{CheckResult, Control, Judge, Judgement, Pulls, Session};
+use landgate_common::engine::{CheckResult, Control, Judge, Judgement, Pulls, Session, Since};
 use landgate_common::git::diff::FileStat;
 use landgate_common::model::change::{Change, label};
 use landgate_common::model::ids::{CommitId, TreeId};
 use landgate_common::model::landing::{Conflict, Landing, Method};
 use landgate_common::model::verdict::{Outcome, Verdict};
+use landgate_common::model::votes::NextAction;
 use serde::{Deserialize, Serialize};
 
 pub use freshness::{Currency, Freshness};
 pub use policy::{PolicyReport, PolicySource};
+pub use votes::{CastReport, VotesReport};
 
 pub const SCHEMA: u32 = 1;
 
@@ -44,6 +47,9 @@ pub struct Report {
     /// What each suite says of a change's tests without the rest of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<Vec<Control>>,
+    /// What `vote` cast, or would have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vote: Option<CastReport>,
     pub env: EnvReport,
     pub notes: Vec<String>,
     pub error: Option<Error>,
@@ -96,6 +102,12 @@ pub struct ChangeReport {
     pub reads_backwards: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Since>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub votes: Option<VotesReport>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<NextAction>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,6 +133,7 @@ impl Report {
             kept: None,
             freshness: None,
             control: None,
+            vote: None,
             env: EnvReport::default(),
             notes: Vec::new(),
             error: None,
@@ -212,6 +225,9 @@ impl ChangeReport {
             lands: None,
             reads_backwards: None,
             patch: None,
+            since: None,
+            votes: None,
+            next: None,
         }
     }
 

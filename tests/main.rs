@@ -33,3 +33,4 @@ mod slots;
 mod submodules;
 mod support;
 mod verify;
+mod voting;

@@ -48,10 +48,21 @@ pub struct CheckArgs {
 impl CheckArgs {
     /// With the command, or else the policy's checks of `kind`.
     pub fn judge<'a>(&self, session: &'a Session<'a>, kind: CheckKind) -> Result<Judge<'a>> {
-        let checks = match self.command_check(kind)? {
-            Some(check) => vec![check],
-            None => session.policy.config.checks(kind),
-        };
+        self.judge_by(session, kind, session.policy.config.checks(kind))
+    }
+
+    /// With the command, or else the policy's guards and suites.
+    pub fn judge_by_all<'a>(&self, session: &'a Session<'a>) -> Result<Judge<'a>> {
+        self.judge_by(session, CheckKind::Suite, session.policy.config.all_checks())
+    }
+
+    fn judge_by<'a>(
+        &self,
+        session: &'a Session<'a>,
+        kind: CheckKind,
+        configured: Vec<Check>,
+    ) -> Result<Judge<'a>> {
+        let checks = self.command_check(kind)?.map_or(configured, |check| vec![check]);
         if checks.is_empty() {
             return Err(no_check(kind, &session.policy.origin));
         }

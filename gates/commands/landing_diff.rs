@@ -1,14 +1,16 @@
-use landgate_common::Result;
+use landgate_common::engine::Since;
 use landgate_common::git::Scratch;
 use landgate_common::git::diff::FileStat;
 use landgate_common::model::ids::TreeId;
 use landgate_common::model::verdict::Verdict;
+use landgate_common::{Error, ErrorKind, Result};
 use rayon::prelude::*;
 
 use crate::args::{ChangeArgs, SourceArgs};
 use crate::context::{self, Context};
 use crate::judging;
 use crate::next::Next;
+use crate::render::files::{self, size};
 use crate::render::{Line, Row, Tone, View, verdicts, words};
 use crate::report::{ChangeReport, Report};
 
@@ -20,7 +22,8 @@ newer work looks undone.
 
 Examples:
   landgate landing-diff 12
-  landgate landing-diff topic --patch")]
+  landgate landing-diff topic --patch
+  landgate landing-diff 12 --since 3fa9c1e   was that push only a rebase?")]
 pub struct Args {
     #[command(flatten)]
     changes: ChangeArgs,
@@ -33,6 +36,10 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
 
+    /// Show what a push changed in what lands, and exit 1 unless that is nothing
+    #[arg(long, value_name = "OLD_HEAD")]
+    since: Option<String>,
+
     #[command(flatten)]
     source: SourceArgs,
 }
@@ -40,6 +47,11 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
     let place = context.workplace(args.source.offline)?;
     let (session, changes) = context::open(&place, &args.source, &args.changes, report)?;
+    if args.since.is_some() && changes.list.len() > 1 {
+        let cause = "--since is about one change, and there are several";
+        return Err(Error::new(ErrorKind::Usage, cause, "name the change that had that head"));
+    }
+    let old_head = args.since.as_deref().map(|typed| session.old_head(typed)).transpose()?;
     let landed = judging::land_alone(&session, &changes, report)?;
 
     context.observer.stage("comparing", landed.len());
@@ -51,6 +63,11 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         }
         Ok(())
     })?;
+    if let Some((old_head, (_, landed))) = old_head.zip(landed.first()) {
+        let (change, since) = (&mut report.changes[0], session.since(old_head, landed.tip.tree)?);
+        let verdict = if since.paths.is_empty() { Verdict::Pass } else { Verdict::Fail };
+        (change.verdict, change.since) = (Verdict::of_all([change.verdict, verdict]), Some(since));
+    }
     report.conclude();
     Ok(view(args, report, &Next::new(context, &args.source, None)))
 }
@@ -101,6 +118,14 @@ fn view(args: &Args, report: &Report, next: &Next) -> View {
         )),
     }
     answer.extend(verdicts::conflicts(report));
+    let since = report.changes[0].since.as_ref();
+    answer.splice(
+        ..0,
+        since.map(|since| match &since.paths[..] {
+            [] => "the push changed nothing in what lands".to_owned(),
+            paths => format!("the push changed what lands in {}", words::some(paths)),
+        }),
+    );
 
     let ids = || landing.iter().map(|change| change.id.as_str());
     let next = match verdicts::next_after_conflict(report) {
@@ -108,7 +133,12 @@ fn view(args: &Args, report: &Report, next: &Next) -> View {
         _ if args.patch => next.looking("plan-suite", ids()),
         _ => next.looking("landing-diff", ids().chain(["--patch"])),
     };
-    View::new(report, answer, report.changes.iter().map(row).collect(), next)
+    View::new(
+        report,
+        answer,
+        report.changes.iter().map(row).chain(since.map(since_row)).collect(),
+        next,
+    )
 }
 
 fn row(change: &ChangeReport) -> Row {
@@ -118,7 +148,7 @@ fn row(change: &ChangeReport) -> Row {
     let tone = if change.verdict == Verdict::Fail { Tone::Bad } else { Tone::Good };
     let mut row = Row::new(change.label(), if change.empty { "empty" } else { "lands" }, tone);
     row.detail.push(size(lands(change)));
-    row.lines.push(Line::List(lands(change).iter().map(file_line).collect()));
+    row.lines.push(Line::List(lands(change).iter().map(files::line).collect()));
     if !backwards(change).is_empty() {
         row.lines.push(Line::Text("reads backwards in `git diff base head`:".to_owned()));
         row.lines
@@ -128,22 +158,24 @@ fn row(change: &ChangeReport) -> Row {
     row
 }
 
-fn file_line(file: &FileStat) -> String {
-    let from = file.from.as_ref().map(|from| format!("{from} => ")).unwrap_or_default();
-    let counts = file
-        .added
-        .zip(file.removed)
-        .map_or("binary".to_owned(), |(added, removed)| format!("+{added} -{removed}"));
-    format!("{} {from}{}  {counts}", file.status, file.path)
-}
-
-fn size(files: &[FileStat]) -> String {
-    if files.is_empty() {
-        return "nothing".to_owned();
+fn since_row(since: &Since) -> Row {
+    let label = format!("since {}", since.head.short());
+    if since.paths.is_empty() {
+        return Row::new(label, "same", Tone::Good);
     }
-    let added: u64 = files.iter().filter_map(|file| file.added).sum();
-    let removed: u64 = files.iter().filter_map(|file| file.removed).sum();
-    format!("{}, +{added} -{removed}", words::count(files.len(), "file", "files"))
+    let mut row = Row::new(label, "differs", Tone::Bad);
+    match &since.changed {
+        Some(changed) => {
+            row.detail.push(size(changed));
+            row.lines.push(Line::List(changed.iter().map(files::line).collect()));
+        }
+        None => {
+            row.detail.push("the old head conflicts with the base; the patches differ in".into());
+            row.lines.push(Line::List(since.paths.clone()));
+        }
+    }
+    row.lines.extend(since.patch.clone().map(Line::Patch));
+    row
 }
 
 fn lands(change: &ChangeReport) -> &[FileStat] {

@@ -7,6 +7,8 @@ mod plan_suite;
 mod sequence;
 mod tree_health;
 mod verify;
+mod vote;
+mod votes;
 
 use clap::Subcommand;
 use landgate_common::Result;
@@ -22,6 +24,8 @@ pub enum Command {
     TreeHealth(tree_health::Args),
     LandingDiff(landing_diff::Args),
     PlanSuite(plan_suite::Args),
+    Vote(vote::Args),
+    Votes(votes::Args),
     Verify(verify::Args),
     Control(control::Args),
 }
@@ -35,6 +39,8 @@ impl Command {
             Self::TreeHealth(args) => tree_health::run(args, context, report),
             Self::LandingDiff(args) => landing_diff::run(args, context, report),
             Self::PlanSuite(args) => plan_suite::run(args, context, report),
+            Self::Vote(args) => vote::run(args, context, report),
+            Self::Votes(args) => votes::run(args, context, report),
             Self::Verify(args) => verify::run(args, context, report),
             Self::Control(args) => control::run(args, context, report),
         }

@@ -2,8 +2,10 @@
 
 mod console;
 mod failures;
+pub mod files;
 mod log_tail;
 pub mod markdown;
+pub mod review;
 mod text;
 pub mod verdicts;
 mod view;

@@ -96,6 +96,14 @@ impl Config {
         }
     }
 
+    /// The guards, and then the suites.
+    pub fn all_checks(&self) -> Vec<Check> {
+        [CheckKind::Guard, CheckKind::Suite]
+            .into_iter()
+            .flat_map(|kind| self.checks(kind))
+            .collect()
+    }
+
     /// In the order written.
     pub fn checks(&self, kind: CheckKind) -> Vec<Check> {
         let tables = match kind {

@@ -1,6 +1,7 @@
 //! The session's forge, and the pull requests that are open there.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::changes::Resolver;
 use super::remotes::Target;
@@ -8,6 +9,7 @@ use super::session::Session;
 use crate::forge::{self, Environment, Forge, Hints, Location};
 use crate::git::PAUSES;
 use crate::model::change::within_limit;
+use crate::model::ids::CommitId;
 use crate::model::pull::{PullRequest, PullState};
 use crate::process::cancel;
 use crate::{Error, ErrorKind, Result};
@@ -101,15 +103,7 @@ impl<'a> Session<'a> {
                 }
             }
             let Some((_, trouble)) = lagging.first() else { return Ok((pulls, targets)) };
-            let Some(&pause) = pauses.next() else {
-                return Err(Error::new(
-                    ErrorKind::Change,
-                    format!("{trouble}; gave up after {} tries", PAUSES.len() + 1),
-                    "run again in a moment, or name the changes; check --remote and `[forge] pr_ref`",
-                ));
-            };
-            observer.note(format!("{trouble}; looking again in {pause:?}"));
-            cancel::sleep(pause)?;
+            self.wait_out(trouble, pauses.next())?;
             // Either side may be the one that is behind.
             remotes.contacts.forget();
             unsettled = forge.open_pulls(self.base_branch()?)?;
@@ -129,6 +123,41 @@ impl<'a> Session<'a> {
             PullState::Merged => ("has landed already".to_owned(), "leave it out"),
         };
         Err(Error::new(ErrorKind::Change, format!("#{number} {trouble}"), remedy))
+    }
+
+    /// Looks again whether the pull request is still open against the base, and at `head`.
+    pub fn confirm_head(&self, forge: &dyn Forge, number: u64, head: CommitId) -> Result<()> {
+        let remotes = self.remotes();
+        let mut pauses = PAUSES.iter();
+        loop {
+            remotes.contacts.forget();
+            let target = Resolver::new(&remotes).pull_target(number)?;
+            if target.as_ref().is_none_or(|target| target.id != head.into()) {
+                return Err(Error::new(
+                    ErrorKind::Change,
+                    format!("the head of #{number} moved from {} meanwhile", head.short()),
+                    "run again, to measure the new head",
+                ));
+            }
+            let pull = self.open_pull(forge, number)?;
+            if pull.head == head {
+                return Ok(());
+            }
+            self.wait_out(&lag(&pull, target.as_ref()), pauses.next())?;
+        }
+    }
+
+    /// With no `pause` left, it gives up.
+    fn wait_out(&self, trouble: &str, pause: Option<&Duration>) -> Result<()> {
+        let &pause = pause.ok_or_else(|| {
+            Error::new(
+                ErrorKind::Change,
+                format!("{trouble}; gave up after {} tries", PAUSES.len() + 1),
+                "run again in a moment; if it stays so, check --remote and `[forge] pr_ref`",
+            )
+        })?;
+        self.place.observer.note(format!("{trouble}; looking again in {pause:?}"));
+        cancel::sleep(pause)
     }
 }
 

@@ -10,6 +10,7 @@ use super::policy::Policy;
 use super::remotes::{Contacts, Remotes};
 use super::workplace::Workplace;
 use crate::Result;
+use crate::config::FILE_NAME;
 use crate::forge::Location;
 use crate::git::{Merger, Scratch, Sources, Tags};
 use crate::model::landing::Method;
@@ -81,6 +82,11 @@ impl<'a> Session<'a> {
         };
         resolver.vet(&list, self.base.tip.commit)?;
         Ok(Changes { list, by_default: !matches!(selection, Selection::Named(_)), pulls })
+    }
+
+    /// Whether or not it is the one in use.
+    pub fn base_has_policy(&self) -> Result<bool> {
+        Ok(self.scratch().entry_at(self.base.tip.tree, FILE_NAME.into())?.is_some())
     }
 
     pub fn scratch(&self) -> &'a Scratch {

@@ -80,6 +80,13 @@ impl Fetcher<'_> {
         Ok(())
     }
 
+    /// The only id that an earlier fetch brought and that starts with `prefix`.
+    pub fn arrival(&self, prefix: &str) -> Option<ObjectId> {
+        let whole: HashSet<ObjectId> = read_ids(&self.scratch.path.join(RECORD));
+        let mut found = whole.into_iter().filter(|id| id.to_string().starts_with(prefix));
+        found.next().filter(|_| prefix.len() >= 4 && found.next().is_none())
+    }
+
     /// Those of `wanted` that no fetch has brought yet.
     pub(super) fn missing(&self, wanted: &[ObjectId]) -> Result<Vec<ObjectId>> {
         let whole: HashSet<ObjectId> = read_ids(&self.scratch.path.join(RECORD));

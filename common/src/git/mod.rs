@@ -14,6 +14,7 @@ mod landmarks;
 mod lfs;
 mod merge;
 mod objects;
+mod patch_digest;
 mod remote;
 mod remote_refs;
 mod scratch;

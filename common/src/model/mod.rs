@@ -14,3 +14,4 @@ pub mod test_run;
 pub mod tree;
 pub mod variables;
 pub mod verdict;
+pub mod votes;

@@ -7,7 +7,7 @@
 mod fake;
 mod gitea;
 
-pub use fake::{Fake, Fault, Head, Request};
+pub use fake::{Fake, Fault, Head, Remark, Request};
 pub use gitea::Gitea;
 
 /// One repository, whose default branch is `main`.

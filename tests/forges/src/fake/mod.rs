@@ -33,6 +33,12 @@ pub enum Fault {
     Garbage(String),
 }
 
+#[derive(Clone, Copy)]
+pub enum Remark {
+    Approval,
+    Comment,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Flavour {
     GitHub,
@@ -101,6 +107,19 @@ impl Fake {
     /// Takes the scope for writing from the account's token.
     pub fn make_read_only(&self, account: &Account) {
         self.lock().state.read_only_tokens.push(account.token.clone());
+    }
+
+    /// A review with this very body, as landgate would read it back.
+    pub fn add_review(&self, number: u64, account: &Account, remark: Remark, body: &str) {
+        let (kind, mark) = match (self.flavour, remark) {
+            (Flavour::GitHub, Remark::Approval) => (PostKind::Review("APPROVED"), ""),
+            (Flavour::GitHub, Remark::Comment) => (PostKind::Review("COMMENTED"), ""),
+            (Flavour::GitLab, Remark::Approval) => {
+                (PostKind::Comment, "<!-- landgate-review 1 approval 0 -->\n")
+            }
+            (Flavour::GitLab, Remark::Comment) => (PostKind::Comment, ""),
+        };
+        self.lock().state.post(number, &account.login, kind, &format!("{mark}{body}"));
     }
 
     /// Replaces `from` with `to` in every review and comment that holds it.

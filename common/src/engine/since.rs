@@ -1,0 +1,95 @@
+//! What a push changed in what lands, leaving out the base's own movement.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::changes::{Resolver, Selection};
+use super::remotes::Target;
+use super::session::Session;
+use crate::git::diff::FileStat;
+use crate::model::change::{Change, ChangeName};
+use crate::model::ids::{CommitId, ObjectId, TreeId};
+use crate::model::landing::Landing;
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Since {
+    /// The old one.
+    pub head: CommitId,
+    /// What it would land on today's base. `None` if it conflicts.
+    pub tree: Option<TreeId>,
+    pub conflicts: Vec<String>,
+    /// Where the two patches differ. With none, the push was mechanical.
+    pub paths: Vec<String>,
+    /// From the old landing tree to the new, if there is an old one.
+    pub changed: Option<Vec<FileStat>>,
+    pub patch: Option<String>,
+}
+
+impl Session<'_> {
+    /// Compares `landing` with what the head `old` would have landed.
+    pub fn since(&self, old: CommitId, landing: TreeId) -> Result<Since> {
+        let (scratch, base) = (self.scratch(), self.base.tip);
+        let old_landing = self.lander().land(base, old)?;
+        let (from, to) = match &old_landing {
+            Landing::Clean(tip) => (base.tree, tip.tree),
+            // Then its patch is the one that it had where it left the base.
+            Landing::Conflict(_) => match scratch.merge_bases(base.commit, old)?.first() {
+                Some(&fork) => (scratch.tip(fork)?.tree, scratch.tip(old)?.tree),
+                None => (scratch.edit(None, [])?, scratch.tip(old)?.tree),
+            },
+        };
+        let (then, now) =
+            (scratch.file_digests(from, to)?, scratch.file_digests(base.tree, landing)?);
+        let differing: BTreeSet<_> = then
+            .keys()
+            .chain(now.keys())
+            .filter(|path| then.get(*path) != now.get(*path))
+            .collect();
+        let tree = old_landing.tip().map(|tip| tip.tree);
+        Ok(Since {
+            head: old,
+            tree,
+            conflicts: old_landing.conflict().map(|it| it.paths.clone()).unwrap_or_default(),
+            paths: differing.into_iter().map(ToString::to_string).collect(),
+            changed: tree.map(|tree| scratch.file_stats(tree, landing)).transpose()?,
+            patch: tree
+                .map(|tree| scratch.patch(tree, landing))
+                .transpose()?
+                .map(|it| it.to_string()),
+        })
+    }
+
+    /// No ref leads to a head that was pushed over, so its id is also looked for among the heads
+    /// of earlier runs, and on the remote.
+    pub fn old_head(&self, typed: &str) -> Result<CommitId> {
+        ChangeName::parse(typed)?;
+        let named = Selection::Named(vec![ChangeName::Revision(typed.to_owned())]);
+        let cause = match self.changes(&named) {
+            Ok(mut changes) => return Ok(changes.list.swap_remove(0).head),
+            Err(error) if error.kind == ErrorKind::Change => error.message,
+            Err(error) => return Err(error),
+        };
+        let gone = |cause: &str| {
+            Error::new(
+                ErrorKind::Change,
+                format!("cannot find the old head: {cause}"),
+                "give --since its whole id, or fetch it from a clone that still has it",
+            )
+        };
+        let remotes = self.remotes();
+        let id: ObjectId =
+            remotes.fetcher.arrival(typed).or(typed.parse().ok()).ok_or_else(|| gone(&cause))?;
+        let remote = self.pull_remote().map(str::to_owned);
+        match remotes.fetch([&Target { id, remote, suffix: String::new() }], false) {
+            Err(error) if error.kind == ErrorKind::Remote => return Err(gone(&error.message)),
+            fetched => fetched?,
+        }
+        let head = if self.scratch().has(id)? { self.scratch().peel(id, "")? } else { None };
+        let old =
+            Change { id: typed.to_owned(), head: head.ok_or_else(|| gone(&cause))?, pull: None };
+        Resolver::new(&remotes).vet(std::slice::from_ref(&old), self.base.tip.commit)?;
+        Ok(old.head)
+    }
+}

@@ -1,0 +1,61 @@
+//! Reads from the forge all that the counting rule needs. Nothing about a vote is kept here.
+
+use std::collections::HashMap;
+
+use super::session::Session;
+use crate::Result;
+use crate::forge::Forge;
+use crate::model::ids::{CommitId, TreeId};
+use crate::model::pull::PullRequest;
+use crate::model::votes::{Lands, Motion, RequiredCheck, Standing, Tally};
+
+pub struct Teller<'a> {
+    session: &'a Session<'a>,
+    forge: &'a dyn Forge,
+    writers: HashMap<String, bool>,
+}
+
+impl<'a> Teller<'a> {
+    pub fn new(session: &'a Session<'a>, forge: &'a dyn Forge) -> Self {
+        Self { session, forge, writers: HashMap::new() }
+    }
+
+    /// `head` is where its ref is, and `tree` what it lands alone on the base, unless it conflicts.
+    /// With no approval `needed`, vetoes and required checks still hold it back.
+    pub fn standing(
+        &mut self,
+        pull: &PullRequest,
+        head: CommitId,
+        tree: Option<TreeId>,
+        needed: usize,
+    ) -> Result<Standing> {
+        let (session, forge) = (self.session, self.forge);
+        let rules = &session.policy.config.votes;
+        let lands = tree.map(|tree| session.lands(tree)).transpose()?;
+        let motion = Motion { pull, head, lands, shared_accounts: &rules.shared_accounts };
+        let reviews = forge.reviews(pull.number)?;
+        let tally = Tally::count(&motion, &reviews, |account| self.is_writer(account))?;
+
+        let runs =
+            if rules.required_checks.is_empty() { Vec::new() } else { forge.checks(head)? };
+        let checks = rules.required_checks.iter().map(|name| RequiredCheck::find(name, &runs));
+        Ok(Standing::new(&motion, tally, needed, checks.collect()))
+    }
+
+    /// The forge is asked once for each account.
+    pub fn is_writer(&mut self, account: &str) -> Result<bool> {
+        if let Some(&known) = self.writers.get(account) {
+            return Ok(known);
+        }
+        let is_writer = self.forge.has_write_access(account)?;
+        self.writers.insert(account.to_owned(), is_writer);
+        Ok(is_writer)
+    }
+}
+
+impl Session<'_> {
+    /// What it takes to get from the base to `tree`.
+    pub fn lands(&self, tree: TreeId) -> Result<Lands> {
+        Ok(Lands { tree, patch: self.scratch().patch_digest(self.base.tip.tree, tree)? })
+    }
+}
