@@ -4,9 +4,10 @@ use landgate_common::engine::{
     Changes, Judge, Judgement, OnConflict, Plan, Session, Step, Subject,
 };
 use landgate_common::model::landing::Landing;
+use landgate_common::model::verdict::Verdict;
 use landgate_common::{Error, ErrorKind, Result};
 
-use crate::report::Report;
+use crate::report::{ChangeReport, Report};
 
 /// What a failure is held against, to tell whether it is new.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,15 +77,44 @@ pub fn judge<'s>(
     let base = judge.judge_base(&judgements)?;
 
     let mut before: Judgement = base.clone();
+    let mut unmeasured: Vec<(String, String)> = Vec::new();
     for (place, mut judgement) in places.into_iter().zip(judgements) {
         judgement.inherit_from(&before);
         if against == Against::StepBefore {
             before.advance_to(&judgement);
+            name_suspects(&mut report.changes[place], &judgement, &mut unmeasured);
         }
         report.changes[place].judged(judgement);
     }
     report.base_judged(base);
     Ok(())
+}
+
+/// `unmeasured` holds each check that has had no verdict since some step, with that step's id.
+fn name_suspects(
+    step: &mut ChangeReport,
+    judgement: &Judgement,
+    unmeasured: &mut Vec<(String, String)>,
+) {
+    let is_new_failure = |name: &str| {
+        judgement
+            .check(name)
+            .is_some_and(|check| check.verdict == Verdict::Fail && !check.inherited)
+    };
+    step.suspects = unmeasured
+        .iter()
+        .filter(|(name, _)| is_new_failure(name))
+        .map(|(_, id)| id.clone())
+        .collect();
+    step.suspects.dedup();
+    let still: Vec<&String> = judgement
+        .checks
+        .iter()
+        .filter(|check| check.verdict == Verdict::Unmeasured)
+        .map(|check| &check.name)
+        .collect();
+    unmeasured.retain(|(name, _)| still.contains(&name));
+    unmeasured.extend(still.into_iter().map(|name| (name.clone(), step.id.clone())));
 }
 
 /// To have left every change out is to have measured nothing.

@@ -1,9 +1,13 @@
 //! The next command to run, written so that it can be pasted into a shell.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fmt::Display;
 
-use crate::args::{CheckArgs, SourceArgs};
+use landgate_common::engine::Selection;
+use landgate_common::model::change::ChangeName;
+
+use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::context::Context;
 
 /// Flags of this run that the next one needs too.
@@ -31,21 +35,42 @@ impl Flags {
 pub struct Next {
     source: Flags,
     checks: Flags,
+    /// By id, the changes that were named at one head only.
+    pins: HashMap<String, String>,
 }
 
 impl Next {
     pub fn new(context: &Context<'_>, source: &SourceArgs, checks: Option<&CheckArgs>) -> Self {
         let source = source.flags().values("-C", context.folder.map(|folder| folder.display()));
-        Self { source, checks: checks.map(CheckArgs::flags).unwrap_or_default() }
+        Self {
+            source,
+            checks: checks.map(CheckArgs::flags).unwrap_or_default(),
+            pins: HashMap::new(),
+        }
+    }
+
+    /// Or the next command would run whatever has been pushed since.
+    pub fn keeping_pins(self, changes: &ChangeArgs) -> Self {
+        let Ok(Selection::Named(names)) = changes.selection() else { return self };
+        let pin = |name: ChangeName| match name {
+            ChangeName::Pull { number, pin: Some(pin), .. } => {
+                Some((number.to_string(), format!("{number}@{pin}")))
+            }
+            _ => None,
+        };
+        Self { pins: names.into_iter().filter_map(pin).collect(), ..self }
     }
 
     /// A command that runs no check.
     pub fn looking<'w>(&self, command: &str, words: impl IntoIterator<Item = &'w str>) -> String {
+        let words = words
+            .into_iter()
+            .map(|word| self.pins.get(word).map_or(word, String::as_str).to_owned());
         line(
             ["landgate", command]
-                .into_iter()
                 .map(str::to_owned)
-                .chain(words.into_iter().map(str::to_owned))
+                .into_iter()
+                .chain(words)
                 .chain(self.source.0.clone()),
         )
     }

@@ -92,6 +92,9 @@ pub struct ChangeReport {
     pub left_out: bool,
     pub verdict: Verdict,
     pub checks: Vec<CheckResult>,
+    /// Unmeasured steps just before this failing one, any of which may have caused the failure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suspects: Vec<String>,
     /// The changes that conflict once this one has landed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dirties: Option<Vec<Dirtied>>,
@@ -221,6 +224,7 @@ impl ChangeReport {
             left_out: false,
             verdict: Verdict::Skipped,
             checks: Vec::new(),
+            suspects: Vec::new(),
             dirties: None,
             lands: None,
             reads_backwards: None,

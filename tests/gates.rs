@@ -46,3 +46,26 @@ fn each_gate_puts_the_answer_first_and_the_next_command_last() {
 fn the_json_report_has_the_contracts_keys() {
     assert_snapshot!(world().json("sequence 1 2 3").transcript());
 }
+
+#[test]
+fn a_failure_after_an_unmeasured_step_may_be_either_steps() {
+    let world = World::new("touch a");
+    world.pull(1, "touch broken hidden");
+    world.pull(2, "touch shown");
+    let check = "-- sh -c 'test -e hidden -a ! -e shown && exit 125; test ! -e broken'";
+    assert_eq!(
+        world.json(&format!("sequence 1 2 {check}")).each("suspects")[1],
+        serde_json::json!(["1"])
+    );
+    assert!(
+        world.landgate(&format!("sequence 1 2 {check}")).run().stdout.contains("#1 or #2 fails")
+    );
+}
+
+#[test]
+fn the_next_command_keeps_a_pin() {
+    let world = World::new("touch a");
+    let pinned = format!("1@{:.9}", world.pull(1, "touch b"));
+    let said = world.landgate(&format!("sequence {pinned} -- true")).run().stdout;
+    assert!(said.ends_with(&format!("landgate plan-suite {pinned} -- true\n")), "{said}");
+}

@@ -13,6 +13,7 @@ mod clones;
 mod control;
 mod forecast;
 mod gates;
+mod indirect_edits;
 mod interruptions;
 mod judges;
 mod junit;

@@ -39,7 +39,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     judging::judge(&judge, plan.landed(), Against::StepBefore, report)?;
     report.conclude();
 
-    let next = Next::new(context, &args.source, Some(&args.checks));
+    let next = Next::new(context, &args.source, Some(&args.checks)).keeping_pins(&args.changes);
     let next = verdicts::next_after_stop(report, &next)
         .or_else(|| verdicts::next_after_trouble(report))
         .unwrap_or_else(|| next.judging("plan-suite", verdicts::ids(report, Verdict::Pass)));

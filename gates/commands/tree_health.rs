@@ -38,7 +38,10 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         report,
     )?;
     report.conclude();
-    Ok(view(report, &Next::new(context, &args.source, Some(&args.checks))))
+    Ok(view(
+        report,
+        &Next::new(context, &args.source, Some(&args.checks)).keeping_pins(&args.changes),
+    ))
 }
 
 fn view(report: &Report, next: &Next) -> View {

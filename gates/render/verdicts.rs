@@ -1,6 +1,7 @@
 //! How conflicts and verdicts read, the same in every gate.
 
 use landgate_common::engine::CheckResult;
+use landgate_common::model::change::label;
 use landgate_common::model::verdict::Verdict;
 
 use super::view::{Line, Row, Tone, View};
@@ -152,9 +153,13 @@ fn clause(
     several: &str,
 ) -> Option<String> {
     let labels: Vec<String> =
-        report.counted().filter(|change| applies(change)).map(ChangeReport::label).collect();
+        report.counted().filter(|change| applies(change)).map(with_suspects).collect();
     let verb = if labels.len() == 1 { one } else { several };
     (!labels.is_empty()).then(|| format!("{} {verb}", words::some(&labels)))
+}
+
+fn with_suspects(change: &ChangeReport) -> String {
+    change.suspects.iter().chain([&change.id]).map(|id| label(id)).collect::<Vec<_>>().join(" or ")
 }
 
 pub fn answer_by_steps(report: &Report) -> Vec<String> {

@@ -84,6 +84,9 @@ cases! {
     a_replayed_commit_edits_a_file_that_the_base_renamed, Rebase:
         "text 1 20 >f; save; on B; sed -i 1s/$/b/ f; save; on main; git mv f g; text 30 35 >>g; save
          on A; text 1 20 | sed 1s/$/a/ >h; save";
+    the_skipped_patch_landed_under_a_files_new_name, Rebase:
+        "text 1 20 >a; save; on A; sed -i 9s/$/x/ a; save; text 1 20 >a; save; echo a >other; save
+         on main; git mv a b; save; on B; sed -i 9s/$/x/ b; save; sed -i 9s/$/y/ b; save";
     two_changes_empty_a_directory_between_them, Rebase:
         "mkdir d e; text 1 9 >d/f; text 11 19 >d/g; save; on A; git mv d/f e; save
          on B; rm d/g; save; echo b >d/new; save";

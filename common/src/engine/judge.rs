@@ -109,9 +109,7 @@ impl<'a> Judge<'a> {
     /// they must pass as well.
     fn check(&self, check: &Check, subject: &Subject) -> Result<CheckResult> {
         let session = self.session;
-        let Some((edited, restored)) =
-            subject.with_trusted_restored(check, session.base.tip.tree, session.scratch())?
-        else {
+        let Some((edited, restored)) = subject.with_trusted_restored(check, session)? else {
             return self.measure(check, subject, subject.tip.tree);
         };
         let edited: Vec<String> = edited.iter().map(ToString::to_string).collect();

@@ -103,7 +103,7 @@ impl Lander<'_> {
 
     fn begin_replay(&self, &MergeJob { ours, theirs, .. }: &MergeJob) -> Result<Replay> {
         let scratch = self.scratch();
-        let picks = scratch.commits_to_replay(ours.commit, theirs)?;
+        let picks = self.merger.commits_to_replay(ours.commit, theirs)?;
         let left: Vec<Commit> =
             picks.into_iter().rev().map(|id| scratch.commit(id)).collect::<Result<_>>()?;
         // `git rebase` would replay an unrelated history, but no forge lands one.

@@ -2,6 +2,7 @@
 
 use bstr::BString;
 
+use super::session::Session;
 use crate::Result;
 use crate::config::Check;
 use crate::git::{NewCommit, Scratch};
@@ -9,6 +10,7 @@ use crate::model::change::Change;
 use crate::model::digest::key;
 use crate::model::ids::TreeId;
 use crate::model::landing::Tip;
+use crate::model::tree::is_attributes_file;
 
 #[derive(Clone, Debug)]
 pub struct Subject {
@@ -52,15 +54,32 @@ impl Subject {
     pub(super) fn with_trusted_restored(
         &self,
         check: &Check,
-        base: TreeId,
-        scratch: &Scratch,
+        session: &Session<'_>,
     ) -> Result<Option<(Vec<BString>, TreeId)>> {
+        let (base, scratch) = (session.base.tip.tree, session.scratch());
         let trusted = &check.table.trusted;
         if trusted.is_empty() {
             return Ok(None);
         }
         let mut edited = scratch.delta(base, self.tip.tree)?.files;
-        edited.retain(|path, _| trusted.contains(path.as_ref()));
+        // Attributes can alter a file as it is checked out, without any edit to it.
+        let mut is_converted = false;
+        if edited.keys().any(|path| is_attributes_file(path.as_ref())) {
+            let files = scratch.files(base)?;
+            let paths =
+                files.keys().map(AsRef::as_ref).filter(|path| trusted.contains(path)).collect();
+            is_converted = !scratch.converts_alike(
+                [base, self.tip.tree],
+                &paths,
+                &session.place.run.workspace,
+            )?;
+        }
+        edited.retain(|path, _| {
+            let path = path.as_ref();
+            trusted.contains(path)
+                || trusted.reaches_into(path)
+                || (is_converted && is_attributes_file(path))
+        });
         if edited.is_empty() {
             return Ok(None);
         }

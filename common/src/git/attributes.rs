@@ -1,11 +1,12 @@
 //! The `.gitattributes` files of a tree.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use bstr::{BString, ByteSlice};
+use bstr::{BStr, BString, ByteSlice};
 
 use super::scratch::Scratch;
 use crate::Result;
@@ -17,7 +18,22 @@ use crate::model::ids::{ObjectId, TreeId};
 pub(super) struct Attributes(Vec<(BString, ObjectId)>);
 
 impl Scratch {
+    /// Whether the attributes of both trees have `paths` checked out in the same way.
+    pub fn converts_alike(
+        &self,
+        trees: [TreeId; 2],
+        paths: &BTreeSet<&BStr>,
+        workspace: &Path,
+    ) -> Result<bool> {
+        const CONVERSIONS: &[&str] =
+            &["text", "eol", "crlf", "ident", "filter", "working-tree-encoding"];
+        let [one, other] =
+            trees.map(|tree| self.attributes(tree)?.given_to(paths, CONVERSIONS, self, workspace));
+        Ok(one? == other?)
+    }
+
     pub(super) fn attributes(&self, tree: TreeId) -> Result<Attributes> {
+        // git ignores an attributes file that is a symbolic link.
         let files = self.landmarks(tree)?.into_iter().filter(|(_, entry)| entry.is_regular());
         Ok(Attributes(files.map(|(path, entry)| (path, entry.id)).collect()))
     }
@@ -37,13 +53,53 @@ impl Attributes {
         Ok(false)
     }
 
-    /// Makes `folder` a work tree that holds these files and no others.
-    pub fn write_to(&self, scratch: &Scratch, folder: &Path) -> Result<()> {
+    /// Each of `names` that one of `paths` has: the path, the attribute and its value.
+    pub fn given_to(
+        &self,
+        paths: &BTreeSet<&BStr>,
+        names: &[&str],
+        scratch: &Scratch,
+        workspace: &Path,
+    ) -> Result<Vec<[BString; 3]>> {
+        if paths.is_empty() || self.0.is_empty() {
+            return Ok(Vec::new());
+        }
+        let git = scratch.git().in_work_tree(&self.work_tree(scratch, workspace)?).args([
+            "check-attr",
+            "--stdin",
+            "-z",
+        ]);
+        let listing = git
+            .args(names)
+            .input_fields(paths.iter().map(|path| [b"./", &***path].concat()))
+            .output()?;
+        let fields: Vec<&[u8]> = listing.split_str("\0").collect();
+        let given = fields.as_chunks().0.iter().filter(|[_, _, value]| *value != b"unspecified");
+        Ok(given
+            .map(|[path, name, value]| {
+                [path.strip_prefix(b"./").unwrap_or(path), name, value].map(BString::from)
+            })
+            .collect())
+    }
+
+    /// A folder that holds just these files. It is made once, and shared: git only reads it.
+    pub fn work_tree(&self, scratch: &Scratch, workspace: &Path) -> Result<PathBuf> {
+        let folder = workspace.join(self.digest());
+        if folder.exists() {
+            return Ok(folder);
+        }
+        let draft = tempfile::tempdir_in(workspace).in_state(workspace)?;
         for (path, id) in &self.0 {
-            let file = folder.join(OsStr::from_bytes(path));
-            fs::create_dir_all(file.parent().unwrap_or(folder)).in_state(&file)?;
+            let file = draft.path().join(OsStr::from_bytes(path));
+            fs::create_dir_all(file.parent().unwrap_or(draft.path())).in_state(&file)?;
             fs::write(&file, scratch.blob(*id)?).in_state(&file)?;
         }
-        Ok(())
+        // Another thread may get there first. Were its folder empty, ours would replace it under a
+        // git that is working in it.
+        fs::write(draft.path().join(".in-use"), "").in_state(draft.path())?;
+        match fs::rename(&draft, &folder) {
+            Err(error) if !folder.exists() => Err(error).in_state(&folder),
+            _ => Ok(folder),
+        }
     }
 }

@@ -45,15 +45,35 @@ pub struct Checkout<'a> {
     pub marker: &'a Marker,
 }
 
+struct Filled {
+    folder: PathBuf,
+    /// Stands for its symbolic links, and the places of its submodules.
+    links: String,
+}
+
 impl Checkout<'_> {
     /// Makes the checkout hold `content` and nothing else, touching only the files that differ.
     pub fn fill(&self, sources: &Sources<'_>, content: Content<'_>) -> Result<()> {
-        self.fill_at(b"", sources, content).map(drop)
+        let filled = self.fill_at(b"", sources, content)?;
+        if content.warm.is_empty() {
+            return Ok(());
+        }
+        // A link that leads elsewhere now shows a build tool a file that is older than its output, and
+        // git does not remove a submodule's folder. So what is warm holds only among like links.
+        let links = key().with_all(filled.iter().map(|filled| &filled.links)).finish();
+        let record = self.indexes.join("links");
+        if fs::read(&record).is_ok_and(|earlier| earlier != links.as_bytes()) {
+            files::remove(&self.folder)
+                .and_then(|()| files::remove(&self.indexes))
+                .in_state(&self.folder)?;
+            self.fill_at(b"", sources, content)?;
+        }
+        fs::write(&record, links).in_state(&record)
     }
 
     /// Fills the checkout, and gives it its own copy of all that it borrows.
     pub fn fill_for_good(&self, sources: &Sources<'_>, content: Content<'_>) -> Result<()> {
-        for folder in self.fill_at(b"", sources, content)? {
+        for Filled { folder, .. } in self.fill_at(b"", sources, content)? {
             let git_dir = folder.join(".git");
             // A partial clone's older files stay missing, which `repack` would not accept.
             let pack =
@@ -64,13 +84,13 @@ impl Checkout<'_> {
         Ok(())
     }
 
-    /// Gives the folder of each repository that it filled: the one at `path`, and its submodules.
+    /// Gives each repository that it filled: the one at `path`, and its submodules.
     fn fill_at(
         &self,
         path: &[u8],
         sources: &Sources<'_>,
         content: Content<'_>,
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<Vec<Filled>> {
         let scratch = sources.fetcher.scratch;
         let Content { tip, warm, .. } = content;
         // With a slash at its end, a link in its place would be followed.
@@ -110,8 +130,14 @@ impl Checkout<'_> {
             .or(checkout_failed)?;
         copy_index(&index, &git_dir.join("index")).in_state(&index)?;
 
-        let mut filled = vec![folder];
-        for (inner, entry) in scratch.landmarks(tip.tree)? {
+        let landmarks = scratch.landmarks(tip.tree)?;
+        let links = landmarks.iter().fold(key(), |links, (path, entry)| match entry.mode {
+            Mode::Symlink => links.with(path).with(entry.id),
+            Mode::Submodule => links.with(path),
+            _ => links,
+        });
+        let mut filled = vec![Filled { folder, links: links.finish() }];
+        for (inner, entry) in landmarks {
             if entry.mode == Mode::Submodule {
                 let commit = CommitId(entry.id.0);
                 let sources = sources.of_submodule(tip.tree, inner.as_ref(), commit)?;

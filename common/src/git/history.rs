@@ -55,22 +55,6 @@ impl Scratch {
         git.input_lines(tips).output()?.lines().map(read).collect()
     }
 
-    /// What `git rebase` would pick, oldest first: no merges, and no patch that `onto` has already.
-    pub fn commits_to_replay(&self, onto: CommitId, head: CommitId) -> Result<Vec<CommitId>> {
-        let listing = (self.git())
-            .args([
-                "rev-list",
-                "--reverse",
-                "--topo-order",
-                "--no-merges",
-                "--right-only",
-                "--cherry-pick",
-            ])
-            .args([format!("{onto}...{head}")])
-            .output()?;
-        listing.lines().map(parse).collect()
-    }
-
     /// Whether a shallow clone's cut may hide where `base` and `head` really parted.
     pub fn is_cut_between(&self, base: CommitId, head: CommitId) -> Result<bool> {
         let cut = self.shallow();

@@ -9,7 +9,7 @@ use super::scratch::Scratch;
 use super::trees::within_depth;
 use crate::Result;
 use crate::model::ids::TreeId;
-use crate::model::tree::{Entry, Mode, join};
+use crate::model::tree::{Entry, join};
 
 type Landmarks = Vec<(BString, Entry)>;
 
@@ -18,7 +18,7 @@ type Landmarks = Vec<(BString, Entry)>;
 pub(super) struct LandmarkCache(Mutex<HashMap<TreeId, Landmarks>>);
 
 impl Scratch {
-    /// Its `.gitattributes` files and its submodules, by path.
+    /// Its `.gitattributes` files, its symbolic links and its submodules, by path.
     pub(super) fn landmarks(&self, tree: TreeId) -> Result<Landmarks> {
         self.landmarks_below(b"", tree)
     }
@@ -36,10 +36,7 @@ impl Scratch {
             if let Some(subtree) = entry.as_tree() {
                 let below = self.landmarks_below(&join(directory, &name), subtree)?;
                 found.extend(below.into_iter().map(|(path, entry)| (join(&name, &path), entry)));
-            // git ignores an attributes file that is a symbolic link.
-            } else if entry.mode == Mode::Submodule
-                || (name == ".gitattributes" && entry.is_regular())
-            {
+            } else if !entry.is_regular() || name == ".gitattributes" {
                 found.push((name, entry));
             }
         }

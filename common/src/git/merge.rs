@@ -1,8 +1,7 @@
 //! Merges by `git merge-tree`, many to a process and on all cores.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::{BStr, BString, ByteSlice};
 use rayon::prelude::*;
@@ -11,7 +10,6 @@ use super::attributes::Attributes;
 use super::command::parse;
 use super::objects::NewCommit;
 use super::scratch::Scratch;
-use crate::error::InState;
 use crate::model::ids::{CommitId, TreeId};
 use crate::model::landing::{Conflict, Tip};
 use crate::{Error, Result};
@@ -62,7 +60,7 @@ impl Merger<'_> {
             .collect();
 
         let answers = batches.into_par_iter().with_max_len(1).map(|(attributes, indexes)| {
-            let work_tree = self.work_tree(attributes)?;
+            let work_tree = attributes.work_tree(self.scratch, self.workspace)?;
             let batch: Vec<MergeJob> = indexes
                 .iter()
                 .map(|&index| self.on_its_base(jobs[index]))
@@ -82,26 +80,22 @@ impl Merger<'_> {
         ours: TreeId,
         paths: &BTreeSet<&BStr>,
     ) -> Result<BTreeSet<BString>> {
-        let attributes = self.attributes(ours)?;
-        if paths.is_empty() || attributes == Attributes::default() {
-            return Ok(BTreeSet::new());
-        }
-        let work_tree = self.work_tree(&attributes)?;
-        let git = self.scratch.git().in_work_tree(&work_tree).args([
-            "check-attr",
-            "--stdin",
-            "-z",
-            "merge",
-        ]);
-        let listing =
-            git.input_fields(paths.iter().map(|path| [b"./", &***path].concat())).output()?;
-        let values = listing.split_str("\0").skip(2).step_by(3);
-        Ok(paths
-            .iter()
-            .zip(values)
-            .filter(|(_, value)| *value != b"unspecified")
-            .map(|(path, _)| BString::from(*path))
-            .collect())
+        let rules =
+            self.attributes(ours)?.given_to(paths, &["merge"], self.scratch, self.workspace)?;
+        Ok(rules.into_iter().map(|[path, ..]| path).collect())
+    }
+
+    /// What `git rebase` would pick, oldest first: no merges, and no patch that `onto` has already.
+    pub fn commits_to_replay(&self, onto: CommitId, head: CommitId) -> Result<Vec<CommitId>> {
+        // Whether two patches are the same depends on the attributes that are checked out.
+        let work_tree = self
+            .attributes(self.scratch.tip(head)?.tree)?
+            .work_tree(self.scratch, self.workspace)?;
+        let listing = (self.scratch.git().in_work_tree(&work_tree))
+            .args(["rev-list", "--reverse", "--topo-order", "--no-merges", "--right-only"])
+            .args(["--cherry-pick", &format!("{onto}...{head}"), "--"])
+            .output()?;
+        listing.lines().map(parse).collect()
     }
 
     /// git 2.39 has no `--merge-base`, so our side gets a stand-in commit whose parent is that base.
@@ -119,22 +113,6 @@ impl Merger<'_> {
         } else {
             Ok(Attributes::default())
         }
-    }
-
-    /// Made once for each set of attributes, and shared: git only reads it.
-    fn work_tree(&self, attributes: &Attributes) -> Result<PathBuf> {
-        let folder = self.workspace.join(attributes.digest());
-        if !folder.exists() {
-            let draft = tempfile::tempdir_in(self.workspace).in_state(self.workspace)?;
-            attributes.write_to(self.scratch, draft.path())?;
-            // A rename would replace an empty folder, under a git that is working in it.
-            fs::write(draft.path().join(".in-use"), "").in_state(draft.path())?;
-            // Another thread may have got there first, with the same files.
-            fs::rename(&draft, &folder)
-                .or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })
-                .in_state(&folder)?;
-        }
-        Ok(folder)
     }
 
     fn merge_batch(&self, work_tree: &Path, jobs: &[MergeJob]) -> Result<Vec<Merged>> {

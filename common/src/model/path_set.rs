@@ -33,17 +33,29 @@ impl PathSet {
             .any(|path| self.globs.is_match(OsStr::from_bytes(path)))
     }
 
-    /// The patterns that none of `paths` matches.
+    /// Whether a pattern names something inside `directory`.
+    pub fn reaches_into(&self, directory: &BStr) -> bool {
+        self.patterns.iter().any(|pattern| is_inside(pattern, directory))
+    }
+
+    /// The patterns that neither match one of `paths` nor, as for a submodule, reach into one.
     pub fn unmatched<'p>(&self, paths: impl IntoIterator<Item = &'p BStr>) -> Vec<&str> {
         let mut matched = vec![false; self.patterns.len()];
-        for path in paths.into_iter().flat_map(|path| parent_directories(path).chain([path])) {
-            for index in self.globs.matches(OsStr::from_bytes(path)) {
-                matched[index] = true;
-            }
+        for path in paths {
+            let mut hits: Vec<usize> = parent_directories(path)
+                .chain([path])
+                .flat_map(|path| self.globs.matches(OsStr::from_bytes(path)))
+                .collect();
+            hits.extend((0..matched.len()).filter(|&index| is_inside(&self.patterns[index], path)));
+            hits.into_iter().for_each(|index| matched[index] = true);
         }
         let patterns = self.patterns.iter().zip(matched);
         patterns.filter(|(_, matched)| !matched).map(|(pattern, _)| pattern.as_str()).collect()
     }
+}
+
+fn is_inside(pattern: &str, directory: &BStr) -> bool {
+    pattern.as_bytes().strip_prefix(&**directory).is_some_and(|rest| rest.starts_with(b"/"))
 }
 
 impl TryFrom<Vec<String>> for PathSet {

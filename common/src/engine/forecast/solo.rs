@@ -149,6 +149,17 @@ impl Forecaster<'_> {
             thinned.extend(directories_of(&brings, |change| change.new.is_none()));
             solo.brings.extend(brings);
         }
+        // Where the base has renamed a file, a commit lands under another path than its own.
+        if solo.is_unbounded {
+            let trees: Vec<TreeId> = picked
+                .iter()
+                .map(|(onto, _)| *onto)
+                .chain(solo.landing.tip().map(|tip| tip.tree))
+                .collect();
+            for pair in trees.windows(2) {
+                solo.brings.extend(scratch.delta(pair[0], pair[1])?);
+            }
+        }
         Ok(solo)
     }
 
