@@ -1,9 +1,12 @@
 //! What every command starts from.
 
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use landgate_common::engine::{Changes, Selection, Session, Workplace};
-use landgate_common::git::Upkeep;
+use landgate_common::git::{Upkeep, UserRepo};
+use landgate_common::model::asked::Asked;
+use landgate_common::store::{Run, State};
 use landgate_common::{Error, ErrorKind, Observer, Result};
 
 use crate::args::{ChangeArgs, SourceArgs};
@@ -14,11 +17,18 @@ pub struct Context<'a> {
     pub folder: Option<&'a Path>,
     pub upkeep: Upkeep,
     pub observer: &'a dyn Observer,
+    asked: &'a Asked,
+    /// Kept alive until its outcome is on record.
+    run: OnceLock<Arc<Run>>,
 }
 
 impl<'a> Context<'a> {
     /// As with git, paths on the command line start from `folder`.
-    pub fn enter(folder: Option<&'a Path>, observer: &'a dyn Observer) -> Result<Self> {
+    pub fn enter(
+        folder: Option<&'a Path>,
+        asked: &'a Asked,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
         if let Some(folder) = folder {
             std::env::set_current_dir(folder).map_err(|cause| {
                 Error::new(
@@ -28,11 +38,35 @@ impl<'a> Context<'a> {
                 )
             })?;
         }
-        Ok(Self { folder, upkeep: Upkeep::Reuse, observer })
+        Ok(Self { folder, upkeep: Upkeep::Reuse, observer, asked, run: OnceLock::new() })
     }
 
+    /// Begins an attempt.
     pub fn workplace(&self, offline: bool) -> Result<Workplace<'a>> {
-        Workplace::open(self.folder.map(|_| Path::new(".")), offline, self.upkeep, self.observer)
+        let place = Workplace::open(self.here(), self.asked, offline, self.upkeep, self.observer)?;
+        self.run.get_or_init(|| place.run.clone());
+        Ok(place)
+    }
+
+    /// For a command that only looks, and is no attempt.
+    pub fn state(&self) -> Result<State> {
+        State::locate(&UserRepo::discover(self.here())?.common_dir)
+    }
+
+    /// Ends the attempt, if the command began one.
+    pub fn end_attempt(&mut self, report: &Report) {
+        let Some(run) = self.run.take() else { return };
+        let recorded = run.record(|attempt| {
+            (attempt.tree, attempt.outcome) = (report.tree, Some(report.outcome));
+            attempt.error = report.error.as_ref().map(|error| error.kind);
+        });
+        if let Err(error) = recorded {
+            self.observer.note(format!("this run's outcome is not on record: {error}"));
+        }
+    }
+
+    fn here(&self) -> Option<&Path> {
+        self.folder.map(|_| Path::new("."))
     }
 }
 

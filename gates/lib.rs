@@ -31,7 +31,7 @@ use crate::report::Report;
 pub fn main(gate: Option<&str>) -> ExitCode {
     let cli = Cli::from_arguments(gate);
     let console = Console::new(&cli.output);
-    let mut report = Report::new(&cli.command_name);
+    let mut report = Report::new(&cli.asked.command);
 
     let view = answer(&cli, &console, &mut report).map_err(|error| report.fail_with(error)).ok();
     report.notes = console.finish();
@@ -52,13 +52,21 @@ fn answer(cli: &Cli, console: &Console, report: &mut Report) -> Result<View> {
             "raise the limit on open files",
         )
     })?;
-    let context = Context::enter(cli.folder.as_deref(), console)?;
-    match cli.command.run(&context, report) {
+    let mut context = Context::enter(cli.folder.as_deref(), &cli.asked, console)?;
+    match attempt(cli, &mut context, report) {
         Err(error) if error.kind == ErrorKind::Scratch => {
             console.note(format!("rebuilding the scratch repository after this: {error}"));
-            *report = Report::new(&cli.command_name);
-            cli.command.run(&Context { upkeep: Upkeep::Rebuild, ..context }, report)
+            *report = Report::new(&cli.asked.command);
+            context.upkeep = Upkeep::Rebuild;
+            attempt(cli, &mut context, report)
         }
         result => result,
     }
+}
+
+fn attempt(cli: &Cli, context: &mut Context<'_>, report: &mut Report) -> Result<View> {
+    let view =
+        cli.command.run(context, report).inspect_err(|error| report.fail_with(error.clone()));
+    context.end_attempt(report);
+    view
 }

@@ -8,13 +8,16 @@ use std::ops::Not;
 
 use landgate_common::Error;
 use landgate_common::config::Program;
-use landgate_common::engine::{CheckResult, Control, Judge, Judgement, Pulls, Session, Since};
+use landgate_common::engine::{
+    CheckResult, Control, Inquiry, Judge, Judgement, Pulls, Session, Since,
+};
 use landgate_common::git::diff::FileStat;
 use landgate_common::model::change::{Change, label};
 use landgate_common::model::ids::{CommitId, TreeId};
 use landgate_common::model::landing::{Conflict, Landing, Method};
 use landgate_common::model::verdict::{Outcome, Verdict};
 use landgate_common::model::votes::NextAction;
+use landgate_common::store::AttemptStatus;
 use serde::{Deserialize, Serialize};
 
 pub use freshness::{Currency, Freshness};
@@ -50,6 +53,13 @@ pub struct Report {
     /// What `vote` cast, or would have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vote: Option<CastReport>,
+    /// The names of the variables that flip a verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deciding: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inquiries: Option<Vec<Inquiry>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<Vec<AttemptStatus>>,
     pub env: EnvReport,
     pub notes: Vec<String>,
     pub error: Option<Error>,
@@ -137,6 +147,9 @@ impl Report {
             freshness: None,
             control: None,
             vote: None,
+            deciding: None,
+            inquiries: None,
+            attempts: None,
             env: EnvReport::default(),
             notes: Vec::new(),
             error: None,

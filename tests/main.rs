@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod attempts;
 mod bad_input;
 mod bases;
 mod blame;
@@ -18,6 +19,7 @@ mod interruptions;
 mod judges;
 mod junit;
 mod keep;
+mod killed;
 mod landings;
 mod lfs;
 mod markdown;
@@ -25,6 +27,7 @@ mod naming;
 mod open_pulls;
 mod parked_refs;
 mod plans;
+mod pruning;
 mod random_landings;
 mod remotes;
 mod reuse;
@@ -35,3 +38,4 @@ mod submodules;
 mod support;
 mod verify;
 mod voting;
+mod why_env;

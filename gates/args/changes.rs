@@ -27,6 +27,10 @@ pub struct ChangeArgs {
 struct Words(Vec<String>);
 
 impl ChangeArgs {
+    pub fn asks_for_none(&self) -> bool {
+        self.changes.is_empty() && !self.branches
+    }
+
     pub fn selection(&self) -> Result<Selection> {
         if self.changes.is_empty() {
             return Ok(if self.branches { Selection::Branches } else { Selection::Default });

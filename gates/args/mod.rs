@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+use landgate_common::model::asked::Asked;
 
 pub use changes::ChangeArgs;
 pub use checks::CheckArgs;
@@ -31,7 +32,7 @@ pub struct Cli {
     pub command: Command,
 
     #[arg(skip)]
-    pub command_name: String,
+    pub asked: Asked,
 
     /// Run as if started in DIR
     #[arg(short = 'C', value_name = "DIR", global = true, help_heading = "Repository")]
@@ -45,10 +46,12 @@ impl Cli {
     /// Exits on bad usage, with nothing yet to clean up.
     pub fn from_arguments(gate: Option<&str>) -> Self {
         let start = ["landgate"].into_iter().chain(gate).map(OsString::from);
-        let matches = Self::command().get_matches_from(start.chain(std::env::args_os().skip(1)));
-        let command_name = matches.subcommand_name().unwrap_or_default().to_owned();
+        let words: Vec<OsString> = start.chain(std::env::args_os().skip(1)).collect();
+        let matches = Self::command().get_matches_from(&words);
+        let words: Vec<String> =
+            words[1..].iter().map(|word| word.to_string_lossy().into()).collect();
         Self {
-            command_name,
+            asked: Asked::new(matches.subcommand_name().unwrap_or_default(), &words),
             ..Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
         }
     }

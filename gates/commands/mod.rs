@@ -5,10 +5,12 @@ mod landing_diff;
 mod order;
 mod plan_suite;
 mod sequence;
+mod status;
 mod tree_health;
 mod verify;
 mod vote;
 mod votes;
+mod why_env;
 
 use clap::Subcommand;
 use landgate_common::Result;
@@ -28,6 +30,8 @@ pub enum Command {
     Votes(votes::Args),
     Verify(verify::Args),
     Control(control::Args),
+    WhyEnv(why_env::Args),
+    Status(status::Args),
 }
 
 impl Command {
@@ -43,6 +47,8 @@ impl Command {
             Self::Votes(args) => votes::run(args, context, report),
             Self::Verify(args) => verify::run(args, context, report),
             Self::Control(args) => control::run(args, context, report),
+            Self::WhyEnv(args) => why_env::run(args, context, report),
+            Self::Status(args) => status::run(args, context, report),
         }
     }
 }

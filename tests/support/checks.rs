@@ -35,10 +35,22 @@ impl World {
         Process(Pid::from_raw(self.told(name)[0].parse().unwrap()))
     }
 
+    /// The repository's own part of the state folder.
+    pub fn state(&self) -> PathBuf {
+        fs::read_dir(self.path("state")).unwrap().next().unwrap().unwrap().path()
+    }
+
     /// What a folder of the repository's state holds, at any depth.
     pub fn kept_in(&self, folder: &str) -> Vec<PathBuf> {
-        let state = fs::read_dir(self.path("state")).unwrap().next().unwrap().unwrap().path();
-        self.everything_under(state.join(folder).to_str().unwrap())
+        self.everything_under(self.state().join(folder).to_str().unwrap())
+    }
+
+    /// Whether any file in the state folder holds `text`.
+    pub fn has_stored(&self, text: &str) -> bool {
+        let holds = |file: &PathBuf| {
+            fs::read(file).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+        };
+        self.everything_under("state").iter().any(holds)
     }
 }
 

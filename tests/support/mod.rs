@@ -8,6 +8,7 @@ mod remotes;
 mod run;
 mod world;
 
+pub use checks::Process;
 pub use eavesdropper::Eavesdropper;
 pub use forges::Hosted;
 pub use run::{Invocation, Ran, Running, wait_until};

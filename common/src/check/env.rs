@@ -1,5 +1,7 @@
 //! The environment that a check sees: an allow-list, so that nobody's shell decides a verdict.
 
+mod shell;
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -7,6 +9,8 @@ use std::path::Path;
 use std::process::Command;
 
 use bstr::ByteSlice;
+
+pub use shell::Difference;
 
 use crate::config::{EnvTable, VariableName};
 use crate::model::digest::key;
@@ -62,6 +66,7 @@ const CERTIFICATES: &[&str] = &[
 const PROXIES: &[&str] = &["all_proxy", "http_proxy", "https_proxy", "no_proxy"];
 
 const LANG: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
+const FIXED: [(&str, &str); 3] = [("CI", "true"), ("LANG", LANG), ("TZ", "UTC")];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -76,6 +81,8 @@ enum Role {
 #[derive(Clone)]
 pub struct Environment {
     given: BTreeMap<String, (Role, OsString)>,
+    /// Taken away again, for `why-env`.
+    unset: Vec<String>,
     /// The names of the caller's other variables.
     pub dropped: Vec<String>,
 }
@@ -90,7 +97,7 @@ impl Environment {
             |names: &[VariableName], name: &str| names.iter().any(|other| other.as_str() == name);
         let mut given = BTreeMap::new();
         let mut dropped = Vec::new();
-        for (name, value) in [("CI", "true"), ("LANG", LANG), ("TZ", "UTC")] {
+        for (name, value) in FIXED {
             given.insert(name.to_owned(), (Role::Set, value.into()));
         }
         for (name, value) in callers {
@@ -116,7 +123,7 @@ impl Environment {
             given.insert(name.as_str().to_owned(), (Role::Set, value.into()));
         }
         dropped.sort();
-        Self { given, dropped }
+        Self { given, unset: Vec::new(), dropped }
     }
 
     /// Stands for all in it that can alter a verdict. Of a secret, that is only whether it is set.
@@ -158,6 +165,9 @@ impl Environment {
                 ),
                 _ => command.env(name, value),
             };
+        }
+        for name in &self.unset {
+            command.env_remove(name);
         }
     }
 }

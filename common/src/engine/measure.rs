@@ -108,6 +108,7 @@ impl Judge<'_> {
         let (log, measured) = (log.finish()?, measured?);
 
         let Measured { measurement, tests, peak_memory_bytes, flaky } = measured;
+        place.run.record(|attempt| attempt.saw_peak(peak_memory_bytes))?;
         let mut result = CheckResult {
             seconds,
             peak_memory_bytes,

@@ -20,6 +20,7 @@ mod subject;
 mod teller;
 mod tries;
 mod verdict_key;
+mod why_env;
 mod workplace;
 
 pub use base::Base;
@@ -37,4 +38,5 @@ pub use session::{Request, Session};
 pub use since::Since;
 pub use subject::Subject;
 pub use teller::Teller;
+pub use why_env::Inquiry;
 pub use workplace::Workplace;

@@ -50,6 +50,7 @@ impl<'a> Session<'a> {
         let heads = Resolver::new(&remotes).foresee(expected)?;
         remotes.fetch([&base.target].into_iter().chain(&heads), is_shallow)?;
         let base = base.pin(&remotes)?;
+        place.run.record(|attempt| attempt.base = Some(base.tip.commit))?;
         if request.offline {
             place
                 .observer
@@ -81,6 +82,7 @@ impl<'a> Session<'a> {
             }
         };
         resolver.vet(&list, self.base.tip.commit)?;
+        self.place.run.record(|attempt| attempt.enter(&list))?;
         Ok(Changes { list, by_default: !matches!(selection, Selection::Named(_)), pulls })
     }
 

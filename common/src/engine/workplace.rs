@@ -1,9 +1,11 @@
 //! Where a run works.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::remotes::{Contacts, Remotes};
 use crate::git::{self, Fetcher, Scratch, Upkeep, UserRepo};
+use crate::model::asked::Asked;
 use crate::store::{Run, State};
 use crate::{Error, ErrorKind, Observer, Result};
 
@@ -12,7 +14,8 @@ pub struct Workplace<'a> {
     pub user: UserRepo,
     pub state: State,
     pub scratch: Scratch,
-    pub run: Run,
+    /// Shared with whoever records its outcome.
+    pub run: Arc<Run>,
     pub git_version: String,
     pub observer: &'a dyn Observer,
 }
@@ -21,6 +24,7 @@ impl<'a> Workplace<'a> {
     /// Finds the repository from `folder`, or from here, and sweeps up after killed runs.
     pub fn open(
         folder: Option<&Path>,
+        asked: &Asked,
         offline: bool,
         upkeep: Upkeep,
         observer: &'a dyn Observer,
@@ -38,8 +42,11 @@ impl<'a> Workplace<'a> {
                 "set LANDGATE_STATE_DIR to a folder outside it",
             ));
         }
-        let run = state.begin_run()?;
+        let run = Arc::new(state.begin_run(asked)?);
         state.sweep_slots()?;
+        if let Err(error) = state.prune(&run) {
+            observer.note(format!("old logs and verdicts were not pruned: {error}"));
+        }
         let mut scratch = Scratch::open(&state.scratch(), &user, upkeep)?;
         if offline {
             scratch.go_offline();

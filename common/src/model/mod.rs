@@ -1,11 +1,13 @@
 //! Values and rules. Nothing here does I/O, so property tests reach it directly.
 
 pub mod address;
+pub mod asked;
 pub mod change;
 pub mod digest;
 pub mod forecast;
 pub mod ids;
 pub mod landing;
+pub mod narrowing;
 pub mod path_set;
 pub mod pull;
 pub mod redact;

@@ -34,3 +34,14 @@ pub fn is_forge_token(name: &str) -> bool {
     ];
     TOKENS.contains(&name)
 }
+
+/// Whether `why-env` may hand a check the caller's `name`.
+pub fn may_be_tried(name: &str) -> bool {
+    // These lead to the caller's checkout, or are landgate's word to the check.
+    const OWN: &[&str] = &["LANDGATE_BASE", "LANDGATE_CHANGED", "LANDGATE_SLOT", "OLDPWD", "PWD"];
+    // Config can name a work tree, and carry a forge's token in a header.
+    let is_git_config = ["COUNT", "KEY_", "PARAMETERS", "VALUE_"]
+        .iter()
+        .any(|part| name.strip_prefix("GIT_CONFIG_").is_some_and(|rest| rest.starts_with(part)));
+    !(OWN.contains(&name) || is_git_config || is_repository_variable(name) || is_forge_token(name))
+}

@@ -79,10 +79,7 @@ impl Family {
 
     /// Adds the groups that marked processes have moved to, and drops those that have emptied.
     fn find_groups(&mut self) {
-        let mut system = System::new();
-        let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-
+        let system = with_environments();
         let mut living = HashSet::new();
         for process in system.processes().values() {
             let pid = Pid::from_raw(process.pid().as_u32().cast_signed());
@@ -98,4 +95,12 @@ impl Family {
         }
         self.groups.retain(|group| living.contains(group));
     }
+}
+
+/// Every process, as it is now.
+pub(super) fn with_environments() -> System {
+    let mut system = System::new();
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+    system
 }

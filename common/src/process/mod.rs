@@ -5,6 +5,7 @@ mod capture;
 mod family;
 mod job;
 mod memory;
+pub mod orphans;
 
 pub use capture::capture;
 pub use family::Marker;

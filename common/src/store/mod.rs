@@ -1,13 +1,16 @@
 //! The state folder. Deleting it loses only time and history.
 
 mod answers;
+mod attempts;
 mod precedents;
+mod prune;
 pub mod record;
 mod slots;
 mod state;
 mod verdicts;
 
 pub use answers::Answers;
+pub use attempts::{Attempt, AttemptState, AttemptStatus};
 pub use precedents::Precedents;
 pub use slots::Slot;
 pub use state::{Run, State};

@@ -14,6 +14,8 @@ use crate::process::Marker;
 const HELD: &str = "held";
 /// There while a run uses the slot. Found in a free slot, it means that the run was killed.
 const BUSY: &str = "busy";
+/// The pool whose slots are emptied after each use.
+const PRIVATE: &str = "private";
 
 pub struct Slot {
     root: PathBuf,
@@ -25,6 +27,17 @@ impl State {
     /// Checks share slots only if they keep the same paths warm, so none sees or removes another's.
     pub fn take_slot(&self, warm: &PathSet) -> Result<Slot> {
         let pool = key().with_all(warm.patterns()).finish();
+        self.take_from(&pool)
+    }
+
+    /// For a check that is given the caller's variables: nothing that it writes may stay.
+    pub fn take_private_slot(&self) -> Result<Slot> {
+        let slot = self.take_from(PRIVATE)?;
+        slot.empty()?;
+        Ok(slot)
+    }
+
+    fn take_from(&self, pool: &str) -> Result<Slot> {
         let mut number = 0;
         loop {
             if let Some(slot) = Slot::try_take(&self.folder(format!("slots/{pool:.8}-{number}"))?)?
@@ -40,9 +53,13 @@ impl State {
         let slots = files::children(&self.root.join("slots"));
         slots
             .iter()
-            .filter(|slot| slot.join(BUSY).exists())
+            .filter(|slot| is_busy(slot))
             .try_for_each(|slot| Slot::try_take(slot).map(drop))
     }
+}
+
+pub(super) fn is_busy(slot: &Path) -> bool {
+    slot.join(BUSY).exists()
 }
 
 impl Slot {
@@ -51,7 +68,7 @@ impl Slot {
             return Ok(None);
         };
         let marker = Marker::of(root);
-        if root.join(BUSY).exists() {
+        if is_busy(root) {
             marker.end_all();
         }
         fs::write(root.join(BUSY), "").in_state(root)?;
@@ -89,6 +106,9 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         // Whatever stays is dealt with when the slot is next taken.
+        if self.root.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PRIVATE)) {
+            _ = self.empty();
+        }
         _ = files::remove(&self.root.join("tmp"));
         _ = files::remove(&self.root.join(BUSY));
     }

@@ -5,11 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
+use super::attempts::{self, Attempt};
+use super::record;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
+use crate::model::asked::Asked;
 use crate::model::digest::key;
+use crate::process::{cancel, orphans};
 use crate::{Error, ErrorKind, Result};
 
 const VARIABLE: &str = "LANDGATE_STATE_DIR";
@@ -26,6 +31,8 @@ pub struct Run {
     pub token: String,
     /// For its temporary files. It goes with the run, or with the next if this one is killed.
     pub workspace: PathBuf,
+    state: State,
+    attempt: Mutex<Attempt>,
     logs: AtomicUsize,
     _alive: Lock,
 }
@@ -73,14 +80,15 @@ impl State {
         Ok(self.logs(run)?.join(format!("{number}-{}.log", plain(check))))
     }
 
-    /// Starts a run, and clears away the workspaces of those that were killed.
-    pub fn begin_run(&self) -> Result<Run> {
+    /// Starts a run, and clears away the workspaces and helpers of those that were killed.
+    pub fn begin_run(&self, asked: &Asked) -> Result<Run> {
         let runs = self.folder("runs")?;
         // Or another run's sweep could find our workspace before we have locked it.
-        let _registering = Lock::take(&self.root.join("registering"), Access::Exclusive)?;
+        let _registering = self.lock_registering()?;
         for workspace in files::children(&runs) {
             if !self.is_live(&workspace.file_name().unwrap_or_default().to_string_lossy()) {
-                // A git that outlived its run may still be writing there; the next sweep will do.
+                orphans::end_all(&workspace);
+                // Should this fail, the next sweep tries again.
                 _ = files::remove(&workspace);
             }
         }
@@ -88,12 +96,21 @@ impl State {
         let token = format!("{}-{}", now.replace(['-', ':', '.', 'Z'], ""), std::process::id());
         let workspace = runs.join(&token);
         fs::create_dir(&workspace).in_state(&workspace)?;
-        Ok(Run {
+        let run = Run {
             _alive: Lock::take(&workspace.join(ALIVE), Access::Exclusive)?,
             token,
             workspace,
+            state: self.clone(),
+            attempt: Mutex::new(Attempt::begin(asked)),
             logs: AtomicUsize::new(0),
-        })
+        };
+        orphans::belong_to(&run.workspace);
+        run.record(|_| {})?;
+        Ok(run)
+    }
+
+    pub(super) fn lock_registering(&self) -> Result<Lock> {
+        Lock::take(&self.root.join("registering"), Access::Exclusive)
     }
 
     pub fn is_live(&self, token: &str) -> bool {
@@ -102,8 +119,20 @@ impl State {
     }
 }
 
+impl Run {
+    /// Adds to the record of its attempt.
+    pub fn record(&self, add: impl FnOnce(&mut Attempt)) -> Result<()> {
+        let mut attempt = self.attempt.lock().unwrap_or_else(PoisonError::into_inner);
+        add(&mut attempt);
+        record::write(&self.state.logs(self)?.join(attempts::FILE_NAME), &*attempt)
+    }
+}
+
 impl Drop for Run {
     fn drop(&mut self) {
+        // With no end on record it reads as abandoned, which alters no verdict.
+        _ = self.record(|attempt| attempt.end(cancel::signal()));
+        self.state.prune_soon_if_large(&self.state.root.join("logs").join(&self.token));
         // What cannot be removed now, the next run sweeps.
         _ = files::remove(&self.workspace);
     }

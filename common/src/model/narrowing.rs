@@ -1,0 +1,181 @@
+//! Finds the few candidates, among many, that flip a verdict.
+
+/// A search goes on repeating its answer until it has made so many runs. That is what one
+/// candidate among 128 needs, with the fewest repeats.
+const RUNS: usize = 12;
+/// For each candidate in the answer, since a longer search gives chance more ways to look like one.
+const FEWEST_REPEATS: usize = 2;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Narrowed {
+    /// The verdict is the same with all as with none.
+    Nothing,
+    /// These flip it, and none of them can be spared. Ascending.
+    Deciding(Vec<usize>),
+    /// One set of candidates gave both verdicts.
+    Flaky,
+}
+
+/// `passes` runs with the given ones of the candidates `0..count`. It is asked about none first.
+pub fn narrow<E>(
+    count: usize,
+    mut passes: impl FnMut(&[usize]) -> Result<bool, E>,
+) -> Result<Narrowed, E> {
+    let mut trials = Trials { passes: &mut passes, done: Vec::new() };
+    let all: Vec<usize> = (0..count).collect();
+    let usual = trials.run(&[])?;
+    if trials.run(&all)? == usual {
+        return Ok(if trials.hold([&all[..], &[]])? { Narrowed::Nothing } else { Narrowed::Flaky });
+    } else if all.is_empty() {
+        return Ok(Narrowed::Flaky);
+    }
+    let found = trials.search(&all, usual)?;
+    let times = RUNS.saturating_sub(trials.done.len()).max(FEWEST_REPEATS * found.len());
+    // Each twice in a row, which a verdict that merely alternates cannot pass.
+    let pattern = [&found[..], &[], &[], &found[..]];
+    let holds = trials.hold(pattern.into_iter().cycle().take(times))?;
+    Ok(if holds { Narrowed::Deciding(found) } else { Narrowed::Flaky })
+}
+
+struct Trials<'a, E> {
+    passes: &'a mut dyn FnMut(&[usize]) -> Result<bool, E>,
+    done: Vec<(Vec<usize>, bool)>,
+}
+
+impl<E> Trials<'_, E> {
+    fn run(&mut self, set: &[usize]) -> Result<bool, E> {
+        let passed = (self.passes)(set)?;
+        self.done.push((set.to_vec(), passed));
+        Ok(passed)
+    }
+
+    /// The first verdict of `set`, from a new run if it has none.
+    fn verdict(&mut self, set: &[usize]) -> Result<bool, E> {
+        match self.done.iter().find(|(done, _)| done == set) {
+            Some(&(_, passed)) => Ok(passed),
+            None => self.run(set),
+        }
+    }
+
+    /// Whether each set gives its first verdict again.
+    fn hold<'s>(&mut self, sets: impl IntoIterator<Item = &'s [usize]>) -> Result<bool, E> {
+        for set in sets {
+            if self.verdict(set)? != self.run(set)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The last of the shortest run of candidates that flips the verdict is needed. If it is not
+    /// enough, the others that are needed come before it.
+    fn search(&mut self, mut left: &[usize], usual: bool) -> Result<Vec<usize>, E> {
+        let mut found = Vec::new();
+        while self.verdict(&found)? == usual {
+            let (mut too_few, mut enough) = (0, left.len());
+            while enough - too_few > 1 {
+                let half = too_few.midpoint(enough);
+                match self.verdict(&[&left[..half], &found].concat())? == usual {
+                    true => too_few = half,
+                    false => enough = half,
+                }
+            }
+            found.insert(0, left[too_few]);
+            left = &left[..too_few];
+        }
+        self.without_spares(found, usual)
+    }
+
+    /// One candidate may have been needed only to undo another that has since been ruled out.
+    fn without_spares(&mut self, found: Vec<usize>, usual: bool) -> Result<Vec<usize>, E> {
+        for spare in 0..found.len() {
+            let rest = [&found[..spare], &found[spare + 1..]].concat();
+            if self.verdict(&rest)? != usual {
+                return self.without_spares(rest, usual);
+            }
+        }
+        Ok(found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use super::*;
+
+    /// With the number of runs.
+    fn narrowed(count: usize, mut passes: impl FnMut(&[usize]) -> bool) -> (Narrowed, usize) {
+        let mut runs = 0;
+        let Ok(found) = narrow(count, |set| {
+            runs += 1;
+            Ok::<_, Infallible>(passes(set))
+        });
+        (found, runs)
+    }
+
+    #[test]
+    fn one_among_a_hundred_takes_twelve_runs_in_either_direction() {
+        for count in 1..=128 {
+            for (culprit, usual) in (0..count).flat_map(|at| [(at, true), (at, false)]) {
+                let (found, runs) = narrowed(count, |set| set.contains(&culprit) != usual);
+                assert_eq!(found, Narrowed::Deciding(vec![culprit]));
+                assert!(runs <= 12, "{runs} runs for {culprit} of {count}");
+            }
+        }
+    }
+
+    #[test]
+    fn candidates_that_decide_only_together_are_all_found() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for size in [2, 3, 4].repeat(300) {
+            let mut culprits = random.choose_multiple(0..100, size);
+            culprits.sort();
+            let (found, runs) = narrowed(100, |set| culprits.iter().all(|one| set.contains(one)));
+            assert!(runs <= 2 + 11 * size, "{runs} runs for {culprits:?}");
+            assert_eq!(found, Narrowed::Deciding(culprits));
+        }
+    }
+
+    #[test]
+    fn under_any_steady_rule_the_answer_flips_it_and_has_nothing_to_spare() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..2_000 {
+            let table = random.u64(..);
+            let passes =
+                |set: &[usize]| table >> set.iter().map(|at| 1 << at).sum::<u32>() & 1 == 1;
+            match narrowed(6, passes).0 {
+                Narrowed::Flaky => panic!("{table:b} is steady"),
+                Narrowed::Nothing => assert_eq!(passes(&[]), passes(&[0, 1, 2, 3, 4, 5])),
+                Narrowed::Deciding(found) => {
+                    assert_ne!(passes(&found), passes(&[]));
+                    for spare in &found {
+                        let rest: Vec<usize> =
+                            found.iter().copied().filter(|at| at != spare).collect();
+                        assert_eq!(passes(&rest), passes(&[]), "{table:b}");
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_verdict_that_alternates_or_changes_once_is_flaky() {
+        for count in 0..=128 {
+            for rule in [|run| run % 2 == 0, |run| run == 1, |run| run == 2] as [fn(u32) -> bool; 3]
+            {
+                let mut runs = 1..;
+                let (found, _) = narrowed(count, |_| runs.next().is_some_and(rule));
+                assert_eq!(found, Narrowed::Flaky, "{count}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_coin_is_seldom_put_down_to_a_candidate() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let findings = (0..2_000).map(|_| narrowed(100, |_| random.bool()).0);
+        let blamed = findings.filter(|found| matches!(found, Narrowed::Deciding(_))).count();
+        assert!(blamed < 2_000 / 10, "{blamed}");
+    }
+}

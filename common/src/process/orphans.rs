@@ -1,0 +1,64 @@
+//! Helper programs that outlive a killed run. A git that went on fetching would write its refs
+//! after the next run had swept.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, getpgid, getpgrp};
+
+use super::cancel;
+use super::family::with_environments;
+
+const VARIABLE: &str = "LANDGATE_RUN";
+const GRACE: Duration = Duration::from_secs(1);
+
+static OWNER: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// From now on, helpers belong to the run that has `workspace`.
+pub fn belong_to(workspace: &Path) {
+    *OWNER.lock().unwrap_or_else(PoisonError::into_inner) = Some(workspace.to_owned());
+}
+
+pub(super) fn mark(command: &mut Command) {
+    let owner = OWNER.lock().unwrap_or_else(PoisonError::into_inner);
+    command.envs(owner.as_deref().map(|workspace| (VARIABLE, mark_of(workspace, getpgrp()))));
+}
+
+/// Ends those of the dead run that had `workspace`, one by one: their group is its caller's.
+pub fn end_all(workspace: &Path) {
+    let start = Instant::now();
+    let mut was_quiet = false;
+    while start.elapsed() < 2 * GRACE {
+        let orphans = find(workspace);
+        // Two looks, since a process shows no environment while it starts another program.
+        if std::mem::replace(&mut was_quiet, orphans.is_empty()) && was_quiet {
+            return;
+        }
+        // TERM first, which lets git remove its lock files.
+        let signal = if start.elapsed() < GRACE { Signal::SIGTERM } else { Signal::SIGKILL };
+        orphans.into_iter().for_each(|orphan| _ = kill(orphan, signal));
+        std::thread::sleep(cancel::TICK);
+    }
+}
+
+/// It names the group, so it no longer fits a daemon that has left, such as ssh's control master.
+fn mark_of(workspace: &Path, group: Pid) -> OsString {
+    let mut mark = OsString::from(format!("{group}:"));
+    mark.push(workspace);
+    mark
+}
+
+fn find(workspace: &Path) -> Vec<Pid> {
+    let system = with_environments();
+    let marked = system.processes().values().filter_map(|process| {
+        let pid = Pid::from_raw(process.pid().as_u32().cast_signed());
+        let mut entry = OsString::from(format!("{VARIABLE}="));
+        entry.push(mark_of(workspace, getpgid(Some(pid)).ok()?));
+        process.environ().contains(&entry).then_some(pid)
+    });
+    marked.collect()
+}
