@@ -13,15 +13,15 @@ fn scope(world: &World, arguments: &str) -> String {
 
 #[test]
 fn only_a_pass_moves_the_record() {
-    let world = World::with_guard(RUN, "", "");
+    // The base is judged after a failure, and must not pass, or it would mend a spoilt record.
+    let world = World::with_guard(&format!("{RUN}\ntest $(ls | wc -l) -gt 1 || exit 125"), "", "");
     for (number, file) in [(2, "unmeasurable"), (3, "bug"), (4, "'a b'"), (5, "five")] {
         world.pull(number, &format!("touch {file}"));
     }
     assert_eq!(scope(&world, "1"), "unset");
     assert_eq!(scope(&world, "2"), "one,unmeasurable");
     assert_eq!(scope(&world, "3"), "bug,one");
-    // That failure had the base judged, which passed.
-    assert_eq!(scope(&world, "4"), "a b");
+    assert_eq!(scope(&world, "4"), "a b,one");
     assert_eq!(world.json("tree-health 1").check(0, "cached"), true);
     assert_eq!(scope(&world, "5"), "five,one");
 }
