@@ -26,9 +26,8 @@ impl Review<'_> {
         let kind = if self.is_veto { "Veto" } else { "Approval" };
         let by = self.name.map(|name| format!(" by {}", inert(&name.to_string())));
         let mut blocks = vec![format!("**{kind}{}** (landgate)", by.unwrap_or_default())];
-        blocks.extend(self.message.into_iter().flat_map(str::lines).filter_map(|line| {
-            (!line.trim().is_empty()).then(|| format!("> {}", inert(line.trim())))
-        }));
+        let said = self.message.into_iter().flat_map(str::lines).map(str::trim);
+        blocks.extend(said.filter(|it| !it.is_empty()).map(|line| format!("> {}", inert(line))));
 
         let tree = change.tree.map_or("none: it conflicts".into(), |tree| format!("`{tree}`"));
         blocks.push(format!(
