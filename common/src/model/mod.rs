@@ -13,6 +13,7 @@ pub mod pull;
 pub mod redact;
 pub mod signature;
 pub mod test_run;
+pub mod search;
 pub mod tree;
 pub mod variables;
 pub mod verdict;

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod checkout;
+mod day;
 mod order;
 mod queue;
 
@@ -24,6 +25,8 @@ pub enum Bench {
     Scale(order::ScaleArgs),
     /// `tree-health -- true` for each tree, beside `git worktree add` and `remove`
     Checkout(checkout::Args),
+    /// A simulated day of 1,000 pull requests through the queue's search
+    Day,
 }
 
 impl Bench {
@@ -32,6 +35,7 @@ impl Bench {
             Self::Order(args) => order::race(&args, &release_binary()?),
             Self::Scale(args) => order::scale(&args, &release_binary()?),
             Self::Checkout(args) => checkout::race(&args, &release_binary()?),
+Self::Day => {day::run(); Ok(())}
         }
     }
 }

@@ -1,0 +1,4 @@
+mod cases;
+mod economy;
+mod properties;
+mod world;
