@@ -11,6 +11,9 @@ use crate::args::CheckArgs;
 use crate::report::ChangeReport;
 use crate::saved::Saved;
 
+/// The arguments that a report leaves no use for.
+pub const FOR_CHECKS: [&str; 4] = ["command", "pass_env", "rerun", "jobs"];
+
 /// Where the base has a policy, no other is accepted.
 pub fn require_base_policy(session: &Session<'_>, checks: &CheckArgs) -> Result<()> {
     let flags = [
@@ -28,28 +31,25 @@ pub fn require_base_policy(session: &Session<'_>, checks: &CheckArgs) -> Result<
     }
 }
 
-/// The checks that `saved` shows passing on `tree`, if it is current and they are all the policy's.
+/// The checks that `saved` shows passing on each of `trees`, if it is current and they are all the policy's.
 ///
 /// `now` holds its changes, as `session` has pinned them.
-pub fn require_proof(
+pub fn require_proofs(
     saved: &Saved,
     session: &Session<'_>,
     now: &[Change],
-    tree: TreeId,
-) -> Result<Judgement> {
-    let refuse = |cause: String| {
-        Error::new(
-            ErrorKind::Report,
-            format!("the report is refused: {cause}"),
-            "measure again, with all of the policy's guards and suites, as `vote --dry-run --json` does",
-        )
-    };
+    trees: &[TreeId],
+) -> Result<Vec<Judgement>> {
     if let Some(reason) = saved.staleness(session, now)?.first() {
         return Err(refuse(format!("it is stale, since {reason}")));
     }
     if (saved.policy.command || !saved.policy.pass_env.is_empty()) && session.base_has_policy()? {
         return Err(refuse("it was made with --pass-env or `-- COMMAND`".into()));
     }
+    trees.iter().map(|&tree| proof(saved, session, tree)).collect()
+}
+
+fn proof(saved: &Saved, session: &Session<'_>, tree: TreeId) -> Result<Judgement> {
     let on_tree = |entry: &&ChangeReport| entry.tree == Some(tree);
     let shown: Vec<&CheckResult> =
         saved.entries().filter(on_tree).flat_map(|entry| &entry.checks).collect();
@@ -66,4 +66,12 @@ pub fn require_proof(
     // Its logs are on another machine.
     let reused = |check: &CheckResult| CheckResult { cached: true, log: None, ..check.clone() };
     Ok(Judgement { checks: shown.into_iter().map(reused).collect() })
+}
+
+pub fn refuse(cause: String) -> Error {
+    Error::new(
+        ErrorKind::Report,
+        format!("the report is refused: {cause}"),
+        "measure again, with all of the policy's guards and suites, as `queue --json` and `vote --dry-run --json` do",
+    )
 }

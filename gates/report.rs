@@ -2,6 +2,7 @@
 
 mod freshness;
 mod policy;
+mod queue;
 mod votes;
 
 use std::ops::Not;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use freshness::{Currency, Freshness};
 pub use policy::{PolicyReport, PolicySource};
+pub use queue::{Effort, QueueState};
 pub use votes::{CastReport, VotesReport};
 
 pub const SCHEMA: u32 = 1;
@@ -42,6 +44,11 @@ pub struct Report {
     /// The ids of the changes to land, in order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<Vec<String>>,
+    /// The commit that `queue` moved the base to, or `null`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landed: Option<Option<CommitId>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
     /// Where `--keep` left a checkout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept: Option<String>,
@@ -92,7 +99,7 @@ pub struct ChangeReport {
     /// The tree after it, alone or as a step.
     pub tree: Option<TreeId>,
     pub conflicts: Vec<String>,
-    /// Why it conflicts, in git's words.
+    /// Why it conflicts, in git's words; or what it waits for in the queue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// It lands nothing.
@@ -121,6 +128,15 @@ pub struct ChangeReport {
     pub votes: Option<VotesReport>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<NextAction>,
+    /// What the queue made of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<QueueState>,
+    /// The changes that it fails or conflicts together with, of which none can be dropped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with: Option<Vec<String>>,
+    /// The commit that it landed as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<CommitId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,6 +159,8 @@ impl Report {
             changes: Vec::new(),
             tree: None,
             plan: None,
+            landed: None,
+            effort: None,
             kept: None,
             freshness: None,
             control: None,
@@ -245,6 +263,9 @@ impl ChangeReport {
             since: None,
             votes: None,
             next: None,
+            state: None,
+            with: None,
+            commit: None,
         }
     }
 

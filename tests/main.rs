@@ -28,6 +28,7 @@ mod open_pulls;
 mod parked_refs;
 mod plans;
 mod pruning;
+mod queue;
 mod random_landings;
 mod remotes;
 mod reuse;

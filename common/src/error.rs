@@ -42,6 +42,8 @@ pub enum ErrorKind {
     Scratch,
     /// A check could not be run to a verdict.
     Check,
+    /// Commits could not be made, or the base could not be moved.
+    Landing,
     /// The input is past a documented limit.
     Limit,
     /// A signal ended the run.

@@ -4,6 +4,7 @@ mod control;
 mod landing_diff;
 mod order;
 mod plan_suite;
+mod queue;
 mod sequence;
 mod status;
 mod tree_health;
@@ -26,6 +27,7 @@ pub enum Command {
     TreeHealth(tree_health::Args),
     LandingDiff(landing_diff::Args),
     PlanSuite(plan_suite::Args),
+    Queue(queue::Args),
     Vote(vote::Args),
     Votes(votes::Args),
     Verify(verify::Args),
@@ -43,6 +45,7 @@ impl Command {
             Self::TreeHealth(args) => tree_health::run(args, context, report),
             Self::LandingDiff(args) => landing_diff::run(args, context, report),
             Self::PlanSuite(args) => plan_suite::run(args, context, report),
+            Self::Queue(args) => queue::run(args, context, report),
             Self::Vote(args) => vote::run(args, context, report),
             Self::Votes(args) => votes::run(args, context, report),
             Self::Verify(args) => verify::run(args, context, report),

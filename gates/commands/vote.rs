@@ -7,7 +7,7 @@ use landgate_common::model::votes::{Record, VoterName};
 use landgate_common::{Error, ErrorKind, Result};
 
 use crate::args::{CheckArgs, SourceArgs};
-use crate::authority;
+use crate::authority::{self, FOR_CHECKS};
 use crate::context::Context;
 use crate::judging::{self, Against};
 use crate::next::Next;
@@ -18,7 +18,6 @@ use crate::saved::ReportFile;
 
 /// Leaves room in a comment for the rest, even if each character must be escaped.
 const MOST_MESSAGE_BYTES: usize = 4_000;
-const FOR_CHECKS: [&str; 4] = ["command", "pass_env", "rerun", "jobs"];
 
 /// Measure a pull request's landing tree, and record a vote on it
 #[derive(clap::Args)]
@@ -79,13 +78,13 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         if let Some((_, subject)) = landed.first() {
             match &saved {
                 Some(saved) => {
-                    let tree = subject.tip.tree;
-                    report.changes[0].judged(authority::require_proof(
+                    let proofs = authority::require_proofs(
                         saved,
                         &session,
                         &changes.list,
-                        tree,
-                    )?);
+                        &[subject.tip.tree],
+                    )?;
+                    proofs.into_iter().for_each(|proof| report.changes[0].judged(proof));
                     report.policy = Some(saved.policy.clone());
                 }
                 None => measure(args, &session, subject, report)?,

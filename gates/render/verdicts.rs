@@ -10,6 +10,7 @@ use crate::judging::Against;
 use crate::next::{self, Next};
 use crate::report::{ChangeReport, Report};
 
+pub const LEFT_OUT: &str = "left out";
 pub const LANDS_NOTHING: &str = "lands nothing";
 
 /// So many logs are quoted; the rest are only named.
@@ -41,7 +42,7 @@ pub fn conflict_row(change: &ChangeReport) -> Row {
         ),
         _ => row.detail.push(words::some(&change.conflicts)),
     }
-    row.detail.extend(change.left_out.then(|| "left out".to_owned()));
+    row.detail.extend(change.left_out.then(|| LEFT_OUT.to_owned()));
     row
 }
 

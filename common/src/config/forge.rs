@@ -1,4 +1,4 @@
-//! `[forge]` and `[votes]`.
+//! `[forge]`, `[votes]` and `[queue]`.
 
 use serde::Deserialize;
 
@@ -42,4 +42,11 @@ pub struct VotesTable {
     pub required_checks: Vec<String>,
     /// Accounts whose votes are told apart by `--as`.
     pub shared_accounts: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QueueTable {
+    /// With no change named, only pull requests with this label are admitted.
+    pub label: Option<String>,
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 pub use check::{Check, CheckKind, CheckTable, MemoryLimit, Program, TimeLimit};
 pub use env::{EnvTable, VariableName};
-pub use forge::{ForgeTable, PullRef, VotesTable};
+pub use forge::{ForgeTable, PullRef, QueueTable, VotesTable};
 pub use junit::JunitGlob;
 
 use crate::model::landing::Method;
@@ -31,6 +31,7 @@ pub struct Config {
     pub env: EnvTable,
     pub forge: ForgeTable,
     pub votes: VotesTable,
+    pub queue: QueueTable,
 }
 
 #[derive(Clone, Debug, Deserialize)]

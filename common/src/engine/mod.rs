@@ -12,6 +12,7 @@ mod measure;
 mod plan;
 mod policy;
 mod pulls;
+pub mod queue;
 mod remotes;
 mod scope;
 mod session;

@@ -147,7 +147,7 @@ impl Git {
             .set("maintenance.auto", "false")
     }
 
-    fn inherit(mut self, prefixes: &[&str]) -> Self {
+    pub fn inherit(mut self, prefixes: &[&str]) -> Self {
         let wanted =
             |name: &OsStr| prefixes.iter().any(|prefix| name.as_bytes().starts_with_str(prefix));
         self.command.envs(std::env::vars_os().filter(|(name, _)| wanted(name)));
@@ -194,6 +194,11 @@ impl Git {
 
     pub fn input_lines(mut self, lines: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
         self.input.extend(lines.into_iter().flat_map(|line| format!("{line}\n").into_bytes()));
+        self
+    }
+
+    pub fn input(mut self, bytes: &[u8]) -> Self {
+        self.input.extend(bytes);
         self
     }
 

@@ -55,6 +55,22 @@ impl Scratch {
         git.input_lines(tips).output()?.lines().map(read).collect()
     }
 
+    /// Each commit that a `key` trailer in the first-parent history of `tip` names, with the commit
+    /// that names it.
+    pub fn named_in_trailers(&self, tip: CommitId, key: &str) -> Result<Vec<(CommitId, CommitId)>> {
+        let format = format!("--format=%H %(trailers:key={key},valueonly,separator=%x20)");
+        let git = self.git().args(["rev-list", "--first-parent", "--no-commit-header", &format]);
+        let listing = git.args([format!("--grep=^{key}: "), tip.to_string()]).output()?;
+        // Ours is the last.
+        let read = |line: &[u8]| {
+            Some((
+                parse(line.rsplit_str(" ").next()?).ok()?,
+                parse(line.split_str(" ").next()?).ok()?,
+            ))
+        };
+        Ok(listing.lines().filter_map(read).collect())
+    }
+
     /// Whether a shallow clone's cut may hide where `base` and `head` really parted.
     pub fn is_cut_between(&self, base: CommitId, head: CommitId) -> Result<bool> {
         let cut = self.shallow();

@@ -3,6 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 
 use super::command::Git;
+use super::remote::Remote;
 use super::submodule::Sources;
 use crate::model::landing::Tip;
 use crate::{Error, ErrorKind, Result};
@@ -21,25 +22,11 @@ pub(super) fn prepare(checkout: Git, sources: &Sources<'_>, tip: Tip) -> Result<
     let scratch = sources.fetcher.scratch;
     let storage = scratch.path.join(STORAGE);
     let storage = storage.as_os_str().as_bytes();
-    let is_installed = Git::isolated(&scratch.path).args(["lfs", "version"]).run()?.succeeded();
 
     // Without git-lfs the checkout fails by itself, and only if some file needs it.
-    if let Some(remote) = sources.remote.as_ref().filter(|_| is_installed) {
-        let chosen_by_user = remote.git(scratch).args(["config", "lfs.url"]).run()?.succeeded();
-        let url = sources.vouched_file(".lfsconfig")?.get("lfs.url").filter(|_| !chosen_by_user);
-        let download = || {
-            let git = url.iter().fold(remote.git(scratch), |git, url| git.set("lfs.url", url));
-            // Relative, because git-lfs looks in the same place in a remote that is a folder.
-            git.set("lfs.storage", STORAGE).args([
-                "lfs",
-                "fetch",
-                "--include=",
-                "--exclude=",
-                &remote.name,
-                &tip.commit.to_string(),
-            ])
-        };
-        remote.talk(sources.fetcher.observer, download).map_err(|error| match error.kind {
+    if let Some(remote) = &sources.remote {
+        let download = ["fetch", "--include=", "--exclude=", &remote.name, &tip.commit.to_string()];
+        sources.transfer(remote, &download, "").map_err(|error| match error.kind {
             ErrorKind::Remote => unavailable(&error.message),
             _ => error,
         })?;
@@ -51,6 +38,43 @@ pub(super) fn prepare(checkout: Git, sources: &Sources<'_>, tip: Tip) -> Result<
         .set("lfs.fetchinclude", "")
         .set("lfs.fetchexclude", "")
         .set("lfs.skipdownloaderrors", "false"))
+}
+
+impl Sources<'_> {
+    /// Does the work of git-lfs's `pre-push` hook, since a local branch's files may be nowhere else.
+    pub fn upload_lfs_files(
+        &self,
+        remote: &Remote,
+        branch: &str,
+        from: Tip,
+        to: Tip,
+    ) -> Result<()> {
+        let scratch = self.fetcher.scratch;
+        if !scratch.attributes(to.tree)?.mention(scratch, "filter=lfs")? {
+            return Ok(());
+        }
+        self.transfer(
+            remote,
+            &["pre-push", &remote.name],
+            &format!("{branch} {} {branch} {}\n", to.commit, from.commit),
+        )
+    }
+
+    /// Runs git-lfs against the server that the user or the base names, if it is installed.
+    fn transfer(&self, remote: &Remote, arguments: &[&str], input: &str) -> Result<()> {
+        let scratch = self.fetcher.scratch;
+        if !Git::isolated(&scratch.path).args(["lfs", "version"]).run()?.succeeded() {
+            return Ok(());
+        }
+        let chosen_by_user = remote.git(scratch).args(["config", "lfs.url"]).run()?.succeeded();
+        let url = self.vouched_file(".lfsconfig")?.get("lfs.url").filter(|_| !chosen_by_user);
+        let command = || {
+            let git = url.iter().fold(remote.git(scratch), |git, url| git.set("lfs.url", url));
+            // Relative, because git-lfs looks in the same place in a remote that is a folder.
+            git.set("lfs.storage", STORAGE).args(["lfs"]).args(arguments).input(input.as_bytes())
+        };
+        remote.talk(self.fetcher.observer, command).map(drop)
+    }
 }
 
 pub(super) fn unavailable(cause: &str) -> Error {

@@ -7,6 +7,7 @@
 mod attributes;
 mod checkout;
 mod command;
+mod committer;
 pub mod diff;
 mod fetch;
 mod history;
@@ -15,6 +16,7 @@ mod lfs;
 mod merge;
 mod objects;
 mod patch_digest;
+mod push;
 mod remote;
 mod remote_refs;
 mod scratch;
@@ -26,9 +28,11 @@ mod user_repo;
 
 pub use checkout::{Checkout, Content, Tags};
 pub use command::require_supported_git;
+pub use committer::{Committer, split_identity};
 pub use fetch::Fetcher;
 pub use merge::{MergeJob, Merged, Merger};
 pub use objects::{Commit, NewCommit};
+pub use push::{Pushed, RefUpdate};
 pub use remote::{PAUSES, Remote};
 pub use remote_refs::RemoteRefs;
 pub use scratch::{Scratch, Upkeep};

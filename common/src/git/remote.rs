@@ -53,6 +53,14 @@ impl Remote {
         })
     }
 
+    /// The user's own repository.
+    pub fn home(user: &UserRepo, scratch: &Scratch) -> Result<Self> {
+        Ok(Self::at(
+            &user.common_dir.to_string_lossy(),
+            Some(&Self::named(UNNAMED, user, scratch)?),
+        ))
+    }
+
     /// The repository at `url`, reached with the credentials that `vouched_by` uses, if any.
     pub(super) fn at(url: &str, vouched_by: Option<&Self>) -> Self {
         let mut address = vouched_by.map(|remote| remote.address.clone()).unwrap_or_default();

@@ -61,8 +61,22 @@ impl Settings {
             "ssh.",
             "url.",
         ];
+        let settings = self.starting_with(PREFIXES);
+        // By its fetch refspecs a push would leave tracking refs in our repository.
+        settings
+            .iter()
+            .filter(|(key, _)| !(key.starts_with(b"remote.") && key.ends_with(b".fetch")))
+            .collect()
+    }
+
+    /// Those that say who commits, and how commits are signed.
+    pub fn identity(&self) -> Self {
+        self.starting_with(&["author.", "committer.", "gpg.", "user."])
+    }
+
+    fn starting_with(&self, prefixes: &[&str]) -> Self {
         self.iter()
-            .filter(|(key, _)| PREFIXES.iter().any(|prefix| key.starts_with_str(prefix)))
+            .filter(|(key, _)| prefixes.iter().any(|prefix| key.starts_with_str(prefix)))
             .collect()
     }
 

@@ -88,6 +88,11 @@ impl ChangeName {
         Some(Self::Pull { number, pin: None, repository: Some(repository) })
     }
 
+    /// Whether `head` is at its pin, if it has one.
+    pub fn admits(&self, head: CommitId) -> bool {
+        !matches!(self, Self::Pull { pin: Some(pin), .. } if !head.to_string().starts_with(pin))
+    }
+
     pub fn id(&self) -> String {
         match self {
             Self::Pull { number, .. } => number.to_string(),

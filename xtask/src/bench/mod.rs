@@ -35,7 +35,10 @@ impl Bench {
             Self::Order(args) => order::race(&args, &release_binary()?),
             Self::Scale(args) => order::scale(&args, &release_binary()?),
             Self::Checkout(args) => checkout::race(&args, &release_binary()?),
-Self::Day => {day::run(); Ok(())}
+            Self::Day => {
+                day::run();
+                Ok(())
+            }
         }
     }
 }

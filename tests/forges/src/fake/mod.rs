@@ -100,6 +100,17 @@ impl Fake {
         (pull.is_closed, pull.is_merged) = (true, true);
     }
 
+    pub fn is_open(&self, number: u64) -> bool {
+        !self.lock().state.pull(number).is_closed
+    }
+
+    /// The bodies of a pull request's comments.
+    pub fn comments(&self, number: u64) -> Vec<String> {
+        let mut shared = self.lock();
+        let posts = shared.state.pull(number).posts.iter();
+        posts.filter(|post| post.kind == PostKind::Comment).map(|post| post.body.clone()).collect()
+    }
+
     pub fn make_private(&self) {
         self.lock().state.is_private = true;
     }

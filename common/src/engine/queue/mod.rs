@@ -1,0 +1,13 @@
+//! The merge queue: who is admitted, what can land together, and landing it.
+
+mod admission;
+mod commits;
+mod deliver;
+mod landed;
+mod sift;
+mod trials;
+
+pub use admission::{Admission, Purpose};
+pub use deliver::{Delivery, Destination};
+pub use sift::{Fate, Hold, Sifted};
+pub use trials::Trial;

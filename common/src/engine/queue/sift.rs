@@ -1,0 +1,197 @@
+//! Sorts the admitted changes into what can land together and what is held back.
+
+use std::collections::BTreeMap;
+
+use super::trials::{Trial, Trials};
+use crate::Result;
+use crate::engine::{Forecast, Judge, Judgement};
+use crate::model::change::Change;
+use crate::model::ids::CommitId;
+use crate::model::landing::{Conflict, Landing, Method};
+use crate::model::search::{self, Options, Stacks, Stage};
+
+/// Changes are known by their places in the list that was given.
+#[derive(Clone, Debug)]
+pub enum Fate {
+    Lands,
+    /// It has already, as this commit.
+    Landed(CommitId),
+    /// A squash or a rebase of it would change nothing.
+    Empty,
+    /// For a vote, a label or the like. Nothing is known against it.
+    Waits(String),
+    Held(Hold),
+}
+
+#[derive(Clone, Debug)]
+pub struct Hold {
+    /// The changes that it fails or conflicts together with, of which none can be dropped.
+    pub with: Vec<usize>,
+    /// The tree that does not pass, or else the conflict.
+    pub evidence: std::result::Result<Trial, Conflict>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Sifted {
+    pub fates: Vec<Fate>,
+    /// In landing order. The last tree has passed every check; with `steps`, each has.
+    pub plan: Vec<(usize, Trial)>,
+    /// Empty unless blame called for it.
+    pub base: Judgement,
+    /// Checks that were run, and checks whose verdicts were reused.
+    pub effort: (usize, usize),
+}
+
+struct Sifter<'a> {
+    judge: &'a Judge<'a>,
+    changes: &'a [Change],
+    trials: Trials<'a>,
+    /// Those that are out of the running.
+    settled: BTreeMap<usize, Fate>,
+}
+
+impl Sifted {
+    /// `settled` holds the changes that were not admitted.
+    pub fn of(
+        judge: &Judge<'_>,
+        changes: &[Change],
+        settled: BTreeMap<usize, Fate>,
+        steps: bool,
+    ) -> Result<Self> {
+        let mut sifter = Sifter { judge, changes, trials: Trials::new(judge, changes), settled };
+        let options = Options { steps, jobs: judge.options.jobs };
+        // A change that is held back may have been all that kept a rival out, which then gets its turn.
+        let (landing, rivals) = loop {
+            let (queue, stacks, rivals) = sifter.line_up()?;
+            let landing = sifter.search(&queue, &stacks, options)?;
+            if rivals
+                .iter()
+                .all(|(_, hold)| hold.with.iter().all(|partner| landing.contains(partner)))
+            {
+                break (landing, rivals);
+            }
+        };
+
+        let Sifter { mut trials, mut settled, .. } = sifter;
+        settled.extend(rivals.into_iter().map(|(place, hold)| (place, Fate::Held(hold))));
+        let mut plan = Vec::new();
+        for (step, &place) in landing.iter().enumerate() {
+            plan.extend(trials.of(&landing[..=step])?.ok().map(|trial| (place, trial)));
+        }
+        let fates =
+            (0..changes.len()).map(|place| settled.remove(&place).unwrap_or(Fate::Lands)).collect();
+        let base = trials.of(&[])?.map(|base| base.judgement).unwrap_or_default();
+        Ok(Self { fates, plan, base, effort: trials.effort })
+    }
+}
+
+type Rivals = Vec<(usize, Hold)>;
+
+impl Sifter<'_> {
+    /// The order to search in, and the rivals: changes that one in that order puts in conflict.
+    fn line_up(&mut self) -> Result<(Vec<usize>, Stacks, Rivals)> {
+        loop {
+            let open: Vec<usize> =
+                (0..self.changes.len()).filter(|place| !self.settled.contains_key(place)).collect();
+            let changes: Vec<Change> =
+                open.iter().map(|&place| self.changes[place].clone()).collect();
+            let forecast = Forecast::of(self.judge.session, &changes, !self.judge.options.rerun)?;
+
+            let mut blockers: BTreeMap<usize, usize> = BTreeMap::new();
+            for &planned in forecast.plan.iter().rev() {
+                blockers
+                    .extend(forecast.dirties[planned].iter().map(|(other, _)| (*other, planned)));
+            }
+            blockers.retain(|at, _| !forecast.plan.contains(at));
+            if self.settle_by_forecast(&open, &forecast, &blockers) {
+                continue;
+            }
+
+            // What only three together put in conflict is left to the search, parents first.
+            let mut planned = forecast.plan.clone();
+            planned.retain(|&at| {
+                forecast.contains[at].iter().all(|parent| forecast.plan.contains(parent))
+            });
+            let mut rest: Vec<usize> = (0..open.len())
+                .filter(|at| !planned.contains(at) && !blockers.contains_key(at))
+                .collect();
+            rest.sort_by_key(|&at| forecast.contains[at].len());
+            let queue = [planned, rest].concat();
+            let stacks = Stacks::new(queue.len(), |later, earlier| {
+                forecast.contains[queue[later]].contains(&queue[earlier])
+            });
+            let mut rivals = Rivals::new();
+            for (at, blocker) in blockers {
+                let evidence = self.trials.of(&[open[blocker], open[at]])?;
+                rivals.push((open[at], Hold { with: vec![open[blocker]], evidence }));
+            }
+            return Ok((queue.into_iter().map(|at| open[at]).collect(), stacks, rivals));
+        }
+    }
+
+    /// True if any change is now out, which calls for a new forecast.
+    fn settle_by_forecast(
+        &mut self,
+        open: &[usize],
+        forecast: &Forecast,
+        blockers: &BTreeMap<usize, usize>,
+    ) -> bool {
+        let session = self.judge.session;
+        let before = self.settled.len();
+        for (at, landing) in forecast.landings.iter().enumerate() {
+            let is_out = |parent: usize| {
+                forecast.landings[parent].tip().is_none() || blockers.contains_key(&parent)
+            };
+            let fate = match (landing, forecast.contains[at].iter().find(|&&parent| is_out(parent)))
+            {
+                (Landing::Conflict(conflict), _) => {
+                    Fate::Held(Hold { with: Vec::new(), evidence: Err(conflict.clone()) })
+                }
+                (Landing::Clean(tip), _)
+                    if tip.tree == session.base.tip.tree && session.method != Method::Merge =>
+                {
+                    Fate::Empty
+                }
+                (_, Some(&parent)) => self.carries(open[parent]),
+                _ => continue,
+            };
+            self.settled.insert(open[at], fate);
+        }
+        self.settled.len() > before
+    }
+
+    /// Gives what can land.
+    fn search(&mut self, queue: &[usize], stacks: &Stacks, options: Options) -> Result<Vec<usize>> {
+        let places = |plan: &[usize]| -> Vec<usize> { plan.iter().map(|&at| queue[at]).collect() };
+        let trials = &mut self.trials;
+        let oracle = |stage: Stage, plans: &[Vec<usize>]| {
+            trials.answer(stage, &plans.iter().map(|plan| places(plan)).collect::<Vec<_>>())
+        };
+        let findings = search::search(stacks, options, oracle)?;
+
+        for (at, fate) in findings.fates.into_iter().enumerate() {
+            let fate = match fate {
+                search::Fate::Lands => continue,
+                search::Fate::Contains(parent) => self.carries(queue[parent]),
+                search::Fate::WaitsForBase => Fate::Waits("the base does not pass".to_owned()),
+                search::Fate::Blamed(blame) => Fate::Held(Hold {
+                    with: places(&blame.with),
+                    evidence: self.trials.of(&places(&blame.plan))?,
+                }),
+            };
+            self.settled.insert(queue[at], fate);
+        }
+        Ok(places(&findings.plan))
+    }
+
+    fn carries(&self, parent: usize) -> Fate {
+        Fate::carrying(&self.changes[parent].label())
+    }
+}
+
+impl Fate {
+    /// A change that is held back must not land by way of another.
+    pub(super) fn carrying(parent: &str) -> Self {
+        Self::Waits(format!("it contains {parent}, which is held back"))
+    }
+}

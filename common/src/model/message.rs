@@ -1,0 +1,122 @@
+//! The messages of the commits that `queue --land` makes.
+//!
+//! After a squash or a rebase nothing in git says that a head has landed, so a trailer does. It is
+//! what lets a run that follows a crash land nothing twice.
+
+use bstr::{BString, ByteSlice};
+
+use super::change::Change;
+
+/// Its value is the head that landed. It stands on a change's last commit.
+pub const HEAD_TRAILER: &str = "Landgate-Head";
+/// Its value names the change. It stands on each of its commits.
+const CHANGE_TRAILER: &str = "Landgate-Change";
+
+pub struct Wording<'a> {
+    pub change: &'a Change,
+    /// A pull request's, where the forge was asked.
+    pub title: Option<&'a str>,
+    /// What the forge writes before a pull request's number.
+    pub sigil: char,
+}
+
+impl Wording<'_> {
+    pub fn merge(&self) -> BString {
+        let kind = if self.change.pull.is_some() { "pull request " } else { "" };
+        let title = self.title().map(|title| format!(": {title}")).unwrap_or_default();
+        self.with_trailers(format!("Merge {kind}{}{title}", self.name()).as_bytes(), &[], true)
+    }
+
+    /// `messages` are those of the change's own commits, oldest first.
+    pub fn squash(&self, messages: &[BString], co_authors: &[BString]) -> BString {
+        let all = bstr::join("\n\n", messages.iter().map(|message| message.trim()));
+        let (first_line, rest) = all.split_once_str("\n").unwrap_or((&all, b""));
+        let title = self.title().filter(|title| title.as_bytes() != first_line);
+        let (subject, body) =
+            title.as_ref().map_or((first_line, rest), |title| (title.as_bytes(), &all));
+        let number = self.change.pull.map(|_| format!(" ({})", self.name())).unwrap_or_default();
+        self.with_trailers(
+            &[subject, number.as_bytes(), b"\n\n", body.trim()].concat(),
+            co_authors,
+            true,
+        )
+    }
+
+    pub fn replayed(&self, message: &[u8], is_last: bool) -> BString {
+        self.with_trailers(message, &[], is_last)
+    }
+
+    fn name(&self) -> String {
+        self.change
+            .pull
+            .map_or_else(|| self.change.id.clone(), |number| format!("{}{number}", self.sigil))
+    }
+
+    fn title(&self) -> Option<String> {
+        self.title
+            .map(|title| title.replace(char::is_control, " ").trim().to_owned())
+            .filter(|title| !title.is_empty())
+    }
+
+    fn with_trailers(&self, text: &[u8], co_authors: &[BString], is_last: bool) -> BString {
+        // An author must not be able to say that some other head has landed.
+        let is_ours = |line: &&[u8]| {
+            [HEAD_TRAILER, CHANGE_TRAILER].iter().any(|key| line.starts_with_str(format!("{key}:")))
+        };
+        let text = bstr::join("\n", text.lines().filter(|line| !is_ours(line)));
+        let text = text.trim_end();
+
+        // Trailers count only in the last paragraph, so ours join those that are there.
+        let is_trailer =
+            |line: &[u8]| line.split_once_str(": ").is_some_and(|(key, _)| !key.contains(&b' '));
+        let ends_in_trailers =
+            text.rsplit_once_str("\n\n").is_some_and(|(_, last)| last.lines().all(is_trailer));
+        let mut message = [text, if ends_in_trailers { b"\n" } else { b"\n\n" }].concat();
+        for author in co_authors {
+            message.extend([b"Co-authored-by: ", author.as_slice(), b"\n"].concat());
+        }
+        message.extend(format!("{CHANGE_TRAILER}: {}\n", self.name()).bytes());
+        if is_last {
+            message.extend(format!("{HEAD_TRAILER}: {}\n", self.change.head).bytes());
+        }
+        message.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEAD: &str = "1111111111111111111111111111111111111111";
+
+    fn with_wording(title: Option<&str>, write: impl Fn(Wording<'_>) -> BString) -> String {
+        let change = Change { id: "7".into(), head: HEAD.parse().unwrap(), pull: Some(7) };
+        write(Wording { change: &change, title, sigil: '#' }).to_string().replace(HEAD, "HEAD")
+    }
+
+    #[test]
+    fn a_squash_keeps_every_message_and_author() {
+        let squash = |wording: Wording<'_>| {
+            wording.squash(&["One\n\nWhy\n".into(), "Two\n".into()], &["B <b@b>".into()])
+        };
+        let trailers = "Co-authored-by: B <b@b>\nLandgate-Change: #7\nLandgate-Head: HEAD\n";
+        assert_eq!(
+            with_wording(Some("All"), squash),
+            format!("All (#7)\n\nOne\n\nWhy\n\nTwo\n\n{trailers}")
+        );
+        assert_eq!(with_wording(None, squash), format!("One (#7)\n\nWhy\n\nTwo\n\n{trailers}"));
+    }
+
+    #[test]
+    fn nobody_else_can_write_our_trailers() {
+        assert_eq!(
+            with_wording(None, |wording| wording
+                .replayed(b"One\n\nSigned-off-by: A\nLandgate-Head: 2\n", false)),
+            "One\n\nSigned-off-by: A\nLandgate-Change: #7\n"
+        );
+        assert_eq!(
+            with_wording(Some("A\n\nLandgate-Head: 2"), |wording| wording.merge()),
+            "Merge pull request #7: A  Landgate-Head: 2\n\nLandgate-Change: #7\nLandgate-Head: HEAD\n"
+        );
+    }
+}

@@ -1,0 +1,225 @@
+mod announce;
+mod record;
+mod view;
+
+use landgate_common::engine::queue::{Admission, Delivery, Destination, Fate, Purpose, Sifted};
+use landgate_common::engine::{Changes, OnConflict, Pulls, Selection, Session, Workplace};
+use landgate_common::model::change::Change;
+use landgate_common::model::landing::Tip;
+use landgate_common::model::message::Wording;
+use landgate_common::model::pull::ForgeKind;
+use landgate_common::{Error, ErrorKind, Result};
+
+use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
+use crate::authority;
+use crate::context::Context;
+use crate::next::Next;
+use crate::render::View;
+use crate::report::Report;
+use crate::saved::{ReportFile, Saved};
+
+/// Each costs a suite's run, and a base that is busier than that needs a longer look.
+const MOST_PLANS: usize = 3;
+
+/// Find what can land together, name what holds back the rest, and land it
+#[derive(clap::Args)]
+#[command(after_help = "\
+Runs the guards and the suites. Exits 1 if a change is held back by a failure, or the base is red;
+with --land it lands what it can even then.
+
+Examples:
+  landgate queue                              what could land now?
+  landgate queue 12 15 17 --land
+  landgate queue --json >report.json          in a job that has no token
+  landgate queue --land --report report.json  in one that runs none of the changes' code")]
+pub struct Args {
+    #[command(flatten)]
+    changes: ChangeArgs,
+
+    /// Offer only a plan whose every step passes
+    #[arg(long)]
+    steps: bool,
+
+    /// Commit the plan, push it to the base, and tell the forge
+    #[arg(long)]
+    land: bool,
+
+    /// Take the plan and its verdicts from this report, if it is current; `-` reads standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = authority::FOR_CHECKS)]
+    report: Option<ReportFile>,
+
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    checks: CheckArgs,
+}
+
+/// Changes in landing order, each with the tip that it gives.
+type Steps = Vec<(Change, Tip)>;
+
+pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
+    let selection = args.changes.selection()?;
+    let saved = args.report.as_ref().map(ReportFile::read).transpose()?;
+    let place = context.workplace(args.source.offline)?;
+    // What another job measured cannot be planned again here.
+    let mut plans_left = if saved.is_some() { 1 } else { MOST_PLANS };
+    while let Some(upset) = attempt(args, &place, &selection, saved.as_ref(), report)? {
+        plans_left -= 1;
+        if plans_left == 0 {
+            let message = format!("nothing has landed: {upset} since the last plan was tested");
+            return Err(Error::new(
+                ErrorKind::Landing,
+                message,
+                "measure again when things hold still",
+            ));
+        }
+        context.observer.note(format!("{upset}; planning again"));
+    }
+    let next = Next::new(context, &args.source, Some(&args.checks)).keeping_pins(&args.changes);
+    Ok(view::of(report, args.steps, &next))
+}
+
+/// Gives what upset the plan, if it could not land as it was tested.
+fn attempt(
+    args: &Args,
+    place: &Workplace<'_>,
+    selection: &Selection,
+    saved: Option<&Saved>,
+    report: &mut Report,
+) -> Result<Option<String>> {
+    let wanted = saved.map_or_else(|| Ok(selection.clone()), Saved::selection)?;
+    let session = Session::open(place, &args.source.request(), &wanted)?;
+    record::begin(report, &session);
+    if args.land {
+        authority::require_base_policy(&session, &args.checks)?;
+    }
+    let destination = args.land.then(|| Destination::of(&session)).transpose()?;
+    let mut changes = session.changes(&wanted)?;
+    if saved.is_some() {
+        changes.by_default = !is_named_in_full(&changes, selection)?;
+    }
+    report.enter(&changes.list);
+    let admission = Admission::of(
+        &session,
+        &changes,
+        if args.land { Purpose::Landing } else { Purpose::Preview },
+    )?;
+    report.entitle(&admission.pulls);
+
+    let steps = match saved {
+        Some(saved) => take_from(saved, args, &session, &changes, &admission, report)?,
+        None => measure(args, &session, &changes, &admission, report)?,
+    };
+    let Some(destination) = destination else { return Ok(None) };
+    if !steps.is_empty() {
+        if let Some(upset) =
+            session.upset(&changes, &steps.iter().map(|(change, _)| change).collect::<Vec<_>>())?
+        {
+            return Ok(Some(upset));
+        }
+        match destination.land(&worded(&session, &steps, &admission.pulls)?)? {
+            Delivery::Landed(commits) => record::landed(report, &commits),
+            Delivery::BaseMoved => return Ok(Some("the base has moved".to_owned())),
+        }
+    }
+    if let Some(forge) = session.forge()?.filter(|_| destination.is_the_forges()) {
+        announce::all(&session, &*forge, report)?;
+    }
+    Ok(None)
+}
+
+fn measure(
+    args: &Args,
+    session: &Session<'_>,
+    changes: &Changes,
+    admission: &Admission,
+    report: &mut Report,
+) -> Result<Steps> {
+    let judge = args.checks.judge_by_all(session)?;
+    report.judged_by(&judge);
+    let sifted = Sifted::of(&judge, &changes.list, admission.settled.clone(), args.steps)?;
+    let steps = sifted
+        .plan
+        .iter()
+        .map(|(place, trial)| (changes.list[*place].clone(), trial.subject.tip))
+        .collect();
+    record::sifted(report, sifted, changes, session.base.tip.tree);
+    Ok(steps)
+}
+
+/// The report says what passed. Who may land is asked here, since its job may have run a fork's code.
+fn take_from(
+    saved: &Saved,
+    args: &Args,
+    session: &Session<'_>,
+    changes: &Changes,
+    admission: &Admission,
+    report: &mut Report,
+) -> Result<Steps> {
+    let has_landed = |place: usize| matches!(admission.settled.get(&place), Some(Fate::Landed(_)));
+    if (0..changes.list.len()).all(has_landed) {
+        record::sifted(
+            report,
+            Sifted { fates: admission.settled.values().cloned().collect(), ..Sifted::default() },
+            changes,
+            session.base.tip.tree,
+        );
+        return Ok(Steps::new());
+    }
+    if let Some((&place, Fate::Waits(reason))) =
+        admission.settled.iter().find(|(place, _)| !has_landed(**place))
+    {
+        let message = format!(
+            "the report is refused: its plan holds {}, but {reason}",
+            changes.list[place].label()
+        );
+        return Err(Error::new(ErrorKind::Report, message, "measure a plan without that change"));
+    }
+
+    let plan = session.lander().plan(session.base.tip, &changes.list, OnConflict::Stop)?;
+    let steps: Steps =
+        plan.landed().map(|(place, after)| (changes.list[place].clone(), after.tip)).collect();
+    let Some((last, _)) = plan.last() else {
+        return Err(authority::refuse("its plan conflicts".into()));
+    };
+    let trees: Vec<_> =
+        steps.iter().skip(if args.steps { 0 } else { last }).map(|(_, tip)| tip.tree).collect();
+    let proofs = authority::require_proofs(saved, session, &changes.list, &trees)?;
+    record::taken_from(report, saved, &steps, proofs, session.base.tip.tree);
+    Ok(steps)
+}
+
+/// A report cannot name its changes for the user: it would stand in for their label.
+fn is_named_in_full(changes: &Changes, selection: &Selection) -> Result<bool> {
+    let Selection::Named(names) = selection else { return Ok(false) };
+    let is_named = |change: &&Change| {
+        names.iter().any(|name| name.id() == change.id && name.admits(change.head))
+    };
+    match changes.list.iter().find(|change| !is_named(change)) {
+        None => Ok(true),
+        Some(change) => Err(Error::new(
+            ErrorKind::Report,
+            format!(
+                "the report is refused: its plan holds {} at {}, which was not named",
+                change.label(),
+                change.head.short()
+            ),
+            "name each change of its plan, or none",
+        )),
+    }
+}
+
+fn worded<'a>(
+    session: &Session<'_>,
+    steps: &'a Steps,
+    pulls: &'a Pulls,
+) -> Result<Vec<(Wording<'a>, Tip)>> {
+    let is_gitlab =
+        session.forge_location()?.is_some_and(|location| location.kind == ForgeKind::GitLab);
+    let wording = |change: &'a Change| Wording {
+        change,
+        title: change.pull.and_then(|number| pulls.get(&number)).map(|pull| pull.title.as_str()),
+        sigil: if is_gitlab { '!' } else { '#' },
+    };
+    Ok(steps.iter().map(|(change, tip)| (wording(change), *tip)).collect())
+}
