@@ -132,6 +132,6 @@ fn next_command(args: &Args, report: &Report, next: &Next) -> String {
     } else {
         verdicts::next_after_stop(report, next)
             .or_else(|| verdicts::next_after_trouble(report))
-            .unwrap_or_else(|| next.looking("landing-diff", ids()))
+            .unwrap_or_else(|| next.judging("queue", ids()))
     }
 }

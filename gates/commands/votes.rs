@@ -95,7 +95,7 @@ fn view(report: &Report, standings: &[Standing], next: &Next) -> View {
     let answer = vec![format!("{} of {total} ready", ready.len())];
     let next = match to_vote.first() {
         Some(&first) => next.looking("vote", [first]),
-        None if !ready.is_empty() => next.looking("plan-suite", ready),
+        None if !ready.is_empty() => next.looking("queue", ready),
         None => verdicts::next_after_conflict(report).unwrap_or_else(|| {
             next.looking("votes", report.changes.iter().map(|change| change.id.as_str()))
         }),

@@ -39,6 +39,18 @@ impl From<OsString> for ReportFile {
 
 impl ReportFile {
     pub fn read(&self) -> Result<Saved> {
+        let saved = self.read_even_if_empty()?;
+        if saved.changes.is_empty() {
+            return Err(unusable(
+                format!("{} holds no change that would land", self.name()),
+                SAVE_AGAIN,
+            ));
+        }
+        Ok(saved)
+    }
+
+    /// A queue may find nothing to land, and still have something to tell.
+    pub fn read_even_if_empty(&self) -> Result<Saved> {
         let name = self.name();
         let text = self.text.get_or_init(|| self.load()).as_ref().map_err(Error::clone)?;
         let text = text.trim_start_matches('\u{feff}');

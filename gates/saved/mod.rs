@@ -21,7 +21,7 @@ pub use file::ReportFile;
 
 use crate::report::{ChangeReport, PolicyReport, Report};
 
-/// A report that got as far as a base, a policy and a change.
+/// A report that got as far as a base and a policy.
 pub struct Saved {
     /// As it was read. Only [`Saved::staleness`] tells whether its trees are true.
     pub report: Report,
@@ -56,9 +56,7 @@ impl Saved {
         };
         let policy = report.policy.clone().ok_or("does not say which policy ruled")?;
         let places = places(&report, layout)?;
-        if places.is_empty() {
-            return Err("holds no change that would land".into());
-        }
+
         let changes = places.iter().map(|&place| change(&report.changes[place]));
         Ok(Self {
             base: Tip { commit: base.commit, tree: base.tree },

@@ -29,6 +29,11 @@ fn a_second_job_lands_what_the_first_measured_and_tells_the_rest() {
     assert_eq!((landed_files(&hosted).as_str(), suite_runs(&hosted)), ("one", runs));
     assert!(hosted.forge.comments(2)[0].contains("Held back"));
     assert_eq!(land().exits(0).each("state"), json!(["landed-earlier"]));
+
+    hosted.push(2, "touch untidy");
+    save(&hosted, &hosted.anonymous("queue --json").run().exits(1).stdout);
+    assert_eq!(land().exits(1).report()["plan"], json!([]));
+    assert!(hosted.forge.comments(2)[0].contains("lint"));
 }
 
 #[test]

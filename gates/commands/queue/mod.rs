@@ -59,7 +59,7 @@ type Steps = Vec<(Change, Tip)>;
 
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
     let selection = args.changes.selection()?;
-    let saved = args.report.as_ref().map(ReportFile::read).transpose()?;
+    let saved = args.report.as_ref().map(ReportFile::read_even_if_empty).transpose()?;
     let place = context.workplace(args.source.offline)?;
     // What another job measured cannot be planned again here.
     let mut plans_left = if saved.is_some() { 1 } else { MOST_PLANS };
@@ -157,7 +157,7 @@ fn take_from(
     report: &mut Report,
 ) -> Result<Steps> {
     let has_landed = |place: usize| matches!(admission.settled.get(&place), Some(Fate::Landed(_)));
-    if (0..changes.list.len()).all(has_landed) {
+    if !changes.list.is_empty() && (0..changes.list.len()).all(has_landed) {
         record::sifted(
             report,
             Sifted { fates: admission.settled.values().cloned().collect(), ..Sifted::default() },
@@ -179,9 +179,10 @@ fn take_from(
     let plan = session.lander().plan(session.base.tip, &changes.list, OnConflict::Stop)?;
     let steps: Steps =
         plan.landed().map(|(place, after)| (changes.list[place].clone(), after.tip)).collect();
-    let Some((last, _)) = plan.last() else {
+    if steps.len() < changes.list.len() {
         return Err(authority::refuse("its plan conflicts".into()));
-    };
+    }
+    let last = steps.len().saturating_sub(1);
     let trees: Vec<_> =
         steps.iter().skip(if args.steps { 0 } else { last }).map(|(_, tip)| tip.tree).collect();
     let proofs = authority::require_proofs(saved, session, &changes.list, &trees)?;
