@@ -17,7 +17,7 @@ pub struct Context<'a> {
     pub folder: Option<&'a Path>,
     pub upkeep: Upkeep,
     pub observer: &'a dyn Observer,
-    asked: &'a Asked,
+    pub asked: &'a Asked,
     /// Kept alive until its outcome is on record.
     run: OnceLock<Arc<Run>>,
 }
@@ -65,7 +65,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    fn here(&self) -> Option<&Path> {
+    pub fn here(&self) -> Option<&Path> {
         self.folder.map(|_| Path::new("."))
     }
 }

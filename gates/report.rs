@@ -10,7 +10,7 @@ use std::ops::Not;
 use landgate_common::Error;
 use landgate_common::config::Program;
 use landgate_common::engine::{
-    CheckResult, Control, Inquiry, Judge, Judgement, Pulls, Session, Since,
+    CheckResult, Control, Diagnosis, Inquiry, Judge, Judgement, Pulls, Session, Since,
 };
 use landgate_common::git::diff::FileStat;
 use landgate_common::model::change::{Change, label};
@@ -18,6 +18,7 @@ use landgate_common::model::ids::{CommitId, TreeId};
 use landgate_common::model::landing::{Conflict, Landing, Method};
 use landgate_common::model::verdict::{Outcome, Verdict};
 use landgate_common::model::votes::NextAction;
+use landgate_common::starter::Starter;
 use landgate_common::store::AttemptStatus;
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +68,10 @@ pub struct Report {
     pub inquiries: Option<Vec<Inquiry>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempts: Option<Vec<AttemptStatus>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub init: Option<Starter>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doctor: Option<Vec<Diagnosis>>,
     pub env: EnvReport,
     pub notes: Vec<String>,
     pub error: Option<Error>,
@@ -168,6 +173,8 @@ impl Report {
             deciding: None,
             inquiries: None,
             attempts: None,
+            init: None,
+            doctor: None,
             env: EnvReport::default(),
             notes: Vec::new(),
             error: None,

@@ -14,6 +14,7 @@ pub mod git;
 pub mod model;
 pub mod observer;
 pub mod process;
+pub mod starter;
 pub mod store;
 
 pub use error::{Error, ErrorKind, Result};

@@ -104,11 +104,13 @@ fn no_check(kind: CheckKind, origin: &PolicyOrigin) -> Error {
         PolicyOrigin::File(path) => format!("{} has no [{kind}.NAME]", path.display()),
         PolicyOrigin::None => format!("the base has no {FILE_NAME}"),
     };
+    let lasting = match origin {
+        PolicyOrigin::None => format!("have `landgate init` write a [{kind}.NAME]"),
+        _ => format!("add a [{kind}.NAME] with `run = \"…\"`"),
+    };
     Error::new(
         ErrorKind::Config,
         format!("there is no {kind} to run: {cause}"),
-        format!(
-            "give a command after `--`, as in `-- make test`, or add a [{kind}.NAME] with `run = \"…\"`"
-        ),
+        format!("give a command after `--`, as in `-- make test`, or {lasting}"),
     )
 }

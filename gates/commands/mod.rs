@@ -1,6 +1,8 @@
 //! One module for each command: its arguments, its use of the engine, and its view.
 
 mod control;
+mod doctor;
+mod init;
 mod landing_diff;
 mod order;
 mod plan_suite;
@@ -34,6 +36,8 @@ pub enum Command {
     Control(control::Args),
     WhyEnv(why_env::Args),
     Status(status::Args),
+    Init(init::Args),
+    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -51,6 +55,8 @@ impl Command {
             Self::Verify(args) => verify::run(args, context, report),
             Self::Control(args) => control::run(args, context, report),
             Self::WhyEnv(args) => why_env::run(args, context, report),
+            Self::Init(_) => init::run(context, report),
+            Self::Doctor(args) => doctor::run(args, context, report),
             Self::Status(args) => status::run(args, context, report),
         }
     }

@@ -5,7 +5,7 @@ mod shell;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use bstr::ByteSlice;
@@ -153,7 +153,34 @@ impl Environment {
         secrets.filter(|secret| !secret.is_empty()).map(<[u8]>::to_vec).collect()
     }
 
-    pub(super) fn apply_to(&self, command: &mut Command, tree: &Path, tmp: &Path) {
+    /// The variables that could lead a check to code: not secrets, nor the places of caches.
+    pub fn leading_to_code(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        let is_a_place = |name: &str| {
+            name == "HOME" || TOOLCHAINS.contains(&name) || CERTIFICATES.contains(&name)
+        };
+        (self.given.iter())
+            .filter(move |(name, (role, _))| {
+                matches!(role, Role::Passed | Role::Set) && !is_a_place(name)
+            })
+            .map(|(name, (_, value))| (name.as_str(), value.as_os_str()))
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.given.get("HOME").map(|(_, home)| Path::new(home))
+    }
+
+    /// The folders on `PATH` that are the same for every tree.
+    pub fn path(&self) -> impl Iterator<Item = PathBuf> {
+        let folders =
+            self.given.get("PATH").into_iter().flat_map(|(_, path)| std::env::split_paths(path));
+        folders.filter(|folder| folder.is_absolute())
+    }
+
+    pub fn find(&self, program: &str) -> Option<PathBuf> {
+        self.path().map(|folder| folder.join(program)).find(|file| file.is_file())
+    }
+
+    pub(crate) fn apply_to(&self, command: &mut Command, tree: &Path, tmp: &Path) {
         command.env_clear().env("TMPDIR", tmp);
         for (name, (role, value)) in &self.given {
             match role {

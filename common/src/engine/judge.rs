@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use rayon::prelude::*;
 
 use super::judgement::{CheckResult, Judgement};
+use super::own_code::{OwnCode, Route};
 use super::policy::Policy;
 use super::session::Session;
 use super::subject::Subject;
@@ -53,7 +54,7 @@ impl<'a> Judge<'a> {
             options,
         };
         judge.note_unmatched_trust()?;
-        judge.note_own_tools();
+        judge.note_own_code();
         Ok(judge)
     }
 
@@ -173,17 +174,14 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    /// A virtual environment there often has the user's own sources installed, in the tree's place.
-    fn note_own_tools(&self) {
+    fn note_own_code(&self) {
         let place = self.session.place;
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        for folder in std::env::split_paths(&path).filter(|folder| folder.is_absolute()) {
-            if folder.canonicalize().is_ok_and(|real| place.user.contains(&real)) {
-                place.observer.note(format!(
-                    "PATH holds {}, so a check may run your checkout's code in place of the tree's",
-                    folder.display()
-                ));
-            }
+        let own =
+            OwnCode { user: &place.user, environment: &self.environment, checks: &self.checks };
+        for Route { cause, remedy } in own.routes() {
+            place.observer.note(format!(
+                "{cause}, so a check may run your checkout's code in place of the tree's; {remedy}"
+            ));
         }
     }
 

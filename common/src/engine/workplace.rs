@@ -32,6 +32,18 @@ impl<'a> Workplace<'a> {
         let git_version = git::require_supported_git()?;
         let user = UserRepo::discover(folder)?;
         let state = State::locate(&user.common_dir)?;
+        Self::at(user, state, git_version, asked, offline, upkeep, observer)
+    }
+
+    pub(super) fn at(
+        user: UserRepo,
+        state: State,
+        git_version: String,
+        asked: &Asked,
+        offline: bool,
+        upkeep: Upkeep,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
         if user.contains(&state.root) {
             return Err(Error::new(
                 ErrorKind::State,

@@ -115,6 +115,13 @@ impl UserRepo {
         Ok(self.read(&["ls-remote", "--get-url", "--", remote])?.trim().as_bstr().to_string())
     }
 
+    /// The files in the index, from the work tree's root.
+    pub fn tracked_files(&self) -> Result<Vec<PathBuf>> {
+        let git = self.git().in_work_tree(self.root()).set("core.fsmonitor", "false");
+        let listing = git.args(["ls-files", "-z"]).run()?.or(unreadable)?;
+        Ok(listing.split_str("\0").filter(|file| !file.is_empty()).map(path).collect())
+    }
+
     /// The refs under any of `prefixes`, by full name.
     pub fn refs(&self, prefixes: &[&str]) -> Result<BTreeMap<String, ObjectId>> {
         let listing = self

@@ -1,0 +1,124 @@
+//! A first `landgate.toml`, drawn from the files that a project tracks.
+
+mod cargo;
+mod draft;
+mod go;
+mod make;
+mod maven;
+mod node;
+mod project;
+mod python;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use self::draft::Draft;
+use self::project::Project;
+use crate::check::Environment;
+use crate::config::{CheckKind, Config, FILE_NAME};
+use crate::{Error, ErrorKind, Result};
+
+const HEADING: &str = "\
+# Guards are quick, and judge every change. Suites judge a plan's final tree.
+# Both run in a clean checkout, where only `warm` paths outlive a tree.
+version = 1
+";
+
+/// What was written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Starter {
+    pub path: String,
+    pub projects: Vec<String>,
+    pub checks: Vec<StarterCheck>,
+    /// What the user has still to add or install.
+    pub missing: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StarterCheck {
+    /// Such as `suite.pytest`.
+    pub table: String,
+    pub run: String,
+}
+
+/// Writes the policy for the checkout at `root`. Only `tracked` files count, since a landing tree
+/// has no others.
+pub fn write(root: &Path, tracked: Vec<PathBuf>) -> Result<Starter> {
+    let path = root.join(FILE_NAME);
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::new(
+            ErrorKind::Config,
+            format!("{} exists already", path.display()),
+            "test it with `landgate doctor`, or move it away to start afresh",
+        ));
+    }
+    let drafts = drafts(&Project::new(root, tracked))?;
+    let checks = || drafts.iter().flat_map(|draft| &draft.checks);
+    if checks().next().is_none() {
+        return Err(nothing_found(&drafts));
+    }
+    let text: String =
+        [HEADING.to_owned()].into_iter().chain(drafts.iter().map(Draft::text)).collect();
+    let config = Config::parse(text.as_bytes(), "the new policy")?;
+    create(&path, &text).map_err(|cause| {
+        Error::new(
+            ErrorKind::Repository,
+            format!("cannot write {}: {cause}", path.display()),
+            "check that the folder can be written, and that the disk has room",
+        )
+    })?;
+
+    let environment = Environment::new(std::env::vars_os(), &config.env, &[]);
+    let mut missing = Vec::new();
+    for draft in drafts.iter().filter(|draft| !draft.checks.is_empty()) {
+        let absent = draft.tools.iter().filter(|(tool, _)| environment.find(tool).is_none());
+        missing.extend(absent.map(|(tool, how)| format!("`{tool}` is not on PATH: {how}")));
+    }
+    for (kind, example) in [(CheckKind::Guard, "a quick check"), (CheckKind::Suite, "your tests")] {
+        if config.checks(kind).is_empty() {
+            missing
+                .push(format!("no {kind} was found: add [{kind}.NAME] with run = \"<{example}>\""));
+        }
+    }
+    Ok(Starter {
+        path: path.display().to_string(),
+        projects: drafts.iter().map(|draft| draft.project.to_owned()).collect(),
+        checks: checks()
+            .map(|check| StarterCheck { table: check.table(), run: check.run.clone() })
+            .collect(),
+        missing,
+    })
+}
+
+fn drafts(project: &Project<'_>) -> Result<Vec<Draft>> {
+    let mut drafts = Vec::new();
+    for draft in [cargo::draft, python::draft, node::draft, go::draft, maven::draft] {
+        drafts.extend(draft(project)?);
+    }
+    // Beside another tool's tests, a Makefile mostly wraps them.
+    if !drafts.iter().flat_map(|draft| &draft.checks).any(|check| check.kind == CheckKind::Suite) {
+        drafts.extend(make::draft(project)?);
+    }
+    Ok(drafts)
+}
+
+fn create(path: &Path, text: &str) -> io::Result<()> {
+    // A part of a policy would load, and would keep the next `init` out.
+    File::create_new(path)?
+        .write_all(text.as_bytes())
+        .inspect_err(|_| _ = std::fs::remove_file(path))
+}
+
+fn nothing_found(drafts: &[Draft]) -> Error {
+    let message = match drafts.first() {
+        Some(draft) => format!("this {} project names no tests or checks", draft.project),
+        None => "git tracks no Cargo, Python, Node, Go, Maven or Make project at the root".into(),
+    };
+    let remedy = format!(
+        "write {FILE_NAME} with these two lines, and your own command:\n  [suite.tests]\n  run = \"./run-tests\""
+    );
+    Error::new(ErrorKind::Config, message, remedy)
+}

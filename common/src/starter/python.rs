@@ -1,0 +1,154 @@
+//! The tree is installed into an environment of its own, so that no other copy can be imported.
+
+use serde_json::Value;
+
+use super::draft::{Draft, word};
+use super::project::Project;
+use crate::Result;
+
+const MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
+/// What extras, groups and requirements files for tests are called, the narrowest first.
+const FOR_TESTS: [&str; 5] = ["test", "tests", "testing", "dev", "develop"];
+/// These read the version from git's tags.
+const VERSIONERS: [&str; 5] =
+    ["setuptools_scm", "setuptools-scm", "hatch-vcs", "versioneer", "dynamic-versioning"];
+const PYTEST: &str = ". .venv/bin/activate && python -m pytest";
+
+pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
+    let requirements = requirements_files(project);
+    let is_declared = MANIFESTS.iter().any(|file| project.has(file)) || !requirements.is_empty();
+    if !is_declared || !project.files().any(|file| file.ends_with(".py")) {
+        return Ok(None);
+    }
+    let manifests = MANIFESTS.iter().map(|file| project.text(file)).collect::<Result<String>>()?;
+    let pyproject = project.toml("pyproject.toml")?;
+    let mut draft = Draft {
+        project: "Python",
+        comment: "Python: the tree itself is installed into .venv, with what its tests need.",
+        tools: vec![("python3", "install Python 3")],
+        toolchain: "python3 -VV".into(),
+        ..Draft::default()
+    };
+    if !project.files().any(is_test) {
+        draft.comment = "Python. No test file was found, so this only reads the syntax.";
+        draft.guard("python-syntax", "python3 -m compileall -q .");
+        return Ok(Some(draft));
+    }
+
+    draft.warm = Some(".venv");
+    draft.history = VERSIONERS.iter().any(|name| manifests.contains(name));
+    draft.setup = Some(if project.has("uv.lock") {
+        draft.tools = vec![("uv", "run `pipx install uv`, or `pip install uv`")];
+        draft.toolchain = "uv --version && uv python list --only-installed".into();
+        with_uv(&pyproject, &project.text("uv.lock")?)
+    } else if project.has("poetry.lock") || pyproject["tool"]["poetry"]["dependencies"].is_object()
+    {
+        draft.tools.push(("poetry", "run `pipx install poetry`"));
+        draft.toolchain.push_str(" && poetry --version");
+        in_environment("pyproject.toml poetry.lock", &with_poetry(&pyproject))
+    } else {
+        let install = with_pip(project, &pyproject, &requirements)?;
+        in_environment("pyproject.toml 'setup.*' '*requirements*'", &install)
+    });
+    draft.guard("python-imports", format!("{PYTEST} --collect-only -q"));
+    let run = format!("{PYTEST} --continue-on-collection-errors --junitxml=junit.xml");
+    draft.suite("pytest", run, Some("junit.xml"));
+    Ok(Some(draft))
+}
+
+fn is_test(file: &str) -> bool {
+    let name = file.rsplit('/').next().unwrap_or(file);
+    name.ends_with("_test.py") || (name.starts_with("test") && name.ends_with(".py"))
+}
+
+fn for_tests(table: &Value) -> Option<&'static str> {
+    FOR_TESTS.into_iter().find(|name| !table[name].is_null())
+}
+
+/// The project's own, and the narrowest that is for tests.
+fn requirements_files(project: &Project<'_>) -> Vec<String> {
+    let spellings = |name: &str| {
+        [
+            format!("requirements-{name}.txt"),
+            format!("requirements_{name}.txt"),
+            format!("{name}-requirements.txt"),
+            format!("{name}_requirements.txt"),
+            format!("requirements/{name}.txt"),
+            format!("{name}/requirements.txt"),
+        ]
+    };
+    let for_tests = FOR_TESTS.into_iter().flat_map(spellings).find(|file| project.has(file));
+    let own = Some("requirements.txt".to_owned()).filter(|file| project.has(file));
+    own.into_iter().chain(for_tests).collect()
+}
+
+/// A package that a change stops declaring must not stay behind, so an edit to any of `declaring`
+/// empties the environment.
+fn in_environment(declaring: &str, install: &str) -> String {
+    format!(
+        "set -e\n\
+         wanted=$(python3 -VV; git ls-files -s {declaring})\n\
+         [ \"$wanted\" = \"$(cat .venv/wanted 2>&1)\" ] || python3 -m venv --clear .venv\n\
+         . .venv/bin/activate\n\
+         {install}\n\
+         echo \"$wanted\" > .venv/wanted\n"
+    )
+}
+
+fn with_uv(pyproject: &Value, lock: &str) -> String {
+    let mut setup = "uv sync".to_owned();
+    if pyproject["tool"]["uv"]["workspace"].is_object() {
+        setup.push_str(" --all-packages");
+    }
+    setup.extend(for_tests(&pyproject["dependency-groups"]).map(|name| format!(" --group {name}")));
+    let extra = for_tests(&pyproject["project"]["optional-dependencies"]);
+    setup.extend(extra.map(|name| format!(" --extra {name}")));
+    // Files that the build writes into the tree are gone by the next one.
+    let name = pyproject["project"]["name"].as_str();
+    setup.extend(name.map(|name| format!(" --reinstall-package {}", word(name))));
+    if !lock.contains("name = \"pytest\"") {
+        setup.push_str(" && uv pip install pytest");
+    }
+    setup
+}
+
+fn with_poetry(pyproject: &Value) -> String {
+    let poetry = &pyproject["tool"]["poetry"];
+    let group = for_tests(&poetry["group"]).or(for_tests(&pyproject["dependency-groups"]));
+    let extra =
+        for_tests(&poetry["extras"]).or(for_tests(&pyproject["project"]["optional-dependencies"]));
+    let mut install = "poetry install".to_owned();
+    install.extend(group.map(|name| format!(" --with {name}")));
+    install.extend(extra.map(|name| format!(" --extras {name}")));
+    install + "\npip install -q pytest"
+}
+
+fn with_pip(project: &Project<'_>, pyproject: &Value, requirements: &[String]) -> Result<String> {
+    let mut install = "pip install -q pytest".to_owned();
+    install.extend(requirements.iter().map(|file| format!(" -r {file}")));
+    if let Some(group) = for_tests(&pyproject["dependency-groups"]) {
+        install = format!("pip install -q 'pip>=25.1'\n{install} --group {group}");
+    }
+    let (script, settings) = (project.text("setup.py")?, project.text("setup.cfg")?);
+    let is_package = project.has("setup.py") || pyproject["build-system"].is_object();
+    if is_package || pyproject["project"].is_object() {
+        let extra = for_tests(&pyproject["project"]["optional-dependencies"])
+            .or(for_tests(&pyproject["tool"]["setuptools"]["dynamic"]["optional-dependencies"]))
+            .or(setuptools_extra(&script, &settings));
+        install += &extra.map_or(" -e .".to_owned(), |extra| format!(" -e '.[{extra}]'"));
+    }
+    Ok(install)
+}
+
+/// Neither file can be read without running it. A wrong guess costs only a warning from pip.
+fn setuptools_extra(script: &str, settings: &str) -> Option<&'static str> {
+    let extras: String = [script, settings]
+        .iter()
+        .filter_map(|text| Some(text.split_once("extras_require")?.1.replace('\'', "\"")))
+        .collect();
+    FOR_TESTS.into_iter().find(|name| {
+        [format!("\"{name}\":"), format!("\n{name} ="), format!("\n{name}=")]
+            .iter()
+            .any(|key| extras.contains(key))
+    })
+}
