@@ -28,12 +28,7 @@ fn world() -> World {
 }
 
 fn world_with_git_lfs() -> Option<World> {
-    let is_installed = Command::new("git-lfs").arg("version").output().is_ok();
-    if !is_installed {
-        // Past the harness, which would hide it.
-        std::io::stderr().write_all(b"left out: this test needs git-lfs\n").unwrap();
-    }
-    is_installed.then(world)
+    has_program("git-lfs").then(world)
 }
 
 #[test]

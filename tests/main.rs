@@ -31,6 +31,8 @@ mod parked_refs;
 mod plans;
 mod pruning;
 mod queue;
+mod readme;
+mod recipes;
 mod random_landings;
 mod remotes;
 mod reuse;

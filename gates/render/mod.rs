@@ -3,6 +3,7 @@
 mod console;
 mod failures;
 pub mod files;
+mod job_summary;
 mod log_tail;
 pub mod markdown;
 pub mod review;
@@ -28,7 +29,10 @@ pub fn show(report: &Report, view: Option<&View>, output: &OutputArgs) -> bool {
     if let Some(error) = &report.error {
         _ = stderr.write_all(text::error(error).as_bytes());
     }
-    let written = match (output.format(), view) {
+    if let Err(error) = job_summary::append(report, view) {
+_ = writeln!(stderr, "note   cannot write the job summary: {error}");
+}
+let written = match (output.format(), view) {
         (Format::Json, _) => serde_json::to_string_pretty(report)
             .map_err(io::Error::from)
             .and_then(|json| writeln!(io::stdout(), "{json}")),

@@ -11,5 +11,5 @@ mod world;
 pub use checks::Process;
 pub use eavesdropper::Eavesdropper;
 pub use forges::Hosted;
-pub use run::{Invocation, Ran, Running, wait_until};
+pub use run::{Invocation, Ran, Running, has_program, wait_until};
 pub use world::World;

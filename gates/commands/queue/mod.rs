@@ -1,9 +1,10 @@
 mod announce;
+mod from_report;
 mod record;
 mod view;
 
-use landgate_common::engine::queue::{Admission, Delivery, Destination, Fate, Purpose, Sifted};
-use landgate_common::engine::{Changes, OnConflict, Pulls, Selection, Session, Workplace};
+use landgate_common::engine::queue::{Admission, Delivery, Destination, Purpose, Sifted};
+use landgate_common::engine::{Changes, Pulls, Selection, Session, Workplace};
 use landgate_common::model::change::Change;
 use landgate_common::model::landing::Tip;
 use landgate_common::model::message::Wording;
@@ -87,7 +88,7 @@ fn attempt(
     saved: Option<&Saved>,
     report: &mut Report,
 ) -> Result<Option<String>> {
-    let wanted = saved.map_or_else(|| Ok(selection.clone()), Saved::selection)?;
+    let wanted = saved.map_or_else(|| Ok(selection.clone()), from_report::selection)?;
     let session = Session::open(place, &args.source.request(), &wanted)?;
     record::begin(report, &session);
     if args.land {
@@ -95,8 +96,8 @@ fn attempt(
     }
     let destination = args.land.then(|| Destination::of(&session)).transpose()?;
     let mut changes = session.changes(&wanted)?;
-    if saved.is_some() {
-        changes.by_default = !is_named_in_full(&changes, selection)?;
+    if let Some(saved) = saved {
+        changes.by_default = !from_report::is_named_in_full(saved, selection)?;
     }
     report.enter(&changes.list);
     let admission = Admission::of(
@@ -107,7 +108,7 @@ fn attempt(
     report.entitle(&admission.pulls);
 
     let steps = match saved {
-        Some(saved) => take_from(saved, args, &session, &changes, &admission, report)?,
+        Some(saved) => from_report::take(saved, args, &session, &changes, &admission, report)?,
         None => measure(args, &session, &changes, &admission, report)?,
     };
     let Some(destination) = destination else { return Ok(None) };
@@ -145,69 +146,6 @@ fn measure(
         .collect();
     record::sifted(report, sifted, changes, session.base.tip.tree);
     Ok(steps)
-}
-
-/// The report says what passed. Who may land is asked here, since its job may have run a fork's code.
-fn take_from(
-    saved: &Saved,
-    args: &Args,
-    session: &Session<'_>,
-    changes: &Changes,
-    admission: &Admission,
-    report: &mut Report,
-) -> Result<Steps> {
-    let has_landed = |place: usize| matches!(admission.settled.get(&place), Some(Fate::Landed(_)));
-    if !changes.list.is_empty() && (0..changes.list.len()).all(has_landed) {
-        record::sifted(
-            report,
-            Sifted { fates: admission.settled.values().cloned().collect(), ..Sifted::default() },
-            changes,
-            session.base.tip.tree,
-        );
-        return Ok(Steps::new());
-    }
-    if let Some((&place, Fate::Waits(reason))) =
-        admission.settled.iter().find(|(place, _)| !has_landed(**place))
-    {
-        let message = format!(
-            "the report is refused: its plan holds {}, but {reason}",
-            changes.list[place].label()
-        );
-        return Err(Error::new(ErrorKind::Report, message, "measure a plan without that change"));
-    }
-
-    let plan = session.lander().plan(session.base.tip, &changes.list, OnConflict::Stop)?;
-    let steps: Steps =
-        plan.landed().map(|(place, after)| (changes.list[place].clone(), after.tip)).collect();
-    if steps.len() < changes.list.len() {
-        return Err(authority::refuse("its plan conflicts".into()));
-    }
-    let last = steps.len().saturating_sub(1);
-    let trees: Vec<_> =
-        steps.iter().skip(if args.steps { 0 } else { last }).map(|(_, tip)| tip.tree).collect();
-    let proofs = authority::require_proofs(saved, session, &changes.list, &trees)?;
-    record::taken_from(report, saved, &steps, proofs, session.base.tip.tree);
-    Ok(steps)
-}
-
-/// A report cannot name its changes for the user: it would stand in for their label.
-fn is_named_in_full(changes: &Changes, selection: &Selection) -> Result<bool> {
-    let Selection::Named(names) = selection else { return Ok(false) };
-    let is_named = |change: &&Change| {
-        names.iter().any(|name| name.id() == change.id && name.admits(change.head))
-    };
-    match changes.list.iter().find(|change| !is_named(change)) {
-        None => Ok(true),
-        Some(change) => Err(Error::new(
-            ErrorKind::Report,
-            format!(
-                "the report is refused: its plan holds {} at {}, which was not named",
-                change.label(),
-                change.head.short()
-            ),
-            "name each change of its plan, or none",
-        )),
-    }
 }
 
 fn worded<'a>(

@@ -21,10 +21,7 @@ pub fn sifted(report: &mut Report, sifted: Sifted, changes: &Changes, base: Tree
     for (entry, fate) in report.changes.iter_mut().zip(fates) {
         entry.state = Some(match fate {
             Fate::Lands => QueueState::Lands,
-            Fate::Landed(commit) => {
-                entry.commit = Some(commit);
-                QueueState::LandedEarlier
-            }
+            Fate::Landed(commit) => { landed_earlier(entry, commit); continue; }
             Fate::Empty => {
                 entry.empty = true;
                 QueueState::Empty
@@ -48,6 +45,10 @@ pub fn sifted(report: &mut Report, sifted: Sifted, changes: &Changes, base: Tree
     conclude(report);
 }
 
+pub fn landed_earlier(entry: &mut ChangeReport, commit: CommitId) {
+(entry.state, entry.commit) = (Some(QueueState::LandedEarlier), Some(commit));
+}
+
 /// `proofs` are for the last of `steps`.
 pub fn taken_from(
     report: &mut Report,
@@ -63,7 +64,8 @@ pub fn taken_from(
         steps.map(|(place, ((_, tip), proof))| (place, Landing::Clean(*tip), proof)),
         base,
     );
-    // So that their authors hear of it from the job that holds the token.
+    report.changes.retain(|entry| entry.state.is_some());
+// So that their authors hear of it from the job that holds the token.
     let is_held = |entry: &&ChangeReport| {
         entry.state == Some(QueueState::Held)
             && saved.changes.iter().all(|change| change.id != entry.id)

@@ -1,0 +1,62 @@
+//! A plan that another job measured. Its report says what passed. Who may land, and what has landed,
+//! is asked here, since that job may have run a fork's code.
+
+use landgate_common::Result;
+use landgate_common::engine::queue::{Admission, Fate};
+use landgate_common::engine::{Changes, OnConflict, Selection, Session};
+use landgate_common::model::change::{Change, ChangeName};
+
+use super::{Args, Steps, record};
+use crate::authority;
+use crate::report::{QueueState, Report};
+use crate::saved::Saved;
+
+/// Its plan, and after that what it found landed, which a killed run may have left open.
+pub fn selection(saved: &Saved) -> Result<Selection> {
+    let earlier = saved.report.changes.iter().filter(|entry| entry.state == Some(QueueState::LandedEarlier));
+    let ids = saved.changes.iter().map(|change| &change.id).chain(earlier.map(|entry| &entry.id));
+    ids.map(|id| ChangeName::parse(id)).collect::<Result<_>>().map(Selection::Named)
+}
+
+/// A report cannot name its changes for the user: that would stand in for their label.
+pub fn is_named_in_full(saved: &Saved, selection: &Selection) -> Result<bool> {
+    let Selection::Named(names) = selection else { return Ok(false) };
+    let is_named = |change: &&Change| names.iter().any(|name| name.id() == change.id && name.admits(change.head));
+    match saved.changes.iter().find(|change| !is_named(change)) {
+        None => Ok(true),
+        Some(change) => Err(authority::refuse(format!("its plan holds {} at {}, which was not named", change.label(), change.head.short()))),
+    }
+}
+
+pub fn take(saved: &Saved, args: &Args, session: &Session<'_>, changes: &Changes, admission: &Admission, report: &mut Report) -> Result<Steps> {
+    let planned = &changes.list[..saved.changes.len()];
+    let mut landed = 0;
+    for (&place, fate) in &admission.settled {
+        match fate {
+            Fate::Landed(commit) => {
+                record::landed_earlier(&mut report.changes[place], *commit);
+                landed += usize::from(place < planned.len());
+            }
+            Fate::Waits(reason) if place < planned.len() => {
+                return Err(authority::refuse(format!("its plan holds {}, but {reason}", planned[place].label())));
+            }
+            _ => {}
+        }
+    }
+    if landed > 0 && landed == planned.len() {
+        report.changes.retain(|entry| entry.state.is_some());
+        report.conclude();
+        return Ok(Steps::new());
+    }
+
+    let plan = session.lander().plan(session.base.tip, planned, OnConflict::Stop)?;
+    let steps: Steps = plan.landed().map(|(place, after)| (planned[place].clone(), after.tip)).collect();
+    let unproved = if args.steps { 0 } else { steps.len().saturating_sub(1) };
+    let trees: Vec<_> = steps.iter().skip(unproved).map(|(_, tip)| tip.tree).collect();
+    let proofs = authority::require_proofs(saved, session, planned, &trees)?;
+    if steps.len() < planned.len() || landed > 0 {
+        return Err(authority::refuse("its plan conflicts, or has landed in part".into()));
+    }
+    record::taken_from(report, saved, &steps, proofs, session.base.tip.tree);
+    Ok(steps)
+}

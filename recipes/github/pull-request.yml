@@ -1,0 +1,29 @@
+# Judges the tree that a pull request would land. It holds no secret, so it is safe on forks.
+# Copy it to .github/workflows/.
+name: landgate
+on: pull_request
+permissions:
+  contents: read
+jobs:
+  measure:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          # A private repository cannot be fetched without the job's own, read-only, token.
+          persist-credentials: ${{ github.event.repository.private }}
+      - name: Install landgate
+        run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
+        env:
+          SOURCE: ${{ vars.LANDGATE_GIT }}
+          REVISION: ${{ vars.LANDGATE_REV }}
+      - name: Judge the landing tree
+        run: landgate vote "$CHANGE" --base "origin/$BASE" --dry-run --json >"$RUNNER_TEMP/report.json"
+        env:
+          CHANGE: ${{ github.event.pull_request.number }}@${{ github.event.pull_request.head.sha }}
+          BASE: ${{ github.base_ref }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: landgate-report
+          path: ${{ runner.temp }}/report.json

@@ -1,0 +1,87 @@
+# Lands what is admitted and passes. The job that runs the changes' code holds no secret, and the
+# two that hold one run none of it. Copy it to .github/workflows/.
+name: landgate queue
+on:
+  schedule:
+    - cron: "*/15 * * * *"
+  workflow_dispatch:
+concurrency:
+  group: landgate-queue
+permissions:
+  contents: read
+jobs:
+  admit:
+    runs-on: ubuntu-latest
+    outputs:
+      changes: ${{ steps.admit.outputs.changes }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          token: ${{ secrets.LANDGATE_TOKEN }}
+      - name: Install landgate
+        run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
+        env:
+          SOURCE: ${{ vars.LANDGATE_GIT }}
+          REVISION: ${{ vars.LANDGATE_REV }}
+      - name: List what is admitted
+        id: admit
+        # With `true` for a check, nothing of a change is run. A report with `effort` is a whole one.
+        run: |
+          landgate queue --json -- true >"$RUNNER_TEMP/admitted.json" ||
+            jq -e .effort "$RUNNER_TEMP/admitted.json"
+          changes=$(jq -r '[.changes[] | select(.state != "waits") | .id + "@" + .head] | join(",")' "$RUNNER_TEMP/admitted.json")
+          echo "changes=$changes" >>"$GITHUB_OUTPUT"
+        env:
+          GH_TOKEN: ${{ secrets.LANDGATE_TOKEN }}
+
+  measure:
+    needs: admit
+    if: needs.admit.outputs.changes != ''
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          # A private repository cannot be fetched without the job's own, read-only, token.
+          persist-credentials: ${{ github.event.repository.private }}
+      - name: Install landgate
+        run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
+        env:
+          SOURCE: ${{ vars.LANDGATE_GIT }}
+          REVISION: ${{ vars.LANDGATE_REV }}
+      - name: Find what can land together
+        # The next job lands what it can, and exits with what holds back the rest.
+        run: landgate queue "$CHANGES" --json >"$RUNNER_TEMP/report.json" || true
+        env:
+          CHANGES: ${{ needs.admit.outputs.changes }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: landgate-report
+          path: ${{ runner.temp }}/report.json
+
+  land:
+    needs: measure
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          token: ${{ secrets.LANDGATE_TOKEN }}
+      - name: Install landgate
+        run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
+        env:
+          SOURCE: ${{ vars.LANDGATE_GIT }}
+          REVISION: ${{ vars.LANDGATE_REV }}
+      - uses: actions/download-artifact@v4
+        with:
+          name: landgate-report
+          path: ${{ runner.temp }}/measured
+      - name: Land
+        run: |
+          git config user.name "landgate"
+          git config user.email "$ADDRESS"
+          landgate queue --land --report "$RUNNER_TEMP/measured/report.json"
+        env:
+          ADDRESS: ${{ vars.LANDGATE_EMAIL }}
+          GH_TOKEN: ${{ secrets.LANDGATE_TOKEN }}

@@ -1,0 +1,43 @@
+//! The README's commands, run on the demo's repository.
+
+use crate::support::World;
+
+const README: &str = include_str!("../README.md");
+
+fn demo() -> World {
+    let world = World::empty();
+    world.sh_in(".", include_str!("../xtask/src/demo.sh"));
+    world.sh("git config user.name Demo; git config user.email demo@example.invalid");
+    world
+}
+
+fn blocks(language: &str) -> Vec<&'static str> {
+    README.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+}
+
+#[test]
+fn the_output_that_it_shows_is_real() {
+    let world = demo();
+    let blur = |text: &str| {
+        let varying = regex::Regex::new(r"\[log\]|\[time\]|…/\S+\.log|\d+\.\ds").unwrap();
+        varying.replace_all(text.trim(), "…").into_owned()
+    };
+    let examples: Vec<&str> = blocks("console").into_iter().flat_map(|block| block.split("$ landgate ").skip(1)).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        let (arguments, shown) = example.split_once('\n').unwrap();
+        let transcript = world.landgate(arguments).run().transcript();
+        assert_eq!(blur(transcript.rsplit_once("exit ").unwrap().0), blur(shown));
+    }
+}
+
+#[test]
+fn each_command_that_it_suggests_gives_an_answer() {
+    let world = demo();
+    let commands: Vec<&str> = blocks("sh").into_iter().flat_map(str::lines).filter_map(|line| line.strip_prefix("landgate ")).collect();
+    assert!(!commands.is_empty());
+    for arguments in commands {
+        let ran = world.landgate(arguments).run();
+        assert!(matches!(ran.code, Some(0 | 1)), "{arguments}\n{}", ran.stderr);
+    }
+}

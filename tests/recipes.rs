@@ -1,0 +1,123 @@
+//! The files in `recipes/`, run as users would run them. `.ci/run` lints the workflows.
+
+use std::fs;
+
+use landgate_test_forges::{Access, Account, Fake, NewPull, TestForge};
+use serde_json::json;
+
+use crate::support::{Hosted, Invocation, World, has_program};
+
+const RECIPES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/recipes");
+
+fn policy(more: &str) -> String {
+    format!(
+        "cat >landgate.toml <<END\n[guard.lint]\nrun = 'test ! -e left -o ! -e right'\n\
+         [suite.tests]\nrun = 'echo >>$ROOT/runs; test ! -e bad'\n{more}\nEND"
+    )
+}
+
+/// With the words that tell it where the fake forge is.
+fn install_landgate(world: &World, flags: &str) {
+    world.install("landgate", &format!("exec {} \"$1\" {flags} \"${{@:2}}\"", env!("CARGO_BIN_EXE_landgate")));
+}
+
+fn hosted(more: &str) -> (Hosted, Account) {
+    let hosted = Hosted::new(Fake::github(), &policy(more));
+    install_landgate(&hosted, &format!("--forge-url {}/api/v3 --repo {}", hosted.forge.url(), hosted.forge.repo()));
+    let bot = hosted.forge.add_account("bot", Access::Write);
+    (hosted, bot)
+}
+
+/// The `run` of the step called `name` in one of GitHub's workflows, as a runner would start it.
+fn step(world: &World, workflow: &str, name: &str) -> Invocation {
+    let workflow = fs::read_to_string(format!("{RECIPES}/github/{workflow}")).unwrap();
+    let step = workflow.split_once(&format!("- name: {name}")).unwrap().1;
+    let script = step.split_once(" run: ").unwrap().1.split_once("        env:").unwrap().0;
+    fs::write(world.path("step.sh"), script.trim_start_matches('|')).unwrap();
+    let job = world.binary("bash", "-e ../step.sh").env("RUNNER_TEMP", &world.root);
+    job.env("GITHUB_OUTPUT", world.path("output")).env("GITHUB_STEP_SUMMARY", world.path("summary"))
+}
+
+fn hand_over_the_report(world: &World) {
+    world.sh_in(".", "mkdir -p measured; mv report.json measured; rm -r state runs");
+}
+
+#[test]
+fn the_hook_stops_a_branch_that_breaks_with_the_base_as_it_is_now() {
+    let world = World::new(&policy(""));
+    install_landgate(&world, "");
+    world.sh(&format!("cp {RECIPES}/pre-push .git/hooks; git checkout -qb topic; touch left; save; git tag mark"));
+    let push = |what: &str| world.binary("git", &format!("push -q origin {what}")).run();
+    push("topic").exits(0);
+
+    world.advance("touch right");
+    assert!(push("topic:other").exits(1).stdout.contains("lint: exited 1"));
+    push("mark :topic").exits(0);
+    assert_eq!(world.sh("git ls-remote --refs origin | cut -f2"), "refs/heads/main\nrefs/tags/mark");
+}
+
+#[test]
+fn the_loop_approves_what_passes_once_for_each_landing_tree() {
+    if !has_program("jq") {
+        return;
+    }
+    let (hosted, bot) = hosted("[votes]\nmin = 2");
+    hosted.open(NewPull::default(), "touch one");
+    hosted.open(NewPull::default(), "touch bad");
+    hosted.install("sandbox", "test -z \"$GH_TOKEN\" && exec \"$@\"");
+    let round = || {
+        let bot = hosted.binary(&format!("{RECIPES}/vote-loop"), "").env("GH_TOKEN", &bot.token);
+        bot.env("SANDBOX", "sandbox").env("PAUSE", "0").run().exits(0).stdout.matches("approved #1").count()
+    };
+    assert_eq!([round(), round()], [1, 0]);
+    let votes = hosted.by(&bot, "votes --json").run().each("votes");
+    assert_eq!([&votes[0]["counted"], &votes[1]["counted"]], [&json!(1), &json!(0)]);
+    hosted.advance("touch newer");
+    assert_eq!(round(), 1);
+}
+
+#[test]
+fn one_workflow_measures_with_no_token_and_another_votes() {
+    if !has_program("jq") {
+        return;
+    }
+    let (hosted, bot) = hosted("");
+    let head = hosted.open(NewPull::default(), "touch one");
+    step(&hosted, "pull-request.yml", "Judge").env("CHANGE", format!("1@{head}")).env("BASE", "main").run().exits(0);
+    assert!(fs::read_to_string(hosted.path("summary")).unwrap().starts_with("### landgate vote: would approve"));
+
+    hand_over_the_report(&hosted);
+    step(&hosted, "vote.yml", "Vote").env("HEAD", head).env("GH_TOKEN", &bot.token).run().exits(0);
+    hosted.by(&bot, "votes 1").run().exits(0);
+    assert!(!hosted.path("runs").exists());
+}
+
+#[test]
+fn the_queues_jobs_that_hold_the_token_run_no_check() {
+    if !has_program("jq") {
+        return;
+    }
+    let (hosted, bot) = hosted("[merge]\nmethod = 'squash'\n[queue]\nlabel = 'ready'");
+    ["touch one", "touch bad", "touch unlabelled"].into_iter().for_each(|script| _ = hosted.open(NewPull::default(), script));
+    [1, 2].into_iter().for_each(|number| hosted.forge.add_label(number, "ready"));
+
+    step(&hosted, "queue.yml", "List").env("GH_TOKEN", &bot.token).run().exits(0);
+    assert!(!hosted.path("runs").exists());
+    let output = fs::read_to_string(hosted.path("output")).unwrap();
+    step(&hosted, "queue.yml", "Find").env("CHANGES", output.trim().strip_prefix("changes=").unwrap()).run().exits(0);
+
+    hand_over_the_report(&hosted);
+    step(&hosted, "queue.yml", "Land").env("GH_TOKEN", &bot.token).env("ADDRESS", "bot@example.invalid").run().exits(1);
+    assert_eq!(hosted.sh_in("remote.git", "git ls-tree --name-only main"), "landgate.toml\none");
+    assert!(!hosted.path("runs").exists());
+}
+
+#[test]
+fn a_merge_group_is_judged_by_the_policy_of_the_base() {
+    let world = World::new(&policy(""));
+    install_landgate(&world, "");
+    for (script, code) in [("touch one", 0), ("touch bad; sed -i s/bad/worse/ landgate.toml", 1)] {
+        let head = world.sh(&format!("git checkout -q --detach origin/main; {script}; save; git rev-parse HEAD"));
+        step(&world, "merge-group.yml", "Judge").env("HEAD", head).env("BASE", "refs/heads/main").run().exits(code);
+    }
+}
