@@ -1,11 +1,8 @@
 //! A file in Git LFS is filled in, or the tree is unmeasured. A check never sees a pointer.
 
-use std::io::Write;
-use std::process::Command;
-
 use sha2::{Digest, Sha256};
 
-use crate::support::{Eavesdropper, World};
+use crate::support::{Eavesdropper, World, has_program};
 
 /// A script that writes the pointer to `content` as `big.bin`, and puts `content` in a git folder.
 fn stored_in(git_dir: &str, content: &str) -> String {

@@ -12,21 +12,28 @@ fn demo() -> World {
 }
 
 fn blocks(language: &str) -> Vec<&'static str> {
-    README.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+    README
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
 }
 
 #[test]
 fn the_output_that_it_shows_is_real() {
-    let world = demo();
     let blur = |text: &str| {
         let varying = regex::Regex::new(r"\[log\]|\[time\]|…/\S+\.log|\d+\.\ds").unwrap();
         varying.replace_all(text.trim(), "…").into_owned()
     };
-    let examples: Vec<&str> = blocks("console").into_iter().flat_map(|block| block.split("$ landgate ").skip(1)).collect();
+    let examples: Vec<&str> = blocks("console")
+        .into_iter()
+        .flat_map(|block| block.split("$ landgate ").skip(1))
+        .collect();
     assert!(!examples.is_empty());
     for example in examples {
         let (arguments, shown) = example.split_once('\n').unwrap();
-        let transcript = world.landgate(arguments).run().transcript();
+        let transcript = demo().landgate(arguments).run().transcript();
         assert_eq!(blur(transcript.rsplit_once("exit ").unwrap().0), blur(shown));
     }
 }
@@ -34,7 +41,11 @@ fn the_output_that_it_shows_is_real() {
 #[test]
 fn each_command_that_it_suggests_gives_an_answer() {
     let world = demo();
-    let commands: Vec<&str> = blocks("sh").into_iter().flat_map(str::lines).filter_map(|line| line.strip_prefix("landgate ")).collect();
+    let commands: Vec<&str> = blocks("sh")
+        .into_iter()
+        .flat_map(str::lines)
+        .filter_map(|line| line.strip_prefix("landgate "))
+        .collect();
     assert!(!commands.is_empty());
     for arguments in commands {
         let ran = world.landgate(arguments).run();

@@ -18,12 +18,18 @@ fn policy(more: &str) -> String {
 
 /// With the words that tell it where the fake forge is.
 fn install_landgate(world: &World, flags: &str) {
-    world.install("landgate", &format!("exec {} \"$1\" {flags} \"${{@:2}}\"", env!("CARGO_BIN_EXE_landgate")));
+    world.install(
+        "landgate",
+        &format!("exec {} \"$1\" {flags} \"${{@:2}}\"", env!("CARGO_BIN_EXE_landgate")),
+    );
 }
 
 fn hosted(more: &str) -> (Hosted, Account) {
     let hosted = Hosted::new(Fake::github(), &policy(more));
-    install_landgate(&hosted, &format!("--forge-url {}/api/v3 --repo {}", hosted.forge.url(), hosted.forge.repo()));
+    install_landgate(
+        &hosted,
+        &format!("--forge-url {}/api/v3 --repo {}", hosted.forge.url(), hosted.forge.repo()),
+    );
     let bot = hosted.forge.add_account("bot", Access::Write);
     (hosted, bot)
 }
@@ -46,14 +52,19 @@ fn hand_over_the_report(world: &World) {
 fn the_hook_stops_a_branch_that_breaks_with_the_base_as_it_is_now() {
     let world = World::new(&policy(""));
     install_landgate(&world, "");
-    world.sh(&format!("cp {RECIPES}/pre-push .git/hooks; git checkout -qb topic; touch left; save; git tag mark"));
+    world.sh(&format!(
+        "cp {RECIPES}/pre-push .git/hooks; git checkout -qb topic; touch left; save; git tag mark"
+    ));
     let push = |what: &str| world.binary("git", &format!("push -q origin {what}")).run();
     push("topic").exits(0);
 
     world.advance("touch right");
     assert!(push("topic:other").exits(1).stdout.contains("lint: exited 1"));
     push("mark :topic").exits(0);
-    assert_eq!(world.sh("git ls-remote --refs origin | cut -f2"), "refs/heads/main\nrefs/tags/mark");
+    assert_eq!(
+        world.sh("git ls-remote --refs origin | cut -f2"),
+        "refs/heads/main\nrefs/tags/mark"
+    );
 }
 
 #[test]
@@ -67,7 +78,13 @@ fn the_loop_approves_what_passes_once_for_each_landing_tree() {
     hosted.install("sandbox", "test -z \"$GH_TOKEN\" && exec \"$@\"");
     let round = || {
         let bot = hosted.binary(&format!("{RECIPES}/vote-loop"), "").env("GH_TOKEN", &bot.token);
-        bot.env("SANDBOX", "sandbox").env("PAUSE", "0").run().exits(0).stdout.matches("approved #1").count()
+        bot.env("SANDBOX", "sandbox")
+            .env("PAUSE", "0")
+            .run()
+            .exits(0)
+            .stdout
+            .matches("approved #1")
+            .count()
     };
     assert_eq!([round(), round()], [1, 0]);
     let votes = hosted.by(&bot, "votes --json").run().each("votes");
@@ -83,8 +100,16 @@ fn one_workflow_measures_with_no_token_and_another_votes() {
     }
     let (hosted, bot) = hosted("");
     let head = hosted.open(NewPull::default(), "touch one");
-    step(&hosted, "pull-request.yml", "Judge").env("CHANGE", format!("1@{head}")).env("BASE", "main").run().exits(0);
-    assert!(fs::read_to_string(hosted.path("summary")).unwrap().starts_with("### landgate vote: would approve"));
+    step(&hosted, "pull-request.yml", "Judge")
+        .env("CHANGE", format!("1@{head}"))
+        .env("BASE", "main")
+        .run()
+        .exits(0);
+    assert!(
+        fs::read_to_string(hosted.path("summary"))
+            .unwrap()
+            .starts_with("### landgate vote: would approve")
+    );
 
     hand_over_the_report(&hosted);
     step(&hosted, "vote.yml", "Vote").env("HEAD", head).env("GH_TOKEN", &bot.token).run().exits(0);
@@ -98,16 +123,25 @@ fn the_queues_jobs_that_hold_the_token_run_no_check() {
         return;
     }
     let (hosted, bot) = hosted("[merge]\nmethod = 'squash'\n[queue]\nlabel = 'ready'");
-    ["touch one", "touch bad", "touch unlabelled"].into_iter().for_each(|script| _ = hosted.open(NewPull::default(), script));
+    ["touch one", "touch bad", "touch unlabelled"]
+        .into_iter()
+        .for_each(|script| _ = hosted.open(NewPull::default(), script));
     [1, 2].into_iter().for_each(|number| hosted.forge.add_label(number, "ready"));
 
     step(&hosted, "queue.yml", "List").env("GH_TOKEN", &bot.token).run().exits(0);
     assert!(!hosted.path("runs").exists());
     let output = fs::read_to_string(hosted.path("output")).unwrap();
-    step(&hosted, "queue.yml", "Find").env("CHANGES", output.trim().strip_prefix("changes=").unwrap()).run().exits(0);
+    step(&hosted, "queue.yml", "Find")
+        .env("CHANGES", output.trim().strip_prefix("changes=").unwrap())
+        .run()
+        .exits(0);
 
     hand_over_the_report(&hosted);
-    step(&hosted, "queue.yml", "Land").env("GH_TOKEN", &bot.token).env("ADDRESS", "bot@example.invalid").run().exits(1);
+    step(&hosted, "queue.yml", "Land")
+        .env("GH_TOKEN", &bot.token)
+        .env("ADDRESS", "bot@example.invalid")
+        .run()
+        .exits(1);
     assert_eq!(hosted.sh_in("remote.git", "git ls-tree --name-only main"), "landgate.toml\none");
     assert!(!hosted.path("runs").exists());
 }
@@ -117,7 +151,13 @@ fn a_merge_group_is_judged_by_the_policy_of_the_base() {
     let world = World::new(&policy(""));
     install_landgate(&world, "");
     for (script, code) in [("touch one", 0), ("touch bad; sed -i s/bad/worse/ landgate.toml", 1)] {
-        let head = world.sh(&format!("git checkout -q --detach origin/main; {script}; save; git rev-parse HEAD"));
-        step(&world, "merge-group.yml", "Judge").env("HEAD", head).env("BASE", "refs/heads/main").run().exits(code);
+        let head = world.sh(&format!(
+            "git checkout -q --detach origin/main; {script}; save; git rev-parse HEAD"
+        ));
+        step(&world, "merge-group.yml", "Judge")
+            .env("HEAD", head)
+            .env("BASE", "refs/heads/main")
+            .run()
+            .exits(code);
     }
 }

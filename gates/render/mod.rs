@@ -30,9 +30,9 @@ pub fn show(report: &Report, view: Option<&View>, output: &OutputArgs) -> bool {
         _ = stderr.write_all(text::error(error).as_bytes());
     }
     if let Err(error) = job_summary::append(report, view) {
-_ = writeln!(stderr, "note   cannot write the job summary: {error}");
-}
-let written = match (output.format(), view) {
+        _ = writeln!(stderr, "note   cannot write the job summary: {error}");
+    }
+    let written = match (output.format(), view) {
         (Format::Json, _) => serde_json::to_string_pretty(report)
             .map_err(io::Error::from)
             .and_then(|json| writeln!(io::stdout(), "{json}")),

@@ -90,6 +90,7 @@ impl Saved {
         };
         self.report.outcome == Outcome::Pass
             && self.report.error.is_none()
+            && self.report.vote.as_ref().is_none_or(|vote| !vote.veto)
             && self.entries().all(holds)
     }
 

@@ -141,3 +141,79 @@ fn the_run_after_a_crash_closes_what_had_landed() {
     assert!(!hosted.forge.is_open(1) && remote(&hosted, "rev-parse main") == tip);
     hosted.by(&bot, "queue --land").run().exits(0);
 }
+
+#[test]
+fn a_conflict_with_the_base_does_not_get_a_vetoed_change_in() {
+    let (hosted, bot) = on_each_forge("").remove(0);
+    hosted.open(NewPull::default(), "echo 1 >shared; touch one");
+    hosted.advance("echo base >shared");
+    hosted
+        .open(NewPull::default(), "git reset -q --hard pr1; git merge -q -s ours main; touch two");
+    hosted.open(NewPull::default(), "echo 0 >shared");
+    hosted.forge.request_changes(1, &bot);
+    assert_eq!(hosted.by(&bot, "queue 2 --land --json").run().each("state"), json!(["waits"]));
+
+    // After #3, which undoes the base's edit, #1 merges.
+    let report = hosted.json("plan-suite 3 1").exits(0).stdout;
+    std::fs::write(hosted.path("report.json"), report).unwrap();
+    hosted.by(&bot, "queue 3 1 --land --report ../report.json").run().refuses("holds #1");
+    assert_eq!(landed_files(&hosted), "");
+}
+
+#[test]
+fn a_push_to_a_vetoed_parent_does_not_set_its_child_free_nor_does_a_child_hold_its_parent() {
+    let (hosted, bot) = on_each_forge("").remove(0);
+    hosted.open(NewPull::default(), "touch one");
+    hosted.open(NewPull::default(), "git reset -q --hard pr1; touch two");
+    hosted.push(1, "git reset -q --hard pr2~; echo mended >one");
+    let states =
+        |names: &str| hosted.by(&bot, &format!("queue {names} --json")).run().each("state");
+
+    hosted.forge.request_changes(2, &bot);
+    assert_eq!(states("1"), json!(["lands"]));
+    hosted.forge.dismiss_review(2, &bot);
+    assert_eq!(states("2"), json!(["lands"]));
+    hosted.forge.request_changes(1, &bot);
+    assert_eq!([states("2"), states("1 2")], [json!(["waits"]), json!(["waits", "waits"])]);
+}
+
+#[test]
+fn votes_do_not_cover_what_the_bases_movement_adds_to_a_change() {
+    let (hosted, bot) = on_each_forge("[votes]\nmin = 1").remove(0);
+    hosted.open(NewPull::default(), "touch one; echo 1 >risky");
+    hosted.advance("echo 1 >risky");
+    hosted.by(&bot, "vote 1").run().exits(0);
+    hosted.advance("rm risky");
+    assert_eq!(
+        hosted.by(&bot, "queue --land --json").run().exits(0).each("state"),
+        json!(["waits"])
+    );
+}
+
+#[test]
+fn a_parent_that_landed_inside_its_child_does_not_land_again() {
+    let (hosted, bot) = on_each_forge("[merge]\nmethod = 'squash'").remove(0);
+    hosted.open(NewPull::default(), "touch scaffold");
+    hosted.open(NewPull::default(), "git reset -q --hard pr1; rm scaffold; touch two");
+    hosted.by(&bot, "queue 2 --land").run().exits(0);
+    hosted.by(&bot, "queue 1 --land").run().exits(0);
+    assert!(landed_files(&hosted) == "two" && !hosted.forge.is_open(1));
+}
+
+#[test]
+fn a_head_that_is_pushed_back_to_the_base_is_not_closed_as_landed() {
+    let (hosted, bot) = on_each_forge("").remove(0);
+    open_all(&hosted, &["touch one"]);
+    hosted.author(&format!("git push -qf origin main:{}", hosted.pull_ref(1)));
+    hosted.by(&bot, "queue 1 --land").run().exits(0);
+    assert!(hosted.forge.is_open(1) && hosted.forge.comments(1).is_empty());
+}
+
+#[test]
+fn a_report_does_not_stand_in_for_a_parents_label() {
+    let (hosted, bot) = on_each_forge("[queue]\nlabel = 'ready'").remove(0);
+    open_all(&hosted, &["touch one", "git reset -q --hard pr1; touch two"]);
+    hosted.forge.add_label(2, "ready");
+    std::fs::write(hosted.path("report.json"), hosted.json("queue 2").exits(0).stdout).unwrap();
+    hosted.by(&bot, "queue --land --report ../report.json").run().refuses("contains #1");
+}

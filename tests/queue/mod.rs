@@ -7,14 +7,15 @@ mod search;
 
 use crate::support::World;
 
-/// The suite counts its runs in `../runs`, obeys a `../during` script once, and fails on a file
-/// called `bad*`, or on `left` and `right` together. `more` is added to the policy.
+/// The suite counts its runs in `../runs`, obeys a `../during` script once, and fails during an
+/// `../outage`, on a file called `bad*`, or on `left` and `right` together. `more` is added to the policy.
 fn project(more: &str) -> String {
     format!(
         r#"echo 0 >shared
 cat >suite.sh <<END
-echo run >>$ROOT/runs
-if mv $ROOT/during $ROOT/doing 2>/dev/null; then bash $ROOT/doing; fi
+echo run >>\$HOME/../runs
+if mv \$HOME/../during \$HOME/../doing 2>/dev/null; then bash \$HOME/../doing; fi
+test -e \$HOME/../outage && exit 1
 test -e hang && sleep 600
 ls bad* 2>/dev/null && test ! -e repair && exit 1
 test ! -e left -o ! -e right

@@ -38,17 +38,18 @@ fn a_second_job_lands_what_the_first_measured_and_tells_the_rest() {
 
 #[test]
 fn what_a_killed_run_left_open_is_closed_only_if_it_really_landed() {
-let (hosted, bot) = on_each_forge("[merge]\nmethod = 'squash'\n[queue]\nlabel = 'ready'").remove(0);
-open_all(&hosted, &["touch one", "touch two"]);
-hosted.landgate("queue 1 --land").run().exits(0);
-let mut report = hosted.anonymous("queue 1 2 --json").run().exits(0).report();
-(report["plan"], report["tree"]) = (json!([]), json!(null));
-report["changes"][1]["state"] = json!("landed-earlier");
-save(&hosted, &report.to_string());
+    let (hosted, bot) =
+        on_each_forge("[merge]\nmethod = 'squash'\n[queue]\nlabel = 'ready'").remove(0);
+    open_all(&hosted, &["touch one", "touch two"]);
+    hosted.landgate("queue 1 --land").run().exits(0);
+    let mut report = hosted.anonymous("queue 1 2 --json").run().exits(0).report();
+    (report["plan"], report["tree"]) = (json!([]), json!(null));
+    report["changes"][1]["state"] = json!("landed-earlier");
+    save(&hosted, &report.to_string());
 
-assert!(hosted.forge.is_open(1));
-hosted.by(&bot, "queue --land --report ../report.json").run().exits(0);
-assert_eq!([1, 2].map(|number| hosted.forge.is_open(number)), [false, true]);
+    assert!(hosted.forge.is_open(1));
+    hosted.by(&bot, "queue --land --report ../report.json").run().exits(0);
+    assert_eq!([1, 2].map(|number| hosted.forge.is_open(number)), [false, true]);
 }
 
 #[test]

@@ -174,3 +174,17 @@ fn a_conflict_gives_3_only_if_the_change_was_named() {
     assert_eq!(world.json("queue topic").exits(3).each("with"), json!([[]]));
     assert_eq!(world.json("queue").exits(0).each("left_out"), json!([true]));
 }
+
+#[test]
+fn an_outage_blames_nobody_and_is_not_remembered() {
+    let world = world();
+    for number in 1..=3 {
+        world.pull(number, &format!("touch f{number}"));
+    }
+    world.json("queue 1 --land").exits(0);
+    world.sh("touch ../outage");
+    let ran = world.json("queue 2 3 --land").refuses("no longer passes");
+    assert_eq!(ran.each("verdict"), json!(["skipped", "skipped"]));
+    world.sh("rm ../outage");
+    assert_eq!(world.json("queue 2 3").exits(0).report()["plan"], json!(["2", "3"]));
+}

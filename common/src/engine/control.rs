@@ -31,10 +31,9 @@ pub struct Control {
 }
 
 impl Control {
-    /// Where the new tests all pass, a failure that the base has anyway is none of their doing.
+    /// Tests that fail on the base anyway are none of the change's doing.
     pub fn is_evidence(&self) -> bool {
-        let has_idle_tests = self.prove_nothing.as_ref().is_some_and(|ids| !ids.is_empty());
-        self.check.verdict == Verdict::Fail && !(self.check.inherited && has_idle_tests)
+        self.check.verdict == Verdict::Fail && !(self.check.inherited && self.check.tests.is_some())
     }
 }
 

@@ -61,14 +61,14 @@ impl Scratch {
         let format = format!("--format=%H %(trailers:key={key},valueonly,separator=%x20)");
         let git = self.git().args(["rev-list", "--first-parent", "--no-commit-header", &format]);
         let listing = git.args([format!("--grep=^{key}: "), tip.to_string()]).output()?;
-        // Ours is the last.
-        let read = |line: &[u8]| {
-            Some((
-                parse(line.rsplit_str(" ").next()?).ok()?,
-                parse(line.split_str(" ").next()?).ok()?,
-            ))
-        };
-        Ok(listing.lines().filter_map(read).collect())
+        let mut named = Vec::new();
+        for (commit, values) in listing.lines().filter_map(|line| line.split_once_str(" ")) {
+            let commit = parse(commit)?;
+            named.extend(
+                values.split_str(" ").filter_map(|value| Some((parse(value).ok()?, commit))),
+            );
+        }
+        Ok(named)
     }
 
     /// Whether a shallow clone's cut may hide where `base` and `head` really parted.

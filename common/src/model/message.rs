@@ -6,8 +6,9 @@
 use bstr::{BString, ByteSlice};
 
 use super::change::Change;
+use super::ids::CommitId;
 
-/// Its value is the head that landed. It stands on a change's last commit.
+/// Its value is a head that landed. It stands on a change's last commit.
 pub const HEAD_TRAILER: &str = "Landgate-Head";
 /// Its value names the change. It stands on each of its commits.
 const CHANGE_TRAILER: &str = "Landgate-Change";
@@ -16,6 +17,8 @@ pub struct Wording<'a> {
     pub change: &'a Change,
     /// A pull request's, where the forge was asked.
     pub title: Option<&'a str>,
+    /// The heads of other pull requests that land with it.
+    pub carried: &'a [CommitId],
     /// What the forge writes before a pull request's number.
     pub sigil: char,
 }
@@ -61,7 +64,10 @@ impl Wording<'_> {
     fn with_trailers(&self, text: &[u8], co_authors: &[BString], is_last: bool) -> BString {
         // An author must not be able to say that some other head has landed.
         let is_ours = |line: &&[u8]| {
-            [HEAD_TRAILER, CHANGE_TRAILER].iter().any(|key| line.starts_with_str(format!("{key}:")))
+            let line = line.trim_start().to_ascii_lowercase();
+            [HEAD_TRAILER, CHANGE_TRAILER]
+                .iter()
+                .any(|key| line.starts_with_str(key.to_ascii_lowercase()))
         };
         let text = bstr::join("\n", text.lines().filter(|line| !is_ours(line)));
         let text = text.trim_end();
@@ -76,8 +82,8 @@ impl Wording<'_> {
             message.extend([b"Co-authored-by: ", author.as_slice(), b"\n"].concat());
         }
         message.extend(format!("{CHANGE_TRAILER}: {}\n", self.name()).bytes());
-        if is_last {
-            message.extend(format!("{HEAD_TRAILER}: {}\n", self.change.head).bytes());
+        for head in self.carried.iter().chain([&self.change.head]).filter(|_| is_last) {
+            message.extend(format!("{HEAD_TRAILER}: {head}\n").bytes());
         }
         message.into()
     }
@@ -91,7 +97,9 @@ mod tests {
 
     fn with_wording(title: Option<&str>, write: impl Fn(Wording<'_>) -> BString) -> String {
         let change = Change { id: "7".into(), head: HEAD.parse().unwrap(), pull: Some(7) };
-        write(Wording { change: &change, title, sigil: '#' }).to_string().replace(HEAD, "HEAD")
+        write(Wording { change: &change, title, carried: &[], sigil: '#' })
+            .to_string()
+            .replace(HEAD, "HEAD")
     }
 
     #[test]
@@ -111,7 +119,7 @@ mod tests {
     fn nobody_else_can_write_our_trailers() {
         assert_eq!(
             with_wording(None, |wording| wording
-                .replayed(b"One\n\nSigned-off-by: A\nLandgate-Head: 2\n", false)),
+                .replayed(b"One\n\nSigned-off-by: A\nlandgate-head : 2\n", false)),
             "One\n\nSigned-off-by: A\nLandgate-Change: #7\n"
         );
         assert_eq!(

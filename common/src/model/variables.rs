@@ -30,6 +30,8 @@ pub fn is_forge_token(name: &str) -> bool {
         "GITEA_TOKEN",
         "GITHUB_ENTERPRISE_TOKEN",
         "GITHUB_TOKEN",
+        "GITLAB_ACCESS_TOKEN",
+        "GITLAB_PRIVATE_TOKEN",
         "GITLAB_TOKEN",
     ];
     TOKENS.contains(&name)

@@ -48,6 +48,19 @@ impl Verdicts {
         let _lock = Lock::take(&folder.join("claim"), Access::Exclusive)?;
         Ok(Claim { record: folder.join(format!("{key}.json")), folder, _lock })
     }
+
+    pub fn forget_failures_of(&self, run: &str) -> Result<()> {
+        let measured = files::children(&self.folder)
+            .into_iter()
+            .filter(|folder| folder.join(format!("{run}.log")).exists());
+        for folder in measured {
+            let claim = self.claim(&folder.file_name().unwrap_or_default().to_string_lossy())?;
+            if claim.stored().is_some_and(|(verdict, _)| verdict.run == run && !verdict.passed) {
+                files::remove(&claim.record).in_state(&claim.record)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Claim {

@@ -55,7 +55,9 @@ pub fn all(session: &Session<'_>, forge: &dyn Forge, report: &Report) -> Result<
         {
             cancel::sleep(pause)?;
         }
-        entry.commit.map_or(Ok(()), |commit| announcer.landed(number, entry, commit))?;
+        // A head that is merely in the base may have been pushed back to it, and landed nothing.
+        let ours = entry.commit.filter(|commit| *commit != entry.head);
+        ours.map_or(Ok(()), |commit| announcer.landed(number, entry, commit))?;
         session.place.observer.advance(1);
     }
     for (number, entry) in held {

@@ -13,7 +13,8 @@ use crate::saved::Saved;
 
 /// Its plan, and after that what it found landed, which a killed run may have left open.
 pub fn selection(saved: &Saved) -> Result<Selection> {
-    let earlier = saved.report.changes.iter().filter(|entry| entry.state == Some(QueueState::LandedEarlier));
+    let earlier =
+        saved.report.changes.iter().filter(|entry| entry.state == Some(QueueState::LandedEarlier));
     let ids = saved.changes.iter().map(|change| &change.id).chain(earlier.map(|entry| &entry.id));
     ids.map(|id| ChangeName::parse(id)).collect::<Result<_>>().map(Selection::Named)
 }
@@ -21,14 +22,27 @@ pub fn selection(saved: &Saved) -> Result<Selection> {
 /// A report cannot name its changes for the user: that would stand in for their label.
 pub fn is_named_in_full(saved: &Saved, selection: &Selection) -> Result<bool> {
     let Selection::Named(names) = selection else { return Ok(false) };
-    let is_named = |change: &&Change| names.iter().any(|name| name.id() == change.id && name.admits(change.head));
+    let is_named = |change: &&Change| {
+        names.iter().any(|name| name.id() == change.id && name.admits(change.head))
+    };
     match saved.changes.iter().find(|change| !is_named(change)) {
         None => Ok(true),
-        Some(change) => Err(authority::refuse(format!("its plan holds {} at {}, which was not named", change.label(), change.head.short()))),
+        Some(change) => Err(authority::refuse(format!(
+            "its plan holds {} at {}, which was not named",
+            change.label(),
+            change.head.short()
+        ))),
     }
 }
 
-pub fn take(saved: &Saved, args: &Args, session: &Session<'_>, changes: &Changes, admission: &Admission, report: &mut Report) -> Result<Steps> {
+pub fn take(
+    saved: &Saved,
+    args: &Args,
+    session: &Session<'_>,
+    changes: &Changes,
+    admission: &Admission,
+    report: &mut Report,
+) -> Result<Steps> {
     let planned = &changes.list[..saved.changes.len()];
     let mut landed = 0;
     for (&place, fate) in &admission.settled {
@@ -37,8 +51,16 @@ pub fn take(saved: &Saved, args: &Args, session: &Session<'_>, changes: &Changes
                 record::landed_earlier(&mut report.changes[place], *commit);
                 landed += usize::from(place < planned.len());
             }
-            Fate::Waits(reason) if place < planned.len() => {
-                return Err(authority::refuse(format!("its plan holds {}, but {reason}", planned[place].label())));
+            _ if place < planned.len() => {
+                let reason = if let Fate::Waits(reason) = fate {
+                    reason
+                } else {
+                    "it conflicts with the base"
+                };
+                return Err(authority::refuse(format!(
+                    "its plan holds {}, but {reason}",
+                    planned[place].label()
+                )));
             }
             _ => {}
         }
@@ -50,7 +72,8 @@ pub fn take(saved: &Saved, args: &Args, session: &Session<'_>, changes: &Changes
     }
 
     let plan = session.lander().plan(session.base.tip, planned, OnConflict::Stop)?;
-    let steps: Steps = plan.landed().map(|(place, after)| (planned[place].clone(), after.tip)).collect();
+    let steps: Steps =
+        plan.landed().map(|(place, after)| (planned[place].clone(), after.tip)).collect();
     let unproved = if args.steps { 0 } else { steps.len().saturating_sub(1) };
     let trees: Vec<_> = steps.iter().skip(unproved).map(|(_, tip)| tip.tree).collect();
     let proofs = authority::require_proofs(saved, session, planned, &trees)?;

@@ -4,7 +4,7 @@ mod record;
 mod view;
 
 use landgate_common::engine::queue::{Admission, Delivery, Destination, Purpose, Sifted};
-use landgate_common::engine::{Changes, Pulls, Selection, Session, Workplace};
+use landgate_common::engine::{Changes, Selection, Session, Workplace};
 use landgate_common::model::change::Change;
 use landgate_common::model::landing::Tip;
 use landgate_common::model::message::Wording;
@@ -118,7 +118,7 @@ fn attempt(
         {
             return Ok(Some(upset));
         }
-        match destination.land(&worded(&session, &steps, &admission.pulls)?)? {
+        match destination.land(&worded(&session, &steps, &admission)?)? {
             Delivery::Landed(commits) => record::landed(report, &commits),
             Delivery::BaseMoved => return Ok(Some("the base has moved".to_owned())),
         }
@@ -151,13 +151,17 @@ fn measure(
 fn worded<'a>(
     session: &Session<'_>,
     steps: &'a Steps,
-    pulls: &'a Pulls,
+    admission: &'a Admission,
 ) -> Result<Vec<(Wording<'a>, Tip)>> {
     let is_gitlab =
         session.forge_location()?.is_some_and(|location| location.kind == ForgeKind::GitLab);
     let wording = |change: &'a Change| Wording {
         change,
-        title: change.pull.and_then(|number| pulls.get(&number)).map(|pull| pull.title.as_str()),
+        title: change
+            .pull
+            .and_then(|number| admission.pulls.get(&number))
+            .map(|pull| pull.title.as_str()),
+        carried: admission.carried.get(&change.id).map_or(&[], Vec::as_slice),
         sigil: if is_gitlab { '!' } else { '#' },
     };
     Ok(steps.iter().map(|(change, tip)| (wording(change), *tip)).collect())

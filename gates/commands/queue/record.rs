@@ -21,7 +21,10 @@ pub fn sifted(report: &mut Report, sifted: Sifted, changes: &Changes, base: Tree
     for (entry, fate) in report.changes.iter_mut().zip(fates) {
         entry.state = Some(match fate {
             Fate::Lands => QueueState::Lands,
-            Fate::Landed(commit) => { landed_earlier(entry, commit); continue; }
+            Fate::Landed(commit) => {
+                landed_earlier(entry, commit);
+                continue;
+            }
             Fate::Empty => {
                 entry.empty = true;
                 QueueState::Empty
@@ -46,7 +49,7 @@ pub fn sifted(report: &mut Report, sifted: Sifted, changes: &Changes, base: Tree
 }
 
 pub fn landed_earlier(entry: &mut ChangeReport, commit: CommitId) {
-(entry.state, entry.commit) = (Some(QueueState::LandedEarlier), Some(commit));
+    (entry.state, entry.commit) = (Some(QueueState::LandedEarlier), Some(commit));
 }
 
 /// `proofs` are for the last of `steps`.
@@ -65,7 +68,7 @@ pub fn taken_from(
         base,
     );
     report.changes.retain(|entry| entry.state.is_some());
-// So that their authors hear of it from the job that holds the token.
+    // So that their authors hear of it from the job that holds the token.
     let is_held = |entry: &&ChangeReport| {
         entry.state == Some(QueueState::Held)
             && saved.changes.iter().all(|change| change.id != entry.id)

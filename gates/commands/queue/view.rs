@@ -28,6 +28,10 @@ pub fn of(report: &Report, steps: bool, next: &Next) -> View {
     view.facts.extend(
         effort.map(|effort| ("checks", format!("{} run, {} reused", effort.run, effort.reused))),
     );
+    let mut checks = report.changes.iter().flat_map(|change| &change.checks);
+    if checks.any(|check| check.cached && check.verdict == Verdict::Fail && check.log.is_some()) {
+        view.facts.push(("", "a failure was reused; --rerun measures it again".to_owned()));
+    }
     view
 }
 
@@ -92,6 +96,8 @@ fn queued(mut row: Row, change: &ChangeReport) -> Row {
 }
 
 fn next_command(report: &Report, steps: bool, next: &Next) -> String {
+    let mut reasons = report.changes.iter().filter_map(|change| change.reason.as_ref());
+    let asks_for_votes = reasons.any(|reason| reason.contains("vote"));
     let plan = report.plan.iter().flatten().map(String::as_str);
     let waiting = report
         .changes
@@ -102,7 +108,7 @@ fn next_command(report: &Report, steps: bool, next: &Next) -> String {
         return next.judging("queue", plan.chain(steps.then_some("--steps")).chain(["--land"]));
     }
     verdicts::next_after_trouble(report).unwrap_or_else(|| match &report.base {
-        _ if !waiting.is_empty() => next.looking("votes", waiting),
+        _ if asks_for_votes && !waiting.is_empty() => next.looking("votes", waiting),
         Some(base) if !base.name.starts_with("refs/remotes/") => {
             next::line(["git", "log", "--first-parent", words::short_ref(&base.name)])
         }

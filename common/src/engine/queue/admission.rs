@@ -1,14 +1,16 @@
 //! Which changes the queue may land at all.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::desk::{Desk, asks_the_forge};
 use super::landed::Standing;
 use super::sift::Fate;
-use crate::engine::{Changes, Pulls, Selection, Session, Teller};
+use crate::engine::changes::Resolver;
+use crate::engine::{Changes, Pulls, Selection, Session};
 use crate::forge::Forge;
-use crate::model::change::{Change, ChangeName, label};
-use crate::model::pull::{PullRequest, PullState};
-use crate::model::votes::{NextAction, RequiredCheck};
+use crate::model::change::{Change, ChangeName};
+use crate::model::ids::CommitId;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,160 +23,120 @@ pub enum Purpose {
 pub struct Admission {
     /// The changes that are not admitted, by their places in the list.
     pub settled: BTreeMap<usize, Fate>,
-    /// What the forge says of the pull requests among the changes, if it was asked.
+    /// What the forge says of the changes, and of all open pull requests, if it was asked.
     pub pulls: Pulls,
+    /// By a change's id, the heads of the open pull requests that land with it though they are not
+    /// in the list.
+    pub carried: BTreeMap<String, Vec<CommitId>>,
 }
 
 impl Admission {
     pub fn of(session: &Session<'_>, changes: &Changes, purpose: Purpose) -> Result<Self> {
         session.place.observer.stage("admitting", 0);
         let forge = forge_for(session, changes, purpose)?;
-        let standings = session.standings(&changes.list)?;
-        let landed = standings
-            .iter()
-            .enumerate()
-            .filter_map(|(place, standing)| Some((place, Fate::Landed(standing.landed_as?))));
-        let mut admission =
-            Self { settled: landed.collect(), pulls: changes.pulls.clone().unwrap_or_default() };
-
-        let mut others = Pulls::new();
+        let mut pulls = changes.pulls.clone().unwrap_or_default();
+        // After the list come the other open pull requests, which a change may contain.
+        let mut all = changes.list.clone();
         if let Some(forge) = &forge {
-            others = forge
-                .open_pulls(session.base_branch()?)?
-                .into_iter()
-                .map(|pull| (pull.number, pull))
-                .collect();
-            for number in changes.list.iter().filter_map(|change| change.pull) {
-                admission
-                    .pulls
-                    .insert(number, others.remove(&number).map_or_else(|| forge.pull(number), Ok)?);
-            }
+            all.extend(with_the_others(session, &**forge, &changes.list, &mut pulls)?);
         }
-        let mut desk = Desk {
-            session,
-            teller: forge.as_deref().map(|forge| Teller::new(session, forge)),
-            purpose,
-        };
-        for (place, change) in changes.list.iter().enumerate() {
-            if !admission.settled.contains_key(&place) {
-                let pull = change.pull.and_then(|number| admission.pulls.get(&number));
-                let wait = desk.wait_of(change, pull, changes.by_default)?;
-                admission.settled.extend(wait.map(|wait| (place, Fate::Waits(wait))));
-            }
-        }
-        admission.hold_carriers(&mut desk, &changes.list, &standings, &others)?;
-        Ok(admission)
-    }
+        let standings = session.standings(&all)?;
 
-    /// What waits must not land by way of a change that contains it. `others` are the open pull
-    /// requests that were not asked about.
-    fn hold_carriers(
-        &mut self,
-        desk: &mut Desk<'_>,
-        changes: &[Change],
-        standings: &[Standing],
-        others: &Pulls,
-    ) -> Result<()> {
-        let is_waiting = |place: &usize| matches!(self.settled.get(place), Some(Fate::Waits(_)));
-        let mut waiting: BTreeMap<_, String> = (0..changes.len())
-            .filter(is_waiting)
-            .map(|place| (changes[place].head, changes[place].label()))
-            .collect();
+        let mut desk = Desk::new(session, forge.as_deref(), &pulls, purpose, changes.by_default);
+        let mut settled = BTreeMap::new();
+        for (place, (change, standing)) in changes.list.iter().zip(&standings).enumerate() {
+            let fate = standing.landed_as.map_or_else(
+                || desk.objection_to(change),
+                |commit| Ok(Some(Fate::Landed(commit))),
+            )?;
+            settled.extend(fate.map(|fate| (place, fate)));
+        }
+
         let admitted: Vec<usize> =
-            (0..changes.len()).filter(|place| !self.settled.contains_key(place)).collect();
-        for pull in others.values().filter(|pull| {
-            admitted.iter().any(|&place| standings[place].lineage.own.contains(&pull.head))
-        }) {
-            let carried =
-                Change { id: pull.number.to_string(), head: pull.head, pull: Some(pull.number) };
-            if desk.wait_of(&carried, Some(pull), false)?.is_some() {
-                waiting.insert(pull.head, label(&carried.id));
-            }
+            (0..changes.list.len()).filter(|place| !settled.contains_key(place)).collect();
+        let mut carried: BTreeMap<String, Vec<CommitId>> = BTreeMap::new();
+        let mut carriers = Vec::new();
+        for (place, other) in relatives(&admitted, &standings) {
+            let is_held = if !standings[place].lineage.own.contains(&all[other].head) {
+                // A push to a vetoed parent must not set free the child that has its older commits.
+                let is_older = all[place].pull.is_none() || all[other].pull < all[place].pull;
+                is_older
+                    && shares_unvouched(place, other, &admitted, &all, &standings)
+                    && desk.is_vetoed(&all[other])?
+            } else if other < changes.list.len() {
+                settled.contains_key(&other)
+            } else {
+                carried.entry(all[place].id.clone()).or_default().push(all[other].head);
+                desk.objection_to(&all[other])?.is_some()
+            };
+            carriers.extend(is_held.then(|| (place, Fate::carrying(&all[other].label()))));
         }
-        for place in admitted {
-            let parent = standings[place].lineage.own.iter().find_map(|commit| waiting.get(commit));
-            self.settled.extend(parent.map(|parent| (place, Fate::carrying(parent))));
+        settled.extend(carriers);
+        Ok(Self { settled, pulls, carried })
+    }
+}
+
+/// Enters in `pulls` those of `listed` and all open ones, and gives the open ones that are not listed.
+fn with_the_others(
+    session: &Session<'_>,
+    forge: &dyn Forge,
+    listed: &[Change],
+    pulls: &mut Pulls,
+) -> Result<Vec<Change>> {
+    *pulls = forge
+        .open_pulls(session.base_branch()?)?
+        .into_iter()
+        .map(|pull| (pull.number, pull))
+        .collect();
+    let numbers: BTreeSet<u64> = listed.iter().filter_map(|change| change.pull).collect();
+    let remotes = session.remotes();
+    let resolver = Resolver::new(&remotes);
+    let mut targets = BTreeMap::new();
+    for &number in pulls.keys().filter(|number| !numbers.contains(number)) {
+        targets.extend(resolver.pull_target(number)?.map(|target| (number, target)));
+    }
+    for number in numbers {
+        if let Entry::Vacant(not_open) = pulls.entry(number) {
+            not_open.insert(forge.pull(number)?);
         }
-        Ok(())
     }
+    resolver.pulls(&targets)
 }
 
-struct Desk<'a> {
-    session: &'a Session<'a>,
-    teller: Option<Teller<'a>>,
-    purpose: Purpose,
+/// Each admitted change, with each that is not admitted, has not landed, and shares a commit with it.
+fn relatives(admitted: &[usize], standings: &[Standing]) -> BTreeSet<(usize, usize)> {
+    let mut owners: BTreeMap<CommitId, Vec<usize>> = BTreeMap::new();
+    let is_out = |other: &usize| {
+        admitted.binary_search(other).is_err() && standings[*other].landed_as.is_none()
+    };
+    for other in (0..standings.len()).filter(is_out) {
+        standings[other]
+            .lineage
+            .own
+            .iter()
+            .for_each(|&commit| owners.entry(commit).or_default().push(other));
+    }
+    let sharing = |place: usize| {
+        let others = standings[place].lineage.own.iter().filter_map(|commit| owners.get(commit));
+        others.flatten().map(move |&other| (place, other))
+    };
+    admitted.iter().copied().flat_map(sharing).collect()
 }
 
-impl Desk<'_> {
-    /// What `change` waits for, if anything. Naming a change stands in for the label, and no more.
-    fn wait_of(
-        &mut self,
-        change: &Change,
-        pull: Option<&PullRequest>,
-        needs_label: bool,
-    ) -> Result<Option<String>> {
-        let session = self.session;
-        let config = &session.policy.config;
-        let Some(pull) = pull else {
-            let is_barred = self.purpose == Purpose::Landing && asks_the_forge(session);
-            return Ok(is_barred.then(|| {
-                "the policy asks for votes or checks, which only a pull request can have".to_owned()
-            }));
-        };
-        let missing_label = config
-            .queue
-            .label
-            .as_ref()
-            .filter(|wanted| needs_label && !pull.labels.contains(wanted));
-        let wait = match (pull.state, missing_label) {
-            (PullState::Closed | PullState::Merged, _) => "it is no longer open".to_owned(),
-            _ if pull.base != session.base_branch()? => format!("it is against `{}`", pull.base),
-            _ if pull.draft => "it is a draft".to_owned(),
-            (_, Some(label)) => format!("it lacks the label `{label}`"),
-            _ if pull.head != change.head => {
-                "the forge and its ref disagree about its head".to_owned()
-            }
-            _ => return self.wait_for_voters(change, pull),
-        };
-        Ok(Some(wait))
-    }
-
-    fn wait_for_voters(&mut self, change: &Change, pull: &PullRequest) -> Result<Option<String>> {
-        let session = self.session;
-        let Some(teller) = &mut self.teller else { return Ok(None) };
-        let tree =
-            session.lander().land(session.base.tip, change.head)?.tip().map(|landed| landed.tree);
-        let standing = teller.standing(
-            pull,
-            change.head,
-            tree,
-            session.policy.config.votes.min.unwrap_or(0),
-        )?;
-        let list = |items: Vec<String>| items.join(", ");
-        let not_green = standing.checks.iter().filter(|check| !RequiredCheck::is_green(check));
-        let not_green: Vec<String> = not_green.map(|check| format!("`{}`", check.name)).collect();
-        Ok(match standing.next {
-            // It cannot land, and the search will say why.
-            NextAction::MendConflict => None,
-            NextAction::AnswerVeto => Some(format!(
-                "it is vetoed by {}",
-                list(standing.tally.vetoes().map(ToString::to_string).collect())
-            )),
-            NextAction::Vote => Some(format!(
-                "it has {} of {} votes",
-                standing.tally.approvals().count(),
-                standing.needed
-            )),
-            // The votes need not be on today's landing tree: the queue measures the one that lands.
-            _ if not_green.is_empty() => None,
-            _ => Some(format!("its required check {} is not green", list(not_green))),
-        })
-    }
-}
-
-fn asks_the_forge(session: &Session<'_>) -> bool {
-    let votes = &session.policy.config.votes;
-    votes.min.is_some_and(|min| min > 0) || !votes.required_checks.is_empty()
+/// Whether two changes share more than the commits of admitted ones that `other` is stacked on.
+fn shares_unvouched(
+    place: usize,
+    other: usize,
+    admitted: &[usize],
+    all: &[Change],
+    standings: &[Standing],
+) -> bool {
+    let own = |place: usize| &standings[place].lineage.own;
+    let parents: Vec<usize> =
+        admitted.iter().copied().filter(|&parent| own(other).contains(&all[parent].head)).collect();
+    own(place)
+        .intersection(own(other))
+        .any(|commit| parents.iter().all(|&parent| !own(parent).contains(commit)))
 }
 
 /// The forge that admission may ask. Refuses a landing whose conditions could not be checked.

@@ -3,7 +3,9 @@
 mod admission;
 mod commits;
 mod deliver;
+mod desk;
 mod landed;
+mod outage;
 mod sift;
 mod trials;
 

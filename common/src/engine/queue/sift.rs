@@ -81,7 +81,9 @@ impl Sifted {
         let fates =
             (0..changes.len()).map(|place| settled.remove(&place).unwrap_or(Fate::Lands)).collect();
         let base = trials.of(&[])?.map(|base| base.judgement).unwrap_or_default();
-        Ok(Self { fates, plan, base, effort: trials.effort })
+        let sifted = Self { fates, plan, base, effort: trials.effort };
+        sifted.rule_out_an_outage(judge)?;
+        Ok(sifted)
     }
 }
 

@@ -40,6 +40,8 @@ pub enum Vote {
 pub struct Approval {
     /// It was cast on another head, which landed the same patch.
     pub is_carried: bool,
+    /// It was cast on what the change lands today, which the base's movement can alter.
+    pub is_same_patch: bool,
     /// It was cast on today's landing tree.
     pub is_current: bool,
 }
@@ -146,7 +148,7 @@ impl Motion<'_> {
             return Vote::Ignored(Ignored::Void);
         }
         let is_current = is_same_patch && record.tree == lands.map(|lands| lands.tree);
-        Vote::Approval(Approval { is_carried, is_current })
+        Vote::Approval(Approval { is_carried, is_same_patch, is_current })
     }
 }
 
