@@ -12,7 +12,8 @@ const FOR_TESTS: [&str; 5] = ["test", "tests", "testing", "dev", "develop"];
 /// These read the version from git's tags.
 const VERSIONERS: [&str; 5] =
     ["setuptools_scm", "setuptools-scm", "hatch-vcs", "versioneer", "dynamic-versioning"];
-const PYTEST: &str = ". .venv/bin/activate && python -m pytest";
+/// Forced colour would end up in the JUnit file's messages.
+const PYTEST: &str = ". .venv/bin/activate && python -m pytest --color=no";
 
 pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     let requirements = requirements_files(project);
