@@ -25,6 +25,11 @@ use crate::context::Context;
 use crate::render::{Console, View};
 use crate::report::Report;
 
+/// The command line, for what is generated from it.
+pub fn command_line() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 /// `gate` is the subcommand that the binary's name stands for.
 ///
 /// It returns, and never exits, so that every guard is dropped.

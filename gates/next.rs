@@ -81,6 +81,12 @@ impl Next {
     }
 }
 
+/// A command of landgate's that needs nothing from this run but its folder.
+pub fn here(context: &Context<'_>, words: &[&str]) -> String {
+    let folder = Flags::default().values("-C", context.folder.map(|folder| folder.display()));
+    line(["landgate"].iter().chain(words).copied().chain(folder.0.iter().map(String::as_str)))
+}
+
 /// Any other command.
 pub fn line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let quoter = shlex::Quoter::new().allow_nul(true);

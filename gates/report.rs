@@ -2,6 +2,7 @@
 
 mod freshness;
 mod policy;
+mod pruned;
 mod queue;
 mod votes;
 
@@ -16,14 +17,16 @@ use landgate_common::git::diff::FileStat;
 use landgate_common::model::change::{Change, label};
 use landgate_common::model::ids::{CommitId, TreeId};
 use landgate_common::model::landing::{Conflict, Landing, Method};
+use landgate_common::model::leaks::{Family, Weight};
 use landgate_common::model::verdict::{Outcome, Verdict};
 use landgate_common::model::votes::NextAction;
 use landgate_common::starter::Starter;
-use landgate_common::store::AttemptStatus;
+use landgate_common::store::{AttemptStatus, Cleaned};
 use serde::{Deserialize, Serialize};
 
 pub use freshness::{Currency, Freshness};
 pub use policy::{PolicyReport, PolicySource};
+pub use pruned::PrunedReport;
 pub use queue::{Effort, QueueState};
 pub use votes::{CastReport, VotesReport};
 
@@ -72,6 +75,19 @@ pub struct Report {
     pub init: Option<Starter>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doctor: Option<Vec<Diagnosis>>,
+    /// The families of leaked refs, as they were found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub families: Option<Vec<Family>>,
+    /// What all leaked refs together keep alive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pinned: Option<Weight>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pruned: Option<PrunedReport>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cleaned: Option<Vec<Cleaned>>,
+    /// What `completions` wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
     pub env: EnvReport,
     pub notes: Vec<String>,
     pub error: Option<Error>,
@@ -175,6 +191,11 @@ impl Report {
             attempts: None,
             init: None,
             doctor: None,
+            families: None,
+            pinned: None,
+            pruned: None,
+            cleaned: None,
+            script: None,
             env: EnvReport::default(),
             notes: Vec::new(),
             error: None,

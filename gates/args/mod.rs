@@ -20,12 +20,12 @@ use crate::commands::Command;
 
 /// Builds the exact tree that would land, and gives a verdict about that tree alone.
 #[derive(Parser)]
-#[command(name = "landgate", version, propagate_version = true, max_term_width = 100)]
+#[command(name = "landgate", version, propagate_version = true, max_term_width = 80)]
 #[command(after_help = "\
 Exit codes: 0 pass, 1 finding, 2 unmeasured, 3 conflict.
 
 Examples:
-  landgate order 12 15 17                  which of these conflict with each other?
+  landgate order 12 15 17                  which conflict with each other?
   landgate plan-suite 12 15 -- make test   do they pass together?")]
 pub struct Cli {
     #[command(subcommand)]

@@ -15,11 +15,12 @@ use crate::report::Report;
 /// Do a change's tests fail without the rest of the change?
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits 1 if they pass without it, and 2 if it changes no test or they fail with it too.
+Exits 1 if they pass without it, and 2 if it changes no test or they fail with
+it too.
 
 Examples:
   landgate control 12
-  landgate control topic --tests 'checks/**' --junit out.xml -- pytest --junitxml=out.xml")]
+  landgate control topic --tests 'checks/**' -- pytest")]
 pub struct Args {
     /// A pull request (12, 12@3fa9c1e, its URL), a branch or a commit
     change: String,

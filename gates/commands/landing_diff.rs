@@ -17,8 +17,8 @@ use crate::report::{ChangeReport, Report};
 /// What does each change really land, and where does `git diff base head` mislead?
 #[derive(clap::Args)]
 #[command(after_help = "\
-A path reads backwards when its diff from base to head is not what lands, so that the base's own
-newer work looks undone.
+A path reads backwards when its diff from base to head is not what lands, so
+that the base's own newer work looks undone.
 
 Examples:
   landgate landing-diff 12

@@ -1,5 +1,7 @@
 //! One module for each command: its arguments, its use of the engine, and its view.
 
+mod clean;
+mod completions;
 mod control;
 mod doctor;
 mod init;
@@ -7,6 +9,7 @@ mod landing_diff;
 mod order;
 mod plan_suite;
 mod queue;
+mod refs;
 mod sequence;
 mod status;
 mod tree_health;
@@ -35,9 +38,12 @@ pub enum Command {
     Verify(verify::Args),
     Control(control::Args),
     WhyEnv(why_env::Args),
+    Refs(refs::Args),
     Status(status::Args),
     Init(init::Args),
     Doctor(doctor::Args),
+    Clean(clean::Args),
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -57,7 +63,10 @@ impl Command {
             Self::WhyEnv(args) => why_env::run(args, context, report),
             Self::Init(_) => init::run(context, report),
             Self::Doctor(args) => doctor::run(args, context, report),
+            Self::Refs(args) => refs::run(args, context, report),
             Self::Status(args) => status::run(args, context, report),
+            Self::Clean(args) => clean::run(args, context, report),
+            Self::Completions(args) => Ok(completions::run(args, report)),
         }
     }
 }

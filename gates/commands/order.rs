@@ -13,7 +13,8 @@ use crate::report::{ChangeReport, Dirtied, Report};
 /// Which changes merge, which does each one put in conflict, and which order lands the most?
 #[derive(clap::Args)]
 #[command(after_help = "\
-Runs no check, and never exits 1. Exits 3 if a named change conflicts with the base.
+Runs no check, and never exits 1. Exits 3 if a named change conflicts with the
+base.
 
 Examples:
   landgate order 12 15 17

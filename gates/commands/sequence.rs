@@ -12,7 +12,8 @@ use crate::report::Report;
 /// Does every step of the plan pass the guards?
 #[derive(clap::Args)]
 #[command(after_help = "\
-Goes on past a failing step, and stops at a conflict. Exits 1 if a clean step fails.
+Goes on past a failing step, and stops at a conflict. Exits 1 if a clean step
+fails.
 
 Examples:
   landgate sequence 12 15 17

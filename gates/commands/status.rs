@@ -10,7 +10,8 @@ use crate::report::Report;
 /// What is running in this repository, and what ran lately?
 #[derive(clap::Args)]
 #[command(after_help = "\
-An attempt is running, finished, interrupted (by a signal), or abandoned (it died).
+An attempt is running, finished, interrupted (by a signal), or abandoned (it
+died).
 
 Examples:
   landgate status

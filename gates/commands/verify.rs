@@ -12,8 +12,9 @@ use crate::saved::{Arrival, ReportFile, Saved};
 /// Is a saved report still about what would land?
 #[derive(clap::Args)]
 #[command(after_help = "\
-The base and the remote are the report's, unless --base and --remote name others.
-Exits 1 if the report is stale or did not pass; with --landed, if its tree has not landed.
+The base and the remote are the report's, unless --base and --remote name
+others. Exits 1 if the report is stale or did not pass; with --landed, if its
+tree has not landed.
 
 Examples:
   landgate plan-suite 12 15 --json >report.json

@@ -22,13 +22,14 @@ const MOST_MESSAGE_BYTES: usize = 4_000;
 /// Measure a pull request's landing tree, and record a vote on it
 #[derive(clap::Args)]
 #[command(after_help = "\
-Runs the guards and the suites, and approves only if all pass. Exits 1 if the tree fails.
+Runs the guards and the suites, and approves only if all pass. Exits 1 if the
+tree fails.
 
 Examples:
   landgate vote 12
   landgate vote 12 --veto -m 'This drops the migration.'
-  landgate vote 12 --dry-run --json >report.json   in a job that has no token
-  landgate vote 12 --report report.json            in one that runs none of the change's code")]
+  landgate vote 12 --dry-run --json >report.json   in a job with no token
+  landgate vote 12 --report report.json            in one that runs no check")]
 pub struct Args {
     /// A pull request: 12, 12@3fa9c1e or its URL
     #[arg(value_name = "CHANGE")]

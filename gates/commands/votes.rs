@@ -15,8 +15,9 @@ use crate::report::{ChangeReport, Report};
 /// Count the votes that still hold, and say what each pull request needs next
 #[derive(clap::Args)]
 #[command(after_help = "\
-A pull request is ready with enough approvals, one of them on today's landing tree, no veto, and
-its required checks green. Runs no check. Exits 1 if one is not ready.
+A pull request is ready with enough approvals, one of them on today's landing
+tree, no veto, and its required checks green. Runs no check. Exits 1 if one is
+not ready.
 
 Examples:
   landgate votes

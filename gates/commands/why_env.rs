@@ -17,9 +17,9 @@ use crate::report::Report;
 #[derive(clap::Args)]
 #[command(mut_arg("jobs", |jobs| jobs.hide(true)), mut_arg("rerun", |rerun| rerun.hide(true)))]
 #[command(after_help = "\
-Runs each suite on the plan's tree (the base's, with no change named) with parts of your environment:
-12 times to find one variable. It prints names only, and keeps no log.
-Exits 1 if some variables decide, and 2 if the suite is flaky.
+Runs each suite on the plan's tree (the base's, with no change named) with parts
+of your environment: 12 times to find one variable. It prints names only, and
+keeps no log. Exits 1 if some variables decide, and 2 if the suite is flaky.
 
 Examples:
   landgate why-env

@@ -11,6 +11,7 @@ use landgate_common::Observer;
 
 use super::text;
 use super::view::Tone;
+use super::wrap::Width;
 use crate::args::OutputArgs;
 
 /// A bar that came sooner would only flicker.
@@ -74,7 +75,7 @@ impl Observer for Console {
         let mut notes = self.notes();
         if !notes.contains(&note) {
             if !self.quiet {
-                self.print(&text::paragraph("note", Tone::Warning, &note));
+                self.print(&text::paragraph("note", Tone::Warning, &note, Width::of(io::stderr())));
             }
             notes.push(note);
         }
@@ -105,6 +106,7 @@ impl Observer for Console {
                 &format!("{:5.2}s", self.start.elapsed().as_secs_f64()),
                 Tone::Plain,
                 text,
+                Width::of(io::stderr()),
             ));
         }
     }

@@ -11,6 +11,7 @@ mod text;
 pub mod verdicts;
 mod view;
 pub mod words;
+mod wrap;
 
 use std::io::{self, Write};
 
@@ -19,6 +20,7 @@ use anstream::AutoStream;
 pub use console::Console;
 pub use view::{Line, Row, Tone, View};
 
+use self::wrap::Width;
 use crate::args::{Format, OutputArgs};
 use crate::report::Report;
 
@@ -27,7 +29,7 @@ pub fn show(report: &Report, view: Option<&View>, output: &OutputArgs) -> bool {
     let mut stderr = AutoStream::new(io::stderr().lock(), colour(output));
     // With standard error gone there is nobody left to tell.
     if let Some(error) = &report.error {
-        _ = stderr.write_all(text::error(error).as_bytes());
+        _ = stderr.write_all(text::error(error, Width::of(io::stderr())).as_bytes());
     }
     if let Err(error) = job_summary::append(report, view) {
         _ = writeln!(stderr, "note   cannot write the job summary: {error}");
@@ -36,8 +38,9 @@ pub fn show(report: &Report, view: Option<&View>, output: &OutputArgs) -> bool {
         (Format::Json, _) => serde_json::to_string_pretty(report)
             .map_err(io::Error::from)
             .and_then(|json| writeln!(io::stdout(), "{json}")),
+        _ if let Some(script) = &report.script => io::stdout().write_all(script.as_bytes()),
         (Format::Text, Some(view)) => AutoStream::new(io::stdout().lock(), colour(output))
-            .write_all(text::view(view, output).as_bytes()),
+            .write_all(text::view(view, output, Width::of(io::stdout())).as_bytes()),
         (Format::Text, None) => Ok(()),
         (Format::Markdown, _) => {
             io::stdout().write_all(markdown::document(report, view).as_bytes())

@@ -4,8 +4,10 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 use landgate_common::Error;
+use textwrap::core::display_width;
 
 use super::view::{Line, Row, Tone, View};
+use super::wrap::Width;
 use crate::args::OutputArgs;
 
 /// A list's first items, unless `--verbose` asks for all.
@@ -13,14 +15,19 @@ const LISTED: usize = 12;
 /// A longer label pushes its own row aside, and not every row.
 const WIDEST_LABEL: usize = 32;
 const INDENT: &str = "      ";
+/// The labels of the facts that are prose. Any other may be a path or a command, and stays whole.
+const PROSE: &[&str] = &["base", "checks", "report"];
 
-pub fn view(view: &View, output: &OutputArgs) -> String {
+pub fn view(view: &View, output: &OutputArgs, width: Width) -> String {
     let style = style_of(view.tone).bold();
-    let mut text = format!("{style}{}{style:#}\n", inert(&view.answer));
+    let mut text = format!("{style}{}{style:#}\n", width.wrap(&inert(&view.answer), 0));
     if output.quiet {
         return text;
     }
-    text.extend(view.setting.iter().map(|(label, value)| fact(label, Tone::Plain, value)));
+    let plain_fact = |(label, value): &(&str, String)| {
+        fact(label, Tone::Plain, value, if PROSE.contains(label) { width } else { Width::ENDLESS })
+    };
+    text.extend(view.setting.iter().map(plain_fact));
     text.push('\n');
 
     let widest = |width: fn(&Row) -> usize| view.rows.iter().map(width).max().unwrap_or(0);
@@ -29,12 +36,10 @@ pub fn view(view: &View, output: &OutputArgs) -> String {
     for row in &view.rows {
         let style = style_of(row.tone);
         let gap = if row.detail.is_empty() { 0 } else { status_width - row.status.len() + 2 };
-        let (label, detail) = (inert(&row.label), inert(&row.detail.join("; ")));
-        _ = writeln!(
-            text,
-            "  {label:label_width$}  {style}{}{style:#}{:gap$}{detail}",
-            row.status, ""
-        );
+        let label = format!("  {:label_width$}  ", inert(&row.label));
+        let column = display_width(&label) + status_width + 2;
+        let detail = width.wrap(&inert(&row.detail.join("; ")), column);
+        _ = writeln!(text, "{label}{style}{}{style:#}{:gap$}{detail}", row.status, "");
         text.extend(
             row.lines.iter().flat_map(|line| below(line, output.verbose)).map(|line| line + "\n"),
         );
@@ -42,27 +47,28 @@ pub fn view(view: &View, output: &OutputArgs) -> String {
     if !view.rows.is_empty() {
         text.push('\n');
     }
-    text.extend(view.facts.iter().map(|(label, value)| fact(label, Tone::Plain, value)));
-    text + &fact("next", Tone::Plain, &view.next)
+    text.extend(view.facts.iter().map(plain_fact));
+    text + &fact("next", Tone::Plain, &view.next, Width::ENDLESS)
 }
 
-pub fn error(error: &Error) -> String {
-    paragraph("error", Tone::Bad, &error.message) + &paragraph("remedy", Tone::Plain, &error.remedy)
+pub fn error(error: &Error, width: Width) -> String {
+    paragraph("error", Tone::Bad, &error.message, width)
+        + &paragraph("remedy", Tone::Plain, &error.remedy, width)
 }
 
 /// Several lines under one label, such as git's own words.
-pub fn paragraph(label: &str, tone: Tone, text: &str) -> String {
+pub fn paragraph(label: &str, tone: Tone, text: &str, width: Width) -> String {
     let labels = [label].into_iter().chain(std::iter::repeat(""));
     text.lines()
         .filter(|line| !line.trim().is_empty())
         .zip(labels)
-        .map(|(line, label)| fact(label, tone, line))
+        .map(|(line, label)| fact(label, tone, line, width))
         .collect()
 }
 
-fn fact(label: &str, tone: Tone, value: &str) -> String {
+fn fact(label: &str, tone: Tone, value: &str, width: Width) -> String {
     let style = style_of(tone).bold();
-    format!("{style}{label:6}{style:#} {}\n", inert(value))
+    format!("{style}{label:6}{style:#} {}\n", width.wrap(&inert(value), label.len().max(6) + 1))
 }
 
 fn below(line: &Line, in_full: bool) -> Vec<String> {

@@ -35,3 +35,7 @@ pub fn title(title: &str) -> String {
     let cut = if title.chars().count() > SHOWN { "…" } else { "" };
     format!("\"{title:.SHOWN$}{cut}\"")
 }
+
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).to_string()
+}

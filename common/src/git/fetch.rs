@@ -59,7 +59,7 @@ impl Fetcher<'_> {
 
     /// Tells the scratch repository where the borrowed history ends. True if it does.
     pub fn adopt_cut(&self, user: &UserRepo) -> Result<bool> {
-        let mut cut: BTreeSet<CommitId> = read_ids(&user.common_dir.join("shallow"));
+        let mut cut: BTreeSet<CommitId> = read_ids(&user.shallow_file());
         if cut.is_empty() && self.scratch.shallow().is_empty() {
             return Ok(false);
         }

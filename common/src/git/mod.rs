@@ -5,6 +5,7 @@
 //! and it knows neither credential helpers nor every kind of repository.
 
 mod attributes;
+mod bundle;
 mod checkout;
 mod command;
 mod committer;
@@ -16,6 +17,7 @@ mod lfs;
 mod merge;
 mod objects;
 mod patch_digest;
+mod pinned;
 mod push;
 mod remote;
 mod remote_refs;
@@ -24,6 +26,7 @@ mod settings;
 mod submodule;
 mod tidy;
 mod trees;
+mod user_refs;
 mod user_repo;
 
 pub use checkout::{Checkout, Content, Tags};
@@ -32,6 +35,7 @@ pub use committer::{Committer, split_identity};
 pub use fetch::Fetcher;
 pub use merge::{MergeJob, Merged, Merger};
 pub use objects::{Commit, NewCommit};
+pub use pinned::UserObjects;
 pub use push::{Pushed, RefUpdate};
 pub use remote::{PAUSES, Remote};
 pub use remote_refs::RemoteRefs;

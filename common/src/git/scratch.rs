@@ -81,7 +81,7 @@ impl Scratch {
         promisor: Option<Promisor>,
         in_use: Option<Lock>,
     ) -> Result<Self> {
-        write_git_dir(path, "ref: refs/heads/none\n", CONFIG, &borrowed)?;
+        write_bare(path, &borrowed)?;
         Ok(Self {
             path: path.to_owned(),
             promisor,
@@ -119,6 +119,10 @@ impl Scratch {
     pub(super) fn handle(&self) -> Result<&Repository> {
         Ok(self.handles.get_or_try(|| Repository::open_bare(&self.path))?)
     }
+}
+
+pub(super) fn write_bare(git_dir: &Path, borrowed: &[PathBuf]) -> Result<()> {
+    write_git_dir(git_dir, "ref: refs/heads/none\n", CONFIG, borrowed)
 }
 
 /// Makes `path` a git directory that borrows objects, or mends one. Other runs may be reading it.

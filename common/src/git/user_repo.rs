@@ -76,7 +76,7 @@ impl UserRepo {
         Git::reading(&self.git_dir).in_folder(self.root())
     }
 
-    fn read(&self, args: &[&str]) -> Result<BString> {
+    pub(super) fn read(&self, args: &[&str]) -> Result<BString> {
         self.git().args(args).run()?.or(unreadable)
     }
 
@@ -243,7 +243,7 @@ fn path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
-fn unreadable(words: String) -> Error {
+pub(super) fn unreadable(words: String) -> Error {
     Error::new(
         ErrorKind::Repository,
         format!("git cannot read your repository: {words}"),

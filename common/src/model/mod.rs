@@ -7,6 +7,7 @@ pub mod digest;
 pub mod forecast;
 pub mod ids;
 pub mod landing;
+pub mod leaks;
 pub mod message;
 pub mod narrowing;
 pub mod path_set;

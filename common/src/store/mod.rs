@@ -2,6 +2,7 @@
 
 mod answers;
 mod attempts;
+mod clean;
 mod precedents;
 mod prune;
 pub mod record;
@@ -11,6 +12,7 @@ mod verdicts;
 
 pub use answers::Answers;
 pub use attempts::{Attempt, AttemptState, AttemptStatus};
+pub use clean::Cleaned;
 pub use precedents::Precedents;
 pub use slots::Slot;
 pub use state::{Run, State};

@@ -86,7 +86,7 @@ fn newest_first(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn size(path: &Path) -> u64 {
+pub(super) fn size(path: &Path) -> u64 {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => files::children(path).iter().map(|child| size(child)).sum(),
         found => found.map_or(0, |found| found.len()),

@@ -63,7 +63,7 @@ pub(super) fn is_busy(slot: &Path) -> bool {
 }
 
 impl Slot {
-    fn try_take(root: &Path) -> Result<Option<Self>> {
+    pub(super) fn try_take(root: &Path) -> Result<Option<Self>> {
         let Some(_held) = Lock::try_take(&root.join(HELD), Access::Exclusive)? else {
             return Ok(None);
         };

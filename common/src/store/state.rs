@@ -18,6 +18,7 @@ use crate::process::{cancel, orphans};
 use crate::{Error, ErrorKind, Result};
 
 const VARIABLE: &str = "LANDGATE_STATE_DIR";
+const REGISTERING: &str = "registering";
 const ALIVE: &str = "alive";
 
 #[derive(Clone, Debug)]
@@ -40,6 +41,15 @@ pub struct Run {
 impl State {
     /// Says where the state of the repository at `common_dir` lives, and creates nothing.
     pub fn locate(common_dir: &Path) -> Result<Self> {
+        let named =
+            if common_dir.ends_with(".git") { common_dir.parent() } else { Some(common_dir) };
+        let name = plain(&named.and_then(Path::file_stem).unwrap_or_default().to_string_lossy());
+        let digest = key().with(common_dir.as_os_str().as_bytes()).finish();
+        Ok(Self { root: Self::home()?.join(format!("{name}-{digest:.12}")) })
+    }
+
+    /// The folder that holds the state of every repository.
+    pub fn home() -> Result<PathBuf> {
         let chosen =
             std::env::var_os(VARIABLE).filter(|folder| !folder.is_empty()).map(PathBuf::from);
         let folder =
@@ -50,13 +60,17 @@ impl State {
                     format!("set {VARIABLE}"),
                 )
             })?;
-        let named =
-            if common_dir.ends_with(".git") { common_dir.parent() } else { Some(common_dir) };
-        let name = plain(&named.and_then(Path::file_stem).unwrap_or_default().to_string_lossy());
-        let digest = key().with(common_dir.as_os_str().as_bytes()).finish();
-        Ok(Self {
-            root: files::real_path(&folder).in_state(&folder)?.join(format!("{name}-{digest:.12}")),
-        })
+        files::real_path(&folder).in_state(&folder)
+    }
+
+    /// The state of every repository. The user may keep other things in the same folder.
+    pub fn all() -> Result<Vec<Self>> {
+        let states = files::children(&Self::home()?).into_iter().map(|root| Self { root });
+        Ok(states.filter(Self::exists).collect())
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.root.join(REGISTERING).is_file()
     }
 
     /// A folder in the state folder, created if need be. Logs and checkouts are the user's alone.
@@ -110,7 +124,7 @@ impl State {
     }
 
     pub(super) fn lock_registering(&self) -> Result<Lock> {
-        Lock::take(&self.root.join("registering"), Access::Exclusive)
+        Lock::take(&self.root.join(REGISTERING), Access::Exclusive)
     }
 
     pub fn is_live(&self, token: &str) -> bool {

@@ -25,14 +25,14 @@ const MOST_PLANS: usize = 3;
 /// Find what can land together, name what holds back the rest, and land it
 #[derive(clap::Args)]
 #[command(after_help = "\
-Runs the guards and the suites. Exits 1 if a change is held back by a failure, or the base is red;
-with --land it lands what it can even then.
+Runs the guards and the suites. Exits 1 if a change is held back by a failure,
+or the base is red; with --land it lands what it can even then.
 
 Examples:
   landgate queue                              what could land now?
   landgate queue 12 15 17 --land
   landgate queue --json >report.json          in a job that has no token
-  landgate queue --land --report report.json  in one that runs none of the changes' code")]
+  landgate queue --land --report report.json  in one that runs no change's code")]
 pub struct Args {
     #[command(flatten)]
     changes: ChangeArgs,

@@ -1,0 +1,75 @@
+//! Frees all of the state folder that no live run may need.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::prune::size;
+use super::slots::Slot;
+use super::state::State;
+use crate::error::InState;
+use crate::process::{cancel, orphans};
+use crate::{Result, files};
+
+/// Any live run may be about to read these.
+const SHARED: &[&str] = &["verdicts", "precedents", "forecast", "slots"];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cleaned {
+    pub folder: String,
+    pub freed_bytes: u64,
+    pub kept_bytes: u64,
+    /// While there are any, verdicts and the scratch repository stay.
+    pub live_runs: usize,
+}
+
+impl State {
+    /// It is no run and records nothing, so that it works on a full disk.
+    pub fn clean(&self) -> Result<Cleaned> {
+        let (freed_bytes, live_runs) = if self.exists() { self.free()? } else { (0, 0) };
+        let folder = self.root.display().to_string();
+        Ok(Cleaned { folder, freed_bytes, kept_bytes: size(&self.root), live_runs })
+    }
+
+    fn free(&self) -> Result<(u64, usize)> {
+        let _no_run_begins = self.lock_registering()?;
+        let is_live =
+            |path: &PathBuf| self.is_live(&path.file_name().unwrap_or_default().to_string_lossy());
+        let runs = self.folder("runs")?;
+        let (live, mut doomed): (Vec<_>, Vec<_>) =
+            files::children(&runs).into_iter().partition(is_live);
+        doomed.iter().for_each(|workspace| orphans::end_all(workspace));
+        doomed.extend(
+            files::children(&self.root.join("logs")).into_iter().filter(|logs| !is_live(logs)),
+        );
+
+        let mut freed = 0;
+        for folder in files::children(&self.root.join("slots")) {
+            // Taking it also ends what a killed run left running there.
+            if let Some(slot) = Slot::try_take(&folder)? {
+                freed += size(&slot.tree()) + size(&slot.indexes());
+                slot.empty()?;
+            }
+        }
+        if live.is_empty() {
+            doomed.extend(SHARED.iter().map(|name| self.root.join(name)));
+            doomed.push(self.scratch());
+        }
+        // Moved first, so that being cut short leaves no half of a repository for a run to trust.
+        let bin = runs.join("cleaned");
+        doomed.retain(|path| path.exists() && *path != bin);
+        freed += discard(&bin)?;
+        for path in doomed {
+            cancel::check()?;
+            fs::rename(&path, &bin).in_state(&path)?;
+            freed += discard(&bin)?;
+        }
+        Ok((freed, live.len()))
+    }
+}
+
+fn discard(path: &Path) -> Result<u64> {
+    let bytes = size(path);
+    files::remove(path).in_state(path).map(|()| bytes)
+}
