@@ -52,6 +52,15 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     Ok(real)
 }
 
+/// So little is free that a failure may be the disk's.
+pub fn is_nearly_full(folder: &Path) -> bool {
+    const NEARLY_FULL_BYTES: u64 = 1 << 20;
+    nix::sys::statvfs::statvfs(folder).is_ok_and(|disk| {
+        u128::from(disk.blocks_available()) * u128::from(disk.fragment_size())
+            < NEARLY_FULL_BYTES.into()
+    })
+}
+
 /// An advisory lock. The kernel releases it however its holder dies, so none is ever stale.
 #[derive(Debug)]
 pub struct Lock {

@@ -1,7 +1,7 @@
 //! Runs a check's commands in turn, and reads what its tests said.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
@@ -10,15 +10,12 @@ use super::env::Environment;
 use super::junit::Junit;
 use super::log::Log;
 use super::watch::{Stop, Watch};
-use crate::Result;
 use crate::config::{Check, Program};
 use crate::error::InState;
 use crate::model::ids::CommitId;
 use crate::model::test_run::TestRun;
 use crate::process::{Marker, cancel};
-
-/// With less than this free, a failure is put down to the disk.
-const NEARLY_FULL_BYTES: u64 = 1 << 20;
+use crate::{Result, files};
 
 pub struct Measured {
     pub measurement: Measurement,
@@ -52,7 +49,7 @@ impl Site<'_> {
             measurement = in_light_of(&read, measurement);
             tests = read.ok();
         }
-        if matches!(measurement, Measurement::Fail { .. }) && is_nearly_full(&self.tree) {
+        if matches!(measurement, Measurement::Fail { .. }) && files::is_nearly_full(&self.tree) {
             measurement = Measurement::unmeasured("failed on a full disk", "free some space");
         }
         let flaky =
@@ -161,11 +158,4 @@ fn in_light_of(tests: &std::result::Result<TestRun, String>, by_exit: Measuremen
         }
         (by_exit, _) => by_exit,
     }
-}
-
-fn is_nearly_full(folder: &Path) -> bool {
-    nix::sys::statvfs::statvfs(folder).is_ok_and(|disk| {
-        u128::from(disk.blocks_available()) * u128::from(disk.fragment_size())
-            < NEARLY_FULL_BYTES.into()
-    })
 }

@@ -106,7 +106,10 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         // Whatever stays is dealt with when the slot is next taken.
-        if self.root.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PRIVATE)) {
+        let is_private =
+            self.root.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PRIVATE));
+        // What a check filled the disk with would keep every later run from starting.
+        if is_private || files::is_nearly_full(&self.root) {
             _ = self.empty();
         }
         _ = files::remove(&self.root.join("tmp"));

@@ -29,7 +29,7 @@ pub fn of(report: &Report, steps: bool, next: &Next) -> View {
         effort.map(|effort| ("checks", format!("{} run, {} reused", effort.run, effort.reused))),
     );
     let of_base = report.base.iter().flat_map(|base| &base.checks);
-let mut checks = report.changes.iter().flat_map(|change| &change.checks).chain(of_base);
+    let mut checks = report.changes.iter().flat_map(|change| &change.checks).chain(of_base);
     if checks.any(|check| check.cached && check.verdict == Verdict::Fail && check.log.is_some()) {
         view.facts.push(("", "a failure was reused; --rerun measures it again".to_owned()));
     }
