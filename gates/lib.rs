@@ -15,10 +15,13 @@ mod saved;
 
 use std::process::ExitCode;
 
+use landgate_common::config::Config;
 use landgate_common::git::Upkeep;
 use landgate_common::model::verdict::Outcome;
 use landgate_common::process::cancel;
 use landgate_common::{Error, ErrorKind, Observer, Result};
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
 
 use crate::args::Cli;
 use crate::context::Context;
@@ -28,6 +31,15 @@ use crate::report::Report;
 /// The command line, for what is generated from it.
 pub fn command_line() -> clap::Command {
     <Cli as clap::CommandFactory>::command()
+}
+
+/// The JSON Schemas of the report as it is written and of the config as it is read, by name.
+pub fn schemas() -> [(&'static str, Schema); 2] {
+    let settings = SchemaSettings::draft2020_12;
+    [
+        ("report", settings().for_serialize().into_generator().into_root_schema_for::<Report>()),
+        ("config", settings().into_generator().into_root_schema_for::<Config>()),
+    ]
 }
 
 /// `gate` is the subcommand that the binary's name stands for.

@@ -22,6 +22,7 @@ use landgate_common::model::verdict::{Outcome, Verdict};
 use landgate_common::model::votes::NextAction;
 use landgate_common::starter::Starter;
 use landgate_common::store::{AttemptStatus, Cleaned};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use freshness::{Currency, Freshness};
@@ -32,7 +33,7 @@ pub use votes::{CastReport, VotesReport};
 
 pub const SCHEMA: u32 = 1;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub schema: u32,
     pub command: String,
@@ -93,7 +94,7 @@ pub struct Report {
     pub error: Option<Error>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct BaseReport {
     #[serde(rename = "ref")]
     pub name: String,
@@ -104,13 +105,13 @@ pub struct BaseReport {
     pub checks: Vec<CheckResult>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct EnvReport {
     /// The names of the caller's variables that checks were not given.
     pub dropped: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ChangeReport {
     pub id: String,
     /// A pull request's, where the forge was asked.
@@ -160,7 +161,7 @@ pub struct ChangeReport {
     pub commit: Option<CommitId>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Dirtied {
     pub id: String,
     pub paths: Vec<String>,

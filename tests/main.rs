@@ -38,6 +38,7 @@ mod recipes;
 mod refs;
 mod remotes;
 mod reuse;
+mod schemas;
 mod scratch;
 mod services;
 mod slots;

@@ -1,10 +1,11 @@
 //! What `verify` found.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::saved::Arrival;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Freshness {
     pub verdict: Currency,
     pub reasons: Vec<String>,
@@ -14,7 +15,7 @@ pub struct Freshness {
     pub arrivals: Option<Vec<Arrival>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Currency {
     Current,

@@ -1,9 +1,10 @@
 //! Which policy a report was made under.
 
 use landgate_common::engine::{Policy, PolicyOrigin};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyReport {
     pub origin: PolicySource,
     pub digest: Option<String>,
@@ -14,7 +15,7 @@ pub struct PolicyReport {
 }
 
 /// It holds no path, so that no reader of a report is led to open one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PolicySource {
     Base,

@@ -1,8 +1,9 @@
 //! What `refs --prune` removed.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PrunedReport {
     pub prefix: String,
     pub refs: usize,

@@ -1,9 +1,12 @@
 //! What `queue` adds to the report.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// In the order in which text lists them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum QueueState {
     /// It is in the plan.
@@ -20,7 +23,7 @@ pub enum QueueState {
 }
 
 /// Checks, over the whole search.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Effort {
     pub run: usize,
     pub reused: usize,

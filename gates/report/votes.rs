@@ -1,9 +1,10 @@
 //! What `vote` cast, and what `votes` counted.
 
 use landgate_common::model::votes::{RequiredCheck, Standing, Vote, VoterName};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CastReport {
     pub veto: bool,
     /// False in a dry run, which does not ask whose the token is either.
@@ -15,7 +16,7 @@ pub struct CastReport {
     pub text: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct VotesReport {
     /// The approvals that hold.
     pub counted: usize,
@@ -30,7 +31,7 @@ pub struct VotesReport {
     pub required_checks: Vec<RequiredCheck>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct IgnoredVote {
     pub voter: String,
     pub reason: String,

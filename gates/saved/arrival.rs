@@ -5,6 +5,7 @@ use landgate_common::engine::Session;
 use landgate_common::git::Scratch;
 use landgate_common::model::ids::{CommitId, TreeId};
 use landgate_common::model::landing::Tip;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Layout, Saved, unusable};
@@ -12,7 +13,7 @@ use super::{Layout, Saved, unusable};
 /// What landed in a tree's place is looked for among so many commits after the report's base.
 const COMPARED: usize = 500;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Arrival {
     pub tree: TreeId,
     pub landed: bool,

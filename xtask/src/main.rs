@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod demo;
+mod generate;
 mod gitea;
 
 use clap::Parser;
@@ -12,6 +13,8 @@ use clap::Parser;
 enum Task {
     /// Run the five gates on a small repository made for the purpose
     Demo,
+    /// Write the man pages and the JSON Schemas under docs/
+    Generate(generate::Args),
     /// Time landgate beside plain git
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -22,6 +25,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo => demo::run(),
+        Task::Generate(args) => generate::run(&args),
         Task::Bench(bench) => bench.run(),
         Task::Gitea(args) => gitea::run(&args),
     }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::junit::JunitGlob;
@@ -48,7 +49,7 @@ impl Check {
 }
 
 /// All of it goes into a verdict's key, by way of `Serialize`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckTable {
     /// The command, run through `sh -c` at the tree's root.
@@ -115,7 +116,7 @@ impl CheckTable {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub enum Program {
     Shell(String),
@@ -145,7 +146,7 @@ impl TryFrom<String> for Program {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct TimeLimit(pub Duration);
 
@@ -175,7 +176,7 @@ impl fmt::Display for TimeLimit {
 }
 
 /// In bytes.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct MemoryLimit(pub u64);
 

@@ -1,10 +1,11 @@
 //! `[forge]`, `[votes]` and `[queue]`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::pull::ForgeKind;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ForgeTable {
     pub kind: Option<ForgeKind>,
@@ -12,7 +13,7 @@ pub struct ForgeTable {
 }
 
 /// The name of a pull request's ref, with `{n}` for its number.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct PullRef(String);
 
@@ -33,7 +34,7 @@ impl TryFrom<String> for PullRef {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct VotesTable {
     /// The approvals that a pull request needs.
@@ -44,7 +45,7 @@ pub struct VotesTable {
     pub shared_accounts: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueTable {
     /// With no change named, only pull requests with this label are admitted.

@@ -6,6 +6,7 @@ mod forge;
 mod junit;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use check::{Check, CheckKind, CheckTable, MemoryLimit, Program, TimeLimit};
@@ -20,7 +21,7 @@ pub const FILE_NAME: &str = "landgate.toml";
 const VERSION: i64 = 1;
 pub const MOST_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// Checked before the rest is read.
@@ -34,7 +35,7 @@ pub struct Config {
     pub queue: QueueTable,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MergeTable {
     pub method: Method,

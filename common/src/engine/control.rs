@@ -1,5 +1,6 @@
 //! The mutation control: a change's tests, on the base without the rest of the change.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::judge::Judge;
@@ -18,7 +19,7 @@ const USUAL_FILES: &[&str] =
     &["test_*.py", "conftest.py", "tests.rs", "*_test.*", "*_spec.rb", "*.test.*", "*.spec.*"];
 
 /// What one suite says of a change's tests.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Control {
     /// The test files that the change touches.
     pub files: Vec<String>,

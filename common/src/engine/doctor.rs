@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::changes::Selection;
@@ -20,7 +21,7 @@ use crate::{Error, ErrorKind, Observer, Result};
 const PARTS: [&str; 8] =
     ["git", "repository", "state", "remote", "config", "forge", "token", "isolation"];
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnosis {
     pub part: String,
     pub health: Health,
@@ -28,7 +29,7 @@ pub struct Diagnosis {
     pub remedy: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Health {
     Ok,

@@ -4,6 +4,7 @@ use std::ops::Not;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::check::Measurement;
@@ -12,7 +13,7 @@ use crate::model::verdict::Verdict;
 use crate::store::StoredVerdict;
 use crate::{Error, ErrorKind};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
     pub name: String,
     pub verdict: Verdict,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::changes::{Resolver, Selection};
@@ -13,7 +14,7 @@ use crate::model::ids::{CommitId, ObjectId, TreeId};
 use crate::model::landing::Landing;
 use crate::{Error, ErrorKind, Result};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Since {
     /// The old one.
     pub head: CommitId,

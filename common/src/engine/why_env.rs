@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::judge::Judge;
@@ -13,7 +14,7 @@ use crate::model::verdict::Verdict;
 use crate::{Error, ErrorKind, Result};
 
 /// It holds names, and never a value or anything that the check wrote.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Inquiry {
     pub check: String,
     /// The first verdict with the gate's environment.

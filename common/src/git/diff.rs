@@ -1,6 +1,7 @@
 //! Diffs for people to read, with git's own rename detection and line counts.
 
 use bstr::{BString, ByteSlice};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::command::{Git, parse};
@@ -8,7 +9,7 @@ use super::scratch::Scratch;
 use crate::model::ids::TreeId;
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FileStat {
     pub path: String,
     /// git's letter.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use git2::Oid;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug)]
@@ -19,6 +20,8 @@ macro_rules! object_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(JsonSchema)]
+        #[schemars(extend("pattern" = "^[0-9a-f]{40}$"))]
         #[serde(into = "String", try_from = "String")]
         pub struct $name(pub(crate) Oid);
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use bstr::{BString, ByteSlice};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::ObjectId;
@@ -31,14 +32,14 @@ pub struct Ref {
 }
 
 /// What some refs keep alive, and nothing else does.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Weight {
     pub commits: usize,
     /// Of all kinds of object, as they are stored.
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Family {
     pub prefix: String,
     pub refs: usize,

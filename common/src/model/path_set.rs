@@ -5,13 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 
 use bstr::BStr;
 use globset::{Glob, GlobSet};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::tree::parent_directories;
 
 /// Patterns start at the tree's root, a directory stands for all that is in it, and `*` also
 /// matches `/`. Matching too much is the safe mistake: it costs a run, never a verdict.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "Vec<String>", try_from = "Vec<String>")]
 pub struct PathSet {
     patterns: Vec<String>,

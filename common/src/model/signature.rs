@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::test_run::Failure;
@@ -10,7 +11,7 @@ use super::test_run::Failure;
 const MANY: usize = 3;
 
 /// A signature whose likely cause is the harness.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Suspect {
     pub signature: String,
     /// Its victims in this run.

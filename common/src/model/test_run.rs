@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::signature::Suspect;
@@ -19,7 +20,7 @@ pub struct TestRun {
     pub harness: Vec<Suspect>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     /// `classname::name`.
     pub id: String,
@@ -38,7 +39,7 @@ impl TestRun {
 }
 
 /// A run, with its failures put down to their owners.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tests {
     pub total: usize,
     pub new: Vec<String>,

@@ -13,6 +13,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::draft::Draft;
@@ -28,7 +29,7 @@ version = 1
 ";
 
 /// What was written.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Starter {
     pub path: String,
     pub projects: Vec<String>,
@@ -37,7 +38,7 @@ pub struct Starter {
     pub missing: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct StarterCheck {
     /// Such as `suite.pytest`.
     pub table: String,

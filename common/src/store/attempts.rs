@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::record::{self, Record};
@@ -18,7 +19,7 @@ pub(super) const FILE_NAME: &str = "attempt.json";
 const LISTED: usize = 100;
 
 /// It holds no message, since a message may quote a command.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {
     pub command: String,
     pub arguments: Vec<String>,
@@ -36,7 +37,7 @@ pub struct Attempt {
     pub peak_memory_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Head {
     pub id: String,
     pub head: CommitId,
@@ -46,7 +47,7 @@ impl Record for Attempt {
     const VERSION: u32 = 1;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AttemptState {
     Running,
@@ -58,7 +59,7 @@ pub enum AttemptState {
 }
 
 /// An attempt, as things stand now.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AttemptStatus {
     pub id: String,
     pub state: AttemptState,

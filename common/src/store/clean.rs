@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::prune::size;
@@ -15,7 +16,7 @@ use crate::{Result, files};
 /// Any live run may be about to read these.
 const SHARED: &[&str] = &["verdicts", "precedents", "forecast", "slots"];
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cleaned {
     pub folder: String,
     pub freed_bytes: u64,

@@ -1,12 +1,13 @@
 //! What a pull request needs next.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::tally::{Motion, Tally};
 use crate::model::pull::{CheckRun, CheckState};
 
 /// The first of these that applies. The author's work comes before the voters', which a push voids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum NextAction {
     MendConflict,
@@ -22,7 +23,7 @@ pub enum NextAction {
     Land,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RequiredCheck {
     pub name: String,
     /// `None` if it is absent.
