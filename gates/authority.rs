@@ -57,8 +57,13 @@ fn proof(saved: &Saved, session: &Session<'_>, tree: TreeId) -> Result<Judgement
         return Err(refuse(format!("`{:.80}` does not pass in it", check.name)));
     }
     let wanted = if saved.policy.command { Vec::new() } else { session.policy.config.all_checks() };
-    if let Some(check) = wanted.iter().find(|it| !shown.iter().any(|check| check.name == it.name)) {
-        return Err(refuse(format!("it does not show `{}` on tree {}", check.name, tree.short())));
+    if let Some(check) = wanted.iter().find(|it| !shown.iter().any(|check| check.name == it.name()))
+    {
+        return Err(refuse(format!(
+            "it does not show `{}` on tree {}",
+            check.name(),
+            tree.short()
+        )));
     }
     if shown.is_empty() {
         return Err(refuse(format!("it shows no check on tree {}", tree.short())));

@@ -226,7 +226,7 @@ impl Report {
         self.env.dropped.clone_from(&judge.environment.dropped);
         if let Some(policy) = &mut self.policy {
             policy.command =
-                judge.checks.iter().any(|check| matches!(check.table.run, Program::Direct { .. }));
+                judge.local_checks().any(|check| matches!(check.table.run, Program::Direct { .. }));
             policy.pass_env =
                 judge.options.pass_env.iter().map(|name| name.as_str().to_owned()).collect();
         }

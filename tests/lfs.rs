@@ -77,3 +77,14 @@ fn without_git_lfs_the_tree_gives_no_verdict() {
     let ran = world.landgate("--json tree-health 1").env("PATH", world.path("bin")).run();
     assert!(ran.gives_no_verdict("LFS").check(0, "remedy").to_string().contains("install git-lfs"));
 }
+
+#[test]
+fn landing_a_local_branch_uploads_its_files() {
+    let Some(world) = world_with_git_lfs() else { return };
+    world.sh("git config user.name Lander; git config user.email lander@example.invalid");
+    world.sh(&format!("git checkout -qb topic; {}; save", stored_in("clone/.git", "local")));
+    let on_remote = || world.sh_in("remote.git", "cat lfs/objects/*/*/* | grep -c local || true");
+    assert_eq!(on_remote(), "0");
+    assert_eq!(world.json("queue topic --land").exits(0).each("state")[0], "landed");
+    assert_eq!(on_remote(), "1");
+}

@@ -14,6 +14,7 @@ mod clean;
 mod clones;
 mod control;
 mod doctor;
+mod fleet;
 mod forecast;
 mod gates;
 mod indirect_edits;

@@ -48,10 +48,14 @@ fn the_configs_schema_has_exactly_the_keys_that_load() {
     let schema = schema("config");
     let mut tables = vec![(String::new(), &schema)];
     for (name, property) in schema["properties"].as_object().unwrap() {
-        let named = property["additionalProperties"]["$ref"].as_str();
-        let Some(reference) = named.or(property["$ref"].as_str()) else { continue };
-        let header = if named.is_some() { format!("[{name}.x]") } else { format!("[{name}]") };
-        tables.push((header, schema.pointer(&reference[1..]).unwrap()));
+        let target = |value: &Value| schema.pointer(&value["$ref"].as_str()?[1..]);
+        tables.extend(target(property).map(|table| (format!("[{name}]"), table)));
+        if let Some(check) = target(&property["additionalProperties"]) {
+            for (variant, key) in ["run = 'true'", "ci = ['a']"].into_iter().enumerate() {
+                let table = target(&check["anyOf"][variant]).unwrap();
+                tables.push((format!("[{name}.x]\n{key}"), table));
+            }
+        }
     }
     assert!(tables.len() > 6);
     for (header, table) in tables {

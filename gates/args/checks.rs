@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use clap::Args;
 use landgate_common::config::{
-    Check, CheckKind, CheckTable, FILE_NAME, JunitGlob, TimeLimit, VariableName,
+    AnyCheck, Check, CheckKind, CheckTable, FILE_NAME, JunitGlob, TimeLimit, VariableName,
 };
 use landgate_common::engine::{Judge, JudgeOptions, PolicyOrigin, Session};
 use landgate_common::model::path_set::PathSet;
@@ -60,9 +60,11 @@ impl CheckArgs {
         &self,
         session: &'a Session<'a>,
         kind: CheckKind,
-        configured: Vec<Check>,
+        configured: Vec<AnyCheck>,
     ) -> Result<Judge<'a>> {
-        let checks = self.command_check(kind)?.map_or(configured, |check| vec![check]);
+        let checks = self
+            .command_check(kind)?
+            .map_or(configured, |check| vec![AnyCheck::Local(Box::new(check))]);
         if checks.is_empty() {
             return Err(no_check(kind, &session.policy.origin));
         }

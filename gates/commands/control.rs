@@ -1,4 +1,4 @@
-use landgate_common::config::{Check, CheckKind};
+use landgate_common::config::{AnyCheck, CheckKind};
 use landgate_common::engine::{Control, Selection};
 use landgate_common::model::change::ChangeName;
 use landgate_common::model::path_set::PathSet;
@@ -47,10 +47,16 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     let (session, changes) =
         context::open_selected(&place, &args.source, &Selection::Named(names), report)?;
     let mut judge = args.checks.judge(&session, CheckKind::Suite)?;
-    for Check { table, .. } in &mut judge.checks {
-        table.in_full = true;
+    for check in &mut judge.checks {
+        let own = match check {
+            AnyCheck::Local(check) => {
+                check.table.in_full = true;
+                &mut check.table.tests
+            }
+            AnyCheck::Fleet(check) => &mut check.table.tests,
+        };
         if !tests.is_empty() {
-            table.tests = tests.clone();
+            own.clone_from(&tests);
         }
     }
     report.judged_by(&judge);

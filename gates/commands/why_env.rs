@@ -55,6 +55,17 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         let cause = "why-env takes no --jobs: each run depends on the one before";
         return Err(Error::new(ErrorKind::Usage, cause, "leave it out"));
     }
+    if judge.local_checks().next().is_none() {
+        let cause = "every suite runs on the CI, which none of your variables reaches";
+        return Err(Error::new(
+            ErrorKind::Usage,
+            cause,
+            "give the command that it runs after `--`",
+        ));
+    }
+    for check in judge.checks.iter().filter(|check| check.local().is_none()) {
+        context.observer.note(format!("`{}` is left out, since it runs on the CI", check.name()));
+    }
     report.judged_by(&judge);
 
     let mut subject = Subject::base(session.base.tip);
@@ -69,7 +80,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     }
     report.tree = Some(subject.tip.tree);
 
-    let inquiries = judge.checks.iter().map(|check| judge.inquire(check, &subject));
+    let inquiries = judge.local_checks().map(|check| judge.inquire(check, &subject));
     let inquiries: Vec<Inquiry> = inquiries.collect::<Result<_>>()?;
     let deciding: BTreeSet<&String> = inquiries.iter().flat_map(|one| &one.deciding).collect();
     report.outcome = if deciding.is_empty() { Outcome::Pass } else { Outcome::Finding };

@@ -164,7 +164,7 @@ fn change(entry: &ChangeReport) -> std::result::Result<Change, String> {
         ChangeName::Pull { number, .. } => Some(number),
         ChangeName::Revision(_) => None,
     };
-    Ok(Change { id: entry.id.clone(), head: entry.head, pull })
+    Ok(Change { id: entry.id.clone(), head: entry.head, pull, is_named: false })
 }
 
 fn unusable(message: String, remedy: &str) -> Error {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::World;
 
 /// A runner: each file in `t/` is a test. It fails, with the file's text, unless that is empty.
-const RUNNER: &str = r#"
+pub const RUNNER: &str = r#"
 code=0; mkdir -p out
 { echo '<testsuite name="s">'
   for test in t/*; do

@@ -1,6 +1,7 @@
 //! `queue`: the search, landing, admission on a forge, and landing from a report.
 
 mod admission;
+mod gitea;
 mod landing;
 mod reports;
 mod search;

@@ -1,9 +1,9 @@
 //! Three bots vote, the base moves, one votes again, the author rebases, and then pushes an edit.
 
-use landgate_test_forges::{Access, Account, Gitea, NewPull, TestForge};
+use landgate_test_forges::{Access, Account, TestForge};
 
 use super::{EDIT, Poll, assert_standing, start};
-use crate::support::{Invocation, World, wait_until};
+use crate::support::{Invocation, OnGitea, World};
 
 const VOTES: &str = "min = 3";
 
@@ -59,29 +59,7 @@ fn three_bots_vote_on_the_fakes() {
 #[test]
 #[ignore = "needs Gitea: run cargo xtask gitea"]
 fn three_bots_vote_on_gitea() {
-    let (gitea, world) = (Gitea::personal(), World::empty());
-    let author = gitea.add_account("author", Access::Write);
-    let public = format!("{}/{}.git", gitea.url(), gitea.repo());
-    world.sh_in(
-        ".",
-        &format!("git clone -q {} author; git clone -q {public} clone", gitea.clone_url(&author)),
-    );
-    world.advance(&start(VOTES));
-    let push = |script: &str| {
-        world.author(&format!(
-            "git checkout -q -B topic main\n{script}\nsave; git push -qf origin topic; git rev-parse HEAD"
-        ))
-    };
-    let await_ref = |head: String| {
-        let listed = || world.sh("git ls-remote origin refs/pull/1/head");
-        wait_until("Gitea has moved the pull request's ref", || listed().starts_with(&head));
-    };
-    push(EDIT);
-    await_ref(gitea.open_pull_from(&author, "topic", NewPull::default()).head);
-
-    // No flag: the remote's URL and the variables are enough.
-    let landgate = |bot: &Account, line: &str| {
-        world.landgate(line).env("GITEA_URL", gitea.url()).env("GITEA_TOKEN", &bot.token)
-    };
-    story(&world, &gitea, landgate, |script| await_ref(push(script)));
+    let site = OnGitea::new(&start(VOTES));
+    site.open(1, EDIT);
+    story(&site, &site.gitea, |bot, line| site.by(bot, line), |script| site.push(1, script));
 }

@@ -18,6 +18,16 @@ pub enum CheckKind {
     Suite,
 }
 
+impl CheckKind {
+    pub(super) fn timeout(self, chosen: Option<TimeLimit>) -> Duration {
+        let by_default = match self {
+            Self::Guard => Duration::from_mins(10),
+            Self::Suite => Duration::from_mins(60),
+        };
+        chosen.map_or(by_default, |limit| limit.0)
+    }
+}
+
 impl fmt::Display for CheckKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -36,11 +46,7 @@ pub struct Check {
 
 impl Check {
     pub fn timeout(&self) -> Duration {
-        let by_default = match self.kind {
-            CheckKind::Guard => Duration::from_mins(10),
-            CheckKind::Suite => Duration::from_mins(60),
-        };
-        self.table.timeout.map_or(by_default, |limit| limit.0)
+        self.kind.timeout(self.table.timeout)
     }
 
     pub fn ready_timeout(&self) -> Duration {

@@ -1,7 +1,9 @@
 //! `landgate.toml`. Every key is optional, and an unknown one is an error.
 
+mod any_check;
 mod check;
 mod env;
+mod fleet;
 mod forge;
 mod junit;
 
@@ -9,11 +11,14 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use any_check::AnyCheck;
 pub use check::{Check, CheckKind, CheckTable, MemoryLimit, Program, TimeLimit};
 pub use env::{EnvTable, VariableName};
+pub use fleet::{FleetCheck, FleetTable};
 pub use forge::{ForgeTable, PullRef, QueueTable, VotesTable};
 pub use junit::JunitGlob;
 
+use self::any_check::AnyTable;
 use crate::model::landing::Method;
 use crate::{Error, ErrorKind, Result};
 
@@ -27,8 +32,8 @@ pub struct Config {
     /// Checked before the rest is read.
     version: Option<u32>,
     pub merge: MergeTable,
-    guard: IndexMap<String, CheckTable>,
-    suite: IndexMap<String, CheckTable>,
+    guard: IndexMap<String, AnyTable>,
+    suite: IndexMap<String, AnyTable>,
     pub env: EnvTable,
     pub forge: ForgeTable,
     pub votes: VotesTable,
@@ -79,9 +84,10 @@ impl Config {
                 remedy,
             ));
         }
-        let config: Self = toml::from_str(&text).map_err(at_line)?;
-        let waits_for_nothing =
-            |table: &CheckTable| table.ready_timeout.is_some() && table.ready.is_none();
+        let mut policy = toml::de::DeTable::parse(&text).map_err(at_line)?;
+        AnyTable::tag_all(policy.get_mut());
+        let config = Self::deserialize(toml::de::Deserializer::from(policy)).map_err(at_line)?;
+        let waits_for_nothing = |table: &AnyTable| matches!(table, AnyTable::Local(it) if it.ready_timeout.is_some() && it.ready.is_none());
         if let Some((name, _)) =
             config.guard.iter().chain(&config.suite).find(|(_, table)| waits_for_nothing(table))
         {
@@ -99,7 +105,7 @@ impl Config {
     }
 
     /// The guards, and then the suites.
-    pub fn all_checks(&self) -> Vec<Check> {
+    pub fn all_checks(&self) -> Vec<AnyCheck> {
         [CheckKind::Guard, CheckKind::Suite]
             .into_iter()
             .flat_map(|kind| self.checks(kind))
@@ -107,15 +113,12 @@ impl Config {
     }
 
     /// In the order written.
-    pub fn checks(&self, kind: CheckKind) -> Vec<Check> {
+    pub fn checks(&self, kind: CheckKind) -> Vec<AnyCheck> {
         let tables = match kind {
             CheckKind::Guard => &self.guard,
             CheckKind::Suite => &self.suite,
         };
-        tables
-            .iter()
-            .map(|(name, table)| Check { name: name.clone(), kind, table: table.clone() })
-            .collect()
+        tables.iter().map(|(name, table)| table.named(name, kind)).collect()
     }
 }
 

@@ -79,7 +79,9 @@ impl<'a> Resolver<'a> {
             self.remotes.fetch(&targets, false)?;
             let mut seen = HashSet::new();
             let distinct = names.iter().zip(targets).filter(|(name, _)| seen.insert(name.id()));
-            distinct.map(|(name, target)| self.pin(name, &target)).collect()
+            distinct
+                .map(|(name, target)| Ok(Change { is_named: true, ..self.pin(name, &target)? }))
+                .collect()
         })
     }
 
@@ -189,7 +191,7 @@ impl<'a> Resolver<'a> {
             ChangeName::Pull { number, .. } => Some(*number),
             ChangeName::Revision(_) => None,
         };
-        Ok(Change { id: name.id(), head, pull })
+        Ok(Change { id: name.id(), head, pull, is_named: false })
     }
 
     pub fn branches(&self, base: CommitId) -> Result<Vec<Change>> {
@@ -211,6 +213,7 @@ impl<'a> Resolver<'a> {
                 && !tags.contains_key(&format!("refs/tags/{short}"))
                 && user.tracking_name(short)?.is_none();
             changes.push(Change {
+                is_named: false,
                 id: if reads_as_branch { short.to_owned() } else { full_name },
                 head,
                 pull: None,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::judge::Judge;
 use super::judgement::{CheckResult, Judgement};
 use super::subject::Subject;
-use crate::config::Check;
+use crate::config::AnyCheck;
 use crate::model::ids::TreeId;
 use crate::model::path_set::PathSet;
 use crate::model::test_run::TestRun;
@@ -61,7 +61,7 @@ impl Judge<'_> {
                 "say which files are tests with --tests GLOB, or the suite's `tests` key",
             ));
         }
-        let checks: Vec<&Check> = touched.iter().map(|(check, _)| *check).collect();
+        let checks: Vec<&AnyCheck> = touched.iter().map(|(check, _)| *check).collect();
         let mut landed = self.judge_by(&checks, &[subject])?.swap_remove(0);
         if landed.verdict() != Verdict::Pass {
             let base = self.judge_base(std::slice::from_ref(&landed))?;
@@ -77,7 +77,7 @@ impl Judge<'_> {
             if alone.verdict == Verdict::Fail || alone.tests.is_some() {
                 on_base.checks.push(self.measure(check, &base, base.tip.tree)?);
             }
-            let before = on_base.check(&check.name);
+            let before = on_base.check(check.name());
             alone.inherit_from(before);
             let runs = alone.tests.as_ref().zip(before.and_then(|before| before.tests.as_ref()));
             controls.push(Control {
@@ -92,8 +92,8 @@ impl Judge<'_> {
 }
 
 /// `None` unless a test file is added or edited: to remove tests is to bring none.
-fn test_edits(check: &Check, delta: &Delta) -> Result<Option<Delta>> {
-    let tests = if check.table.tests.is_empty() { &usual_tests()? } else { &check.table.tests };
+fn test_edits(check: &AnyCheck, delta: &Delta) -> Result<Option<Delta>> {
+    let tests = if check.tests().is_empty() { &usual_tests()? } else { check.tests() };
     let mut edits = delta.clone();
     edits.files.retain(|path, _| tests.contains(path.as_ref()));
     Ok(Some(edits).filter(|edits| edits.files.values().any(|change| change.new.is_some())))

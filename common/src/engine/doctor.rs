@@ -11,7 +11,7 @@ use super::policy::{Policy, PolicyOrigin};
 use super::session::{Request, Session};
 use super::workplace::Workplace;
 use crate::check::Environment;
-use crate::config::{Check, FILE_NAME};
+use crate::config::{AnyCheck, Check, FILE_NAME};
 use crate::git::{self, Upkeep, UserRepo};
 use crate::model::asked::Asked;
 use crate::process::cancel;
@@ -131,6 +131,7 @@ impl Doctor<'_> {
         let config = &session.policy.config;
         let environment = Environment::new(std::env::vars_os(), &config.env, &[]);
         let checks = config.all_checks();
+        let checks: Vec<&Check> = checks.iter().filter_map(AnyCheck::local).collect();
         find_tools(chart, &checks, &environment);
         let routes = OwnCode { user: &place.user, environment: &environment, checks: &checks }
             .routes_in_depth();
@@ -188,7 +189,7 @@ impl Doctor<'_> {
             }
         };
         let checks: Vec<String> =
-            policy.config.all_checks().into_iter().map(|check| check.name).collect();
+            policy.config.all_checks().iter().map(|check| check.name().to_owned()).collect();
         match checks.is_empty() {
             true => chart.limited(
                 "config",
@@ -202,7 +203,7 @@ impl Doctor<'_> {
 }
 
 /// Only `toolchain` is looked at: it runs first, so its programs cannot come from `setup`.
-fn find_tools(chart: &mut Chart, checks: &[Check], environment: &Environment) {
+fn find_tools(chart: &mut Chart, checks: &[&Check], environment: &Environment) {
     let scripts = checks.iter().filter_map(|check| check.table.toolchain.as_ref()?.words().pop());
     let mut tools: Vec<&str> = (scripts.filter_map(|script| script.to_str()))
         .flat_map(|script| script.split("&&"))

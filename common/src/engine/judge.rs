@@ -4,13 +4,14 @@ use std::num::NonZeroUsize;
 
 use rayon::prelude::*;
 
+use super::fleet::Fleet;
 use super::judgement::{CheckResult, Judgement};
 use super::own_code::{OwnCode, Route};
 use super::policy::Policy;
 use super::session::Session;
 use super::subject::Subject;
 use crate::check::{Environment, Measurement};
-use crate::config::{Check, FILE_NAME, VariableName};
+use crate::config::{AnyCheck, Check, FILE_NAME, VariableName};
 use crate::git::{Sources, Tags};
 use crate::model::verdict::Verdict;
 use crate::{Error, ErrorKind, Result};
@@ -23,18 +24,19 @@ pub struct JudgeOptions {
 }
 
 pub struct Judge<'a> {
-    pub checks: Vec<Check>,
+    pub checks: Vec<AnyCheck>,
     pub environment: Environment,
     pub(super) session: &'a Session<'a>,
     pub options: JudgeOptions,
     pub(super) sources: Sources<'a>,
+    pub(super) fleet: Fleet,
     tags: Tags,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(
         session: &'a Session<'a>,
-        checks: Vec<Check>,
+        checks: Vec<AnyCheck>,
         options: JudgeOptions,
     ) -> Result<Self> {
         let judge = Self {
@@ -43,12 +45,13 @@ impl<'a> Judge<'a> {
                 &session.policy.config.env,
                 &options.pass_env,
             ),
-            tags: if checks.iter().any(|check| check.table.history) {
+            tags: if checks.iter().filter_map(AnyCheck::local).any(|check| check.table.history) {
                 session.tags()?
             } else {
                 Tags::new()
             },
             sources: session.sources()?,
+            fleet: Fleet::new(),
             checks,
             session,
             options,
@@ -56,6 +59,11 @@ impl<'a> Judge<'a> {
         judge.note_unmatched_trust()?;
         judge.note_own_code();
         Ok(judge)
+    }
+
+    /// Those that run on this machine.
+    pub fn local_checks(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter_map(AnyCheck::local)
     }
 
     /// Each by every check, so many at once as `jobs` allows.
@@ -66,12 +74,12 @@ impl<'a> Judge<'a> {
     /// The base, by those checks that fail in any of `judgements`. With none, it is not judged.
     pub fn judge_base(&self, judgements: &[Judgement]) -> Result<Judgement> {
         let has_failed =
-            |check: &&Check| judgements.iter().any(|judgement| judgement.fails(&check.name));
-        let failed: Vec<&Check> = self.checks.iter().filter(has_failed).collect();
+            |check: &&AnyCheck| judgements.iter().any(|judgement| judgement.fails(check.name()));
+        let failed: Vec<&AnyCheck> = self.checks.iter().filter(has_failed).collect();
         Ok(self.judge_by(&failed, &[&Subject::base(self.session.base.tip)])?.swap_remove(0))
     }
 
-    pub fn judge_by(&self, checks: &[&Check], subjects: &[&Subject]) -> Result<Vec<Judgement>> {
+    pub fn judge_by(&self, checks: &[&AnyCheck], subjects: &[&Subject]) -> Result<Vec<Judgement>> {
         let observer = self.session.place.observer;
         let work = subjects
             .iter()
@@ -108,16 +116,17 @@ impl<'a> Judge<'a> {
 
     /// The base's trusted files judge the change. Edited ones will judge every later change, so
     /// they must pass as well.
-    fn check(&self, check: &Check, subject: &Subject) -> Result<CheckResult> {
+    fn check(&self, check: &AnyCheck, subject: &Subject) -> Result<CheckResult> {
         let session = self.session;
-        let Some((edited, restored)) = subject.with_trusted_restored(check, session)? else {
+        let Some((edited, restored)) = subject.with_trusted_restored(check.trusted(), session)?
+        else {
             return self.measure(check, subject, subject.tip.tree);
         };
         let edited: Vec<String> = edited.iter().map(ToString::to_string).collect();
         let note = format!(
             "a change edits {}, which `{}` trusts; the base's copy must pass too",
             edited.join(", "),
-            check.name
+            check.name()
         );
         session.place.observer.note(note);
 
@@ -162,12 +171,12 @@ impl<'a> Judge<'a> {
     }
 
     fn note_unmatched_trust(&self) -> Result<()> {
-        for check in self.checks.iter().filter(|check| !check.table.trusted.is_empty()) {
+        for check in self.checks.iter().filter(|check| !check.trusted().is_empty()) {
             let files = self.session.scratch().files(self.session.base.tip.tree)?;
-            for pattern in check.table.trusted.unmatched(files.keys().map(AsRef::as_ref)) {
+            for pattern in check.trusted().unmatched(files.keys().map(AsRef::as_ref)) {
                 self.session.place.observer.note(format!(
                     "`{}` trusts `{pattern}`, which the base does not have",
-                    check.name
+                    check.name()
                 ));
             }
         }
@@ -176,8 +185,11 @@ impl<'a> Judge<'a> {
 
     fn note_own_code(&self) {
         let place = self.session.place;
-        let own =
-            OwnCode { user: &place.user, environment: &self.environment, checks: &self.checks };
+        let checks: Vec<&Check> = self.local_checks().collect();
+        if checks.is_empty() {
+            return;
+        }
+        let own = OwnCode { user: &place.user, environment: &self.environment, checks: &checks };
         for Route { cause, remedy } in own.routes() {
             place.observer.note(format!(
                 "{cause}, so a check may run your checkout's code in place of the tree's; {remedy}"

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::judge::Judge;
 use super::subject::Subject;
 use super::workplace::Workplace;
-use crate::git::Checkout;
+use crate::git::{Checkout, Content, NewCommit, Tags};
+use crate::model::path_set::PathSet;
 use crate::process::Marker;
 use crate::{Error, ErrorKind, Result, files};
 
@@ -38,16 +39,20 @@ impl KeptFolder {
 impl Judge<'_> {
     /// Checks `subject` out as the checks saw it.
     pub fn keep(&self, subject: &Subject, KeptFolder(folder): &KeptFolder) -> Result<()> {
-        let Some(check) = self.checks.iter().max_by_key(|check| check.table.history) else {
-            return Ok(());
-        };
         let workspace = &self.session.place.run.workspace;
         fs::create_dir_all(folder.parent().unwrap_or(folder))
             .and_then(|()| fs::create_dir(folder))
             .map_err(|cause| refusal(folder, &cause.to_string()))?;
         let unfinished = scopeguard::guard(folder, |folder| _ = files::remove(folder));
 
-        let content = self.content(check, subject, subject.tip.tree)?;
+        let (tree, tags, warm) = (subject.tip.tree, &Tags::new(), &PathSet::default());
+        let content = match self.local_checks().max_by_key(|check| check.table.history) {
+            Some(check) => self.content(check, subject, tree)?,
+            None => {
+                let tip = self.session.scratch().write_commit(NewCommit::new(tree, &[]))?;
+                Content { tip, tags, warm }
+            }
+        };
         let checkout = Checkout {
             folder: folder.clone(),
             indexes: workspace.join("kept"),

@@ -11,7 +11,7 @@ use super::subject::Subject;
 use super::tries::Tries;
 use super::verdict_key;
 use crate::check::{Log, Measured, Measurement, Site};
-use crate::config::{Check, Program};
+use crate::config::{AnyCheck, Check, Program};
 use crate::error::InState;
 use crate::git::{Checkout, Content};
 use crate::model::ids::TreeId;
@@ -22,14 +22,18 @@ impl Judge<'_> {
     /// `tree` is that of `subject`, or stands in for it.
     pub(super) fn measure(
         &self,
-        check: &Check,
+        check: &AnyCheck,
         subject: &Subject,
         tree: TreeId,
     ) -> Result<CheckResult> {
-        match self.measure_or_reuse(check, subject, tree) {
-            // A tree that cannot be checked out is no reason to give up on the others.
+        let measured = match check {
+            AnyCheck::Local(check) => self.measure_or_reuse(check, subject, tree),
+            AnyCheck::Fleet(check) => self.measure_on_fleet(check, subject, tree),
+        };
+        match measured {
+            // A tree that cannot be checked out or pushed is no reason to give up on the others.
             Err(error) if error.kind == ErrorKind::Check => Ok(CheckResult::new(
-                &check.name,
+                check.name(),
                 Measurement::unmeasured(error.message, error.remedy),
                 None,
             )),
@@ -99,7 +103,7 @@ impl Judge<'_> {
         let measured =
             Tries { judge: self, check, subject, tree, slot: &slot, precedents: &precedents }
                 .run(&mut log);
-        let seconds = (start.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
+        let seconds = seconds_since(start);
         if !self.environment.secrets().is_empty() {
             // It may have written one to a file, such as `.npmrc`. A failure here alters no verdict.
             _ = self.fill(&slot, check, subject, tree);
@@ -131,12 +135,17 @@ impl Judge<'_> {
 
     /// Nobody has said what a command on the command line depends on, so its verdicts end with the run.
     fn verdicts(&self, check: &Check) -> Result<Verdicts> {
+        match check.table.run {
+            Program::Shell(_) => {
+                Ok(Verdicts { folder: self.session.place.state.folder("verdicts")? })
+            }
+            Program::Direct { .. } => self.verdicts_of_this_run(),
+        }
+    }
+
+    pub(super) fn verdicts_of_this_run(&self) -> Result<Verdicts> {
         let place = self.session.place;
-        let folder = match check.table.run {
-            Program::Shell(_) => place.state.folder("verdicts")?,
-            Program::Direct { .. } => place.state.logs(&place.run)?.join("verdicts"),
-        };
-        Ok(Verdicts { folder })
+        Ok(Verdicts { folder: place.state.logs(&place.run)?.join("verdicts") })
     }
 
     fn fill_slot(&self, check: &Check, subject: &Subject, tree: TreeId) -> Result<Slot> {
@@ -198,4 +207,8 @@ impl Judge<'_> {
         let place = self.session.place;
         Log::create(&place.state.new_log(&place.run, check)?, self.environment.secrets())
     }
+}
+
+pub(super) fn seconds_since(start: Instant) -> f64 {
+    (start.elapsed().as_secs_f64() * 1000.0).round() / 1000.0
 }

@@ -4,6 +4,7 @@ mod base;
 mod changes;
 mod control;
 mod doctor;
+mod fleet;
 mod forecast;
 mod judge;
 mod judgement;

@@ -88,8 +88,12 @@ impl Session<'_> {
             fetched => fetched?,
         }
         let head = if self.scratch().has(id)? { self.scratch().peel(id, "")? } else { None };
-        let old =
-            Change { id: typed.to_owned(), head: head.ok_or_else(|| gone(&cause))?, pull: None };
+        let old = Change {
+            id: typed.to_owned(),
+            head: head.ok_or_else(|| gone(&cause))?,
+            pull: None,
+            is_named: true,
+        };
         Resolver::new(&remotes).vet(std::slice::from_ref(&old), self.base.tip.commit)?;
         Ok(old.head)
     }

@@ -1,5 +1,8 @@
 //! A tree to be judged, and the form in which a check is shown it.
 
+use std::iter;
+use std::sync::Arc;
+
 use bstr::BString;
 
 use super::session::Session;
@@ -10,6 +13,7 @@ use crate::model::change::Change;
 use crate::model::digest::key;
 use crate::model::ids::TreeId;
 use crate::model::landing::Tip;
+use crate::model::path_set::PathSet;
 use crate::model::tree::is_attributes_file;
 
 #[derive(Clone, Debug)]
@@ -19,11 +23,24 @@ pub struct Subject {
     pub label: String,
     /// Stands for the base and the heads that led here, in order.
     pub(super) lineage: String,
+    last: Option<Arc<Link>>,
+}
+
+/// A plan's subjects share their beginnings.
+#[derive(Debug)]
+struct Link {
+    change: Change,
+    before: Option<Arc<Link>>,
 }
 
 impl Subject {
     pub fn base(tip: Tip) -> Self {
-        Self { tip, label: "the base".to_owned(), lineage: key().with(tip.commit).finish() }
+        Self {
+            tip,
+            label: "the base".to_owned(),
+            lineage: key().with(tip.commit).finish(),
+            last: None,
+        }
     }
 
     /// What this one becomes when `change` lands on it as `tip`.
@@ -32,7 +49,14 @@ impl Subject {
             tip,
             label: change.label(),
             lineage: key().with(&self.lineage).with(change.head).finish(),
+            last: Some(Arc::new(Link { change: change.clone(), before: self.last.clone() })),
         }
+    }
+
+    /// The changes that led here, the last one first.
+    pub(super) fn changes(&self) -> impl Iterator<Item = &Change> {
+        iter::successors(self.last.as_deref(), |link| link.before.as_deref())
+            .map(|link| &link.change)
     }
 
     /// The commit that `check` finds checked out when it judges `tree` in this one's place.
@@ -50,14 +74,13 @@ impl Subject {
         }
     }
 
-    /// If it edits files that `check` trusts: their paths, and its tree with the base's copies back.
+    /// If it edits `trusted` files: their paths, and its tree with the base's copies back.
     pub(super) fn with_trusted_restored(
         &self,
-        check: &Check,
+        trusted: &PathSet,
         session: &Session<'_>,
     ) -> Result<Option<(Vec<BString>, TreeId)>> {
         let (base, scratch) = (session.base.tip.tree, session.scratch());
-        let trusted = &check.table.trusted;
         if trusted.is_empty() {
             return Ok(None);
         }

@@ -63,6 +63,10 @@ impl RemoteRefs {
         self.refs.get(name).copied()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, ObjectId)> {
+        self.refs.iter().map(|(name, &id)| (name.as_str(), id))
+    }
+
     /// Its short name. A server that does not say, or whose `HEAD` is unborn, gets git's defaults.
     pub fn default_branch(&self) -> Option<&str> {
         let names =

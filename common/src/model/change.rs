@@ -25,6 +25,8 @@ pub struct Change {
     pub head: CommitId,
     /// Its number, if it is a pull request.
     pub pull: Option<u64>,
+    /// The user asked for this very one, and not for whatever there is.
+    pub is_named: bool,
 }
 
 impl Change {

@@ -96,7 +96,8 @@ mod tests {
     const HEAD: &str = "1111111111111111111111111111111111111111";
 
     fn with_wording(title: Option<&str>, write: impl Fn(Wording<'_>) -> BString) -> String {
-        let change = Change { id: "7".into(), head: HEAD.parse().unwrap(), pull: Some(7) };
+        let change =
+            Change { id: "7".into(), head: HEAD.parse().unwrap(), pull: Some(7), is_named: true };
         write(Wording { change: &change, title, carried: &[], sigil: '#' })
             .to_string()
             .replace(HEAD, "HEAD")

@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod asked;
+pub mod candidate;
 pub mod change;
 pub mod digest;
 pub mod forecast;

@@ -1,5 +1,6 @@
 //! Signals become cancellation, so that every guard's `Drop` still runs.
 
+use std::cell::Cell;
 use std::io;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 use std::thread;
@@ -16,6 +17,13 @@ pub const TICK: Duration = Duration::from_millis(20);
 static FIRST_SIGNAL: AtomicI32 = AtomicI32::new(0);
 static SIGNALS_SEEN: AtomicUsize = AtomicUsize::new(0);
 
+/// The longest that tidying up may keep a cancelled run alive.
+const GRACE: Duration = Duration::from_secs(30);
+
+thread_local! {
+    static PUT_OFF_SINCE: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
 pub fn listen() -> io::Result<()> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
     thread::spawn(move || {
@@ -30,7 +38,15 @@ pub fn listen() -> io::Result<()> {
 
 /// The signal that cancelled this run.
 pub fn signal() -> Option<i32> {
-    Some(FIRST_SIGNAL.load(Ordering::SeqCst)).filter(|&signal| signal != 0)
+    let is_put_off = PUT_OFF_SINCE.get().is_some_and(|at| at.elapsed() < GRACE) && !is_urgent();
+    Some(FIRST_SIGNAL.load(Ordering::SeqCst)).filter(|&signal| signal != 0 && !is_put_off)
+}
+
+/// Lets `tidy` run commands although the run is cancelled, for a while or until a second signal.
+pub fn put_off(tidy: impl FnOnce()) {
+    let before = PUT_OFF_SINCE.replace(Some(Instant::now()));
+    tidy();
+    PUT_OFF_SINCE.set(before);
 }
 
 /// After a second signal nobody gets a grace period.

@@ -21,7 +21,7 @@ pub(super) struct Route {
 pub(super) struct OwnCode<'a> {
     pub user: &'a UserRepo,
     pub environment: &'a Environment,
-    pub checks: &'a [Check],
+    pub checks: &'a [&'a Check],
 }
 
 impl OwnCode<'_> {

@@ -29,8 +29,7 @@ impl Sifted {
                 .is_some_and(|check| check.cached && check.verdict == Verdict::Pass)
         };
         let mut doubted = judge.checks.clone();
-        doubted
-            .retain(|check| failures.contains(&check.name.as_str()) && is_remembered(&check.name));
+        doubted.retain(|check| failures.contains(&check.name()) && is_remembered(check.name()));
         if doubted.is_empty() {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::Result;
-use crate::config::{Check, CheckKind};
+use crate::config::{AnyCheck, CheckKind};
 use crate::engine::{Judge, Judgement, Subject};
 use crate::model::change::Change;
 use crate::model::landing::{Conflict, Landing};
@@ -97,8 +97,8 @@ impl<'a> Trials<'a> {
     }
 
     fn judge(&mut self, kind: CheckKind, trials: &[usize]) -> Result<Vec<Verdict>> {
-        let checks: Vec<&Check> =
-            self.judge.checks.iter().filter(|check| check.kind == kind).collect();
+        let checks: Vec<&AnyCheck> =
+            self.judge.checks.iter().filter(|check| check.kind() == kind).collect();
         let subjects: Vec<&Subject> =
             trials.iter().map(|&trial| &self.trials[trial].subject).collect();
         let judgements = self.judge.judge_by(&checks, &subjects)?;

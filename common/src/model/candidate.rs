@@ -1,0 +1,91 @@
+//! The branch on which the team's CI is shown a tree, and what may not be shown there.
+
+use bstr::{BStr, ByteSlice};
+
+use super::ids::{CommitId, ObjectId};
+use super::path_set::PathSet;
+
+const PREFIX: &str = "refs/heads/landgate-ci/";
+
+/// In lower case, since a runner's file system may ignore case.
+const CI_DEFINITIONS: &[&str] = &[
+    ".github/workflows",
+    ".github/actions",
+    ".gitea/workflows",
+    ".gitea/actions",
+    ".forgejo/workflows",
+    ".forgejo/actions",
+    "**/action.{yml,yaml}",
+    "*.gitlab-ci.{yml,yaml}",
+    ".gitlab",
+    ".azure-pipelines",
+    ".buildkite",
+    ".circleci",
+    ".semaphore",
+    ".teamcity",
+    ".tekton",
+    ".woodpecker",
+    ".{appveyor,cirrus,drone,travis,woodpecker}.*",
+    "{appveyor,azure-pipelines,bitbucket-pipelines,buildkite,buildspec,cloudbuild}*.{yml,yaml}",
+    "**/jenkinsfile*",
+];
+
+/// The first of `paths` that tells a CI what to run, or is a link or a submodule on the way there.
+pub fn first_ci_definition<'p>(
+    paths: impl IntoIterator<Item = &'p BStr>,
+) -> Result<Option<&'p BStr>, String> {
+    let patterns: Vec<String> = CI_DEFINITIONS.iter().map(ToString::to_string).collect();
+    let definitions = PathSet::try_from(patterns)?;
+    Ok(paths.into_iter().find(|path| {
+        let path = path.to_ascii_lowercase();
+        definitions.contains(path.as_bstr()) || definitions.reaches_into(path.as_bstr())
+    }))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CandidateBranch {
+    /// In seconds since 1970. From then on, any run may remove it.
+    pub expiry: u64,
+    pub commit: CommitId,
+}
+
+impl CandidateBranch {
+    pub fn full_name(&self) -> String {
+        format!("{PREFIX}{}-{}", self.expiry, self.commit)
+    }
+
+    /// A ref is ours only while it is at the commit that its name gives.
+    pub fn of_ref(name: &str, target: ObjectId) -> Option<Self> {
+        let (expiry, commit) = name.strip_prefix(PREFIX)?.split_once('-')?;
+        let branch = Self { expiry: expiry.parse().ok()?, commit: commit.parse().ok()? };
+        (branch.full_name() == name && target == branch.commit.into()).then_some(branch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ci_definition_is_told_from_its_neighbours() {
+        let is_definition = |path: &str| first_ci_definition([path.into()]).unwrap().is_some();
+        for path in [
+            ".github/workflows/ci.yml",
+            ".GitHub/Actions/a/run.sh",
+            ".github",
+            ".forgejo/workflows",
+            ".gitlab-ci.yml",
+            "ci/build.gitlab-ci.yml",
+            ".gitlab/ci/test.yml",
+            "action.yml",
+            ".drone.star",
+            "azure-pipelines.yml",
+            "Jenkinsfile",
+        ] {
+            assert!(is_definition(path), "{path}");
+        }
+        for path in [".github/CODEOWNERS", "docs/workflows/a.md", "transaction.yml", ".gitignore"] {
+            assert!(!is_definition(path), "{path}");
+        }
+    }
+}
