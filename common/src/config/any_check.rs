@@ -12,7 +12,7 @@ use crate::model::path_set::PathSet;
 #[derive(Clone, Debug)]
 pub enum AnyCheck {
     Local(Box<Check>),
-    Fleet(FleetCheck),
+    Fleet(Box<FleetCheck>),
 }
 
 impl AnyCheck {
@@ -65,7 +65,7 @@ impl AnyTable {
         let name = name.to_owned();
         match self.clone() {
             Self::Local(table) => AnyCheck::Local(Box::new(Check { name, kind, table: *table })),
-            Self::Fleet(table) => AnyCheck::Fleet(FleetCheck { name, kind, table }),
+            Self::Fleet(table) => AnyCheck::Fleet(Box::new(FleetCheck { name, kind, table })),
         }
     }
 
