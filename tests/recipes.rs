@@ -61,6 +61,9 @@ fn the_hook_stops_a_branch_that_breaks_with_the_base_as_it_is_now() {
     world.advance("touch right");
     assert!(push("topic:other").exits(1).stdout.contains("lint: exited 1"));
     push("mark :topic").exits(0);
+    world.sh("git checkout -q --orphan pages; touch left right; save");
+    push("pages").exits(0);
+    push(":pages").exits(0);
     assert_eq!(
         world.sh("git ls-remote --refs origin | cut -f2"),
         "refs/heads/main\nrefs/tags/mark"

@@ -29,11 +29,13 @@ jobs:
           run-id: ${{ github.event.workflow_run.id }}
           github-token: ${{ github.token }}
       - name: Vote
-        # The report is a stranger's. The pin keeps it from naming another pull request.
+        # The report is a stranger's. The pin keeps it from naming another pull request, and
+        # landgate refuses any base but that pull request's own.
         run: |
           report=$RUNNER_TEMP/measured/report.json
           number=$(jq -r '.changes[0].id | tonumber' "$report")
-          landgate vote --report "$report" "$number@$HEAD"
+          base=$(jq -r .base.ref "$report")
+          landgate vote --report "$report" --base="$base" "$number@$HEAD"
         env:
           HEAD: ${{ github.event.workflow_run.head_sha }}
           GH_TOKEN: ${{ secrets.LANDGATE_TOKEN }}

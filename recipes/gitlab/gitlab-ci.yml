@@ -14,6 +14,9 @@
 
 .landgate-with-token:
   extends: .landgate
+  variables:
+    # These jobs must not start from a clone that a check has seen.
+    GIT_STRATEGY: clone
   environment:
     name: landgate
     action: access
@@ -61,9 +64,6 @@ landgate:land:
   extends: .landgate-with-token
   needs: ["landgate:measure"]
   resource_group: landgate
-  variables:
-    # A runner may be reused, and this job must not start from a clone that a check has seen.
-    GIT_STRATEGY: clone
   script:
     - test -e report.json || exit 0
     - git config user.name landgate && git config user.email "$LANDGATE_EMAIL"

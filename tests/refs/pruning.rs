@@ -164,3 +164,15 @@ fn nothing_is_removed_without_a_sound_bundle_in_a_safe_place() {
     assert!(world.path("cut").exists() && !world.path("x.bundle").exists());
     assert_eq!(world.fingerprint("clone"), before);
 }
+
+#[test]
+fn a_commit_that_only_a_reflog_holds_stops_the_prune() {
+    let world = World::new("touch a");
+    let older = world.sh(
+        "for n in 1 2; do git update-ref --create-reflog refs/backup/work $(git commit-tree -m $n HEAD^{tree}); done
+         git rev-parse --short=7 refs/backup/work@{1}",
+    );
+    world.json("refs --prune refs/backup").refuses(&format!("holds {older}"));
+    world.sh("git reflog expire --expire=now refs/backup/work");
+    world.json("refs --prune refs/backup").exits(0);
+}

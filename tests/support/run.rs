@@ -148,7 +148,9 @@ pub fn has_program(name: &str) -> bool {
     let is_installed = Command::new(name).arg("--version").output().is_ok();
     if !is_installed {
         // Past the harness, which would hide it.
-        writeln!(std::io::stderr(), "left out: this test needs {name}").unwrap();
+        std::io::stderr()
+            .write_all(format!("left out: this test needs {name}\n").as_bytes())
+            .unwrap();
     }
     is_installed
 }

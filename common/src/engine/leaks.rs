@@ -75,6 +75,17 @@ impl<'a> Census<'a> {
             );
             return Err(Error::new(ErrorKind::Usage, cause, LIST_THEM));
         }
+        // Tools like `git stash` keep their data there, and a bundle cannot hold a reflog.
+        if let Some(commit) = self.place.user.held_by_reflogs_of(&doomed)? {
+            return Err(Error::new(
+                ErrorKind::Usage,
+                format!(
+                    "a reflog under {prefix} holds {}, which no ref does, so it would be lost",
+                    commit.short()
+                ),
+                "put a branch on it, or let it go with `git reflog expire --expire=now REF`",
+            ));
+        }
         let bundle = self.bundle_path(bundle)?;
         let direct: Vec<&Ref> =
             doomed.iter().copied().filter(|leak| leak.target.is_none()).collect();

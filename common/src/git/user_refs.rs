@@ -9,7 +9,7 @@ use bstr::{BString, ByteSlice};
 
 use super::command::{Git, parse};
 use super::user_repo::{UserRepo, unreadable};
-use crate::model::ids::ObjectId;
+use crate::model::ids::{CommitId, ObjectId};
 use crate::model::leaks::{Ref, Wanted};
 use crate::{Error, Result, files};
 
@@ -56,6 +56,21 @@ impl UserRepo {
             })
         };
         sides("fetch").map(|sides| sides.1).chain(sides("push").map(|sides| sides.0)).collect()
+    }
+
+    /// A commit that the reflog of one of `refs` holds, and that no ref leads to.
+    pub fn held_by_reflogs_of(&self, refs: &[&Ref]) -> Result<Option<CommitId>> {
+        let commits = |git: Git| git.run()?.or(unreadable);
+        let names: Vec<u8> =
+            refs.iter().flat_map(|leak| [leak.name.as_slice(), b"\n"].concat()).collect();
+        let logged =
+            commits(self.git().args(["rev-list", "--walk-reflogs", "--stdin"]).input(&names))?;
+        let unreached = commits(
+            self.git()
+                .args(["rev-list", "--max-count=1", "--stdin", "--not", "--all"])
+                .input(&logged),
+        )?;
+        unreached.lines().next().map(parse).transpose()
     }
 
     /// Removes all of `refs`, or none if any has moved. A symbolic ref goes, and not its target.

@@ -13,7 +13,8 @@ use super::ids::ObjectId;
 /// Whose data lives under each `refs/NAME`.
 const OWNERS: &[(&str, &[&str])] = &[
     ("git", &["heads", "tags", "remotes", "notes", "stash", "replace"]),
-    ("git", &["bisect", "worktree", "rewritten", "prefetch"]),
+    ("git", &["bisect", "worktree", "rewritten", "prefetch", "namespaces"]),
+    ("TopGit", &["top-bases"]),
     ("jj", &["jj"]),
     ("git-branchless", &["branchless"]),
     ("git-bug", &["bugs", "identities"]),

@@ -31,7 +31,7 @@ impl Judge<'_> {
                 let label = change.label();
                 return Err(unmeasured(
                     format!(
-                        "not pushed, since no writer is known to have written, voted for or named {label}"
+                        "not pushed, since no writer is known to have written, voted for or named {label}, or one has vetoed it"
                     ),
                     "read it with `landgate landing-diff --patch`, and then name it; a writer's own pull request needs only a token for the forge",
                 ));
@@ -50,11 +50,11 @@ impl Judge<'_> {
             return Ok(is_backed);
         }
         let (pull, mut teller) = (forge.pull(number)?, Teller::new(session, forge));
-        let is_backed = teller.is_writer(&pull.author)? || {
-            let alone = session.lander().land(session.base.tip, change.head)?;
-            let tree = alone.tip().map(|landed| landed.tree);
-            teller.standing(&pull, change.head, tree, 1)?.tally.approvals().next().is_some()
-        };
+        let alone = session.lander().land(session.base.tip, change.head)?;
+        let tally =
+            teller.standing(&pull, change.head, alone.tip().map(|landed| landed.tree), 1)?.tally;
+        let is_backed = tally.vetoes().next().is_none()
+            && (tally.approvals().next().is_some() || teller.is_writer(&pull.author)?);
         known.insert((number, change.head), is_backed);
         Ok(is_backed)
     }
