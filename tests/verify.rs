@@ -38,6 +38,7 @@ impl World {
     fn is_stale(&self, flags: &str, starts: &[&str]) {
         let freshness = self.verify(flags, 1);
         let reasons = freshness["reasons"].as_array().unwrap();
+        assert!(freshness["recommended_action"].as_str().unwrap().starts_with("landgate "));
         assert_eq!(
             (&freshness["verdict"], reasons.len()),
             (&json!("stale"), starts.len()),

@@ -94,7 +94,7 @@ fn every_worktree_keeps_its_commits_alive_and_a_reflog_does_not() {
 #[test]
 fn refs_that_somebody_has_a_use_for_are_not_leaked() {
     let world = leaky(
-        "for name in notes/x stash jj/keep/1 bugs/1 exps/a changes/01/1/1 pull/1/head shared/x named/end; do
+        "for name in notes/x stash prefetch/x rewritten/x namespaces/a/b top-bases/x jj/keep/1 bugs/1 exps/a changes/01/1/1 pull/1/head shared/x named/end; do
              git update-ref refs/$name main
          done
          git config --add remote.origin.fetch '+refs/pull/*/head:refs/pull/*/head'
