@@ -72,3 +72,23 @@ fn lookalike(random: &mut Rng) -> String {
     let first = 100 * random.u32(1..7) + [0, 0, 2, 9][random.usize(..4)];
     format!("text {first} {}", first + 19)
 }
+
+/// A long plan names its merge bases to git. `assert_exact` merges the same plan without.
+#[test]
+fn a_long_plan_gives_the_tree_that_its_steps_give() {
+    let world = local(
+        "text 1 99 >f; save; for k in $(seq 16); do on b$k; sed -i $((k * 5))s/$/$k/ f; save; done
+         on child b1; sed -i 5s/$/again/ f; save; on main; echo newer >>f; save",
+    );
+    let branches: Vec<String> =
+        (1..=16).map(|number| format!("b{number}")).chain(["child".into()]).collect();
+    let forecast = assert_exact(
+        &world,
+        &branches.iter().map(String::as_str).collect::<Vec<_>>(),
+        Method::Merge,
+        "long",
+    );
+    assert_eq!(forecast["plan"].as_array().unwrap().len(), 17);
+    let plan = world.json(&format!("plan-suite {} -- true", branches.join(" "))).exits(0);
+    assert_eq!(plan.report()["tree"], forecast["tree"]);
+}

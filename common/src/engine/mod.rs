@@ -20,6 +20,7 @@ pub mod queue;
 mod remotes;
 mod scope;
 mod session;
+mod shortcuts;
 mod since;
 mod subject;
 mod teller;

@@ -30,10 +30,12 @@ impl Lander<'_> {
     pub fn plan<'c>(
         &self,
         base: Tip,
-        changes: impl IntoIterator<Item = &'c Change, IntoIter: ExactSizeIterator>,
+        changes: impl IntoIterator<Item = &'c Change>,
         on_conflict: OnConflict,
     ) -> Result<Plan> {
-        let changes = changes.into_iter();
+        let changes: Vec<&Change> = changes.into_iter().collect();
+        let shortcuts =
+            self.shortcuts(base, &changes.iter().map(|change| change.head).collect::<Vec<_>>())?;
         self.observer.stage("merging the plan", changes.len());
         let mut so_far = Subject::base(base);
         let mut plan = Plan { steps: Vec::new(), is_stopped: false };
@@ -42,7 +44,7 @@ impl Lander<'_> {
                 plan.steps.push(Step::NotReached);
                 continue;
             }
-            match self.land(so_far.tip, change.head)? {
+            match self.land_by(&shortcuts, so_far.tip, change.head)? {
                 Landing::Clean(tip) => {
                     so_far = so_far.then(change, tip);
                     plan.steps.push(Step::Landed(so_far.clone()));

@@ -58,7 +58,7 @@ impl Sifted {
         settled: BTreeMap<usize, Fate>,
         steps: bool,
     ) -> Result<Self> {
-        let mut sifter = Sifter { judge, changes, trials: Trials::new(judge, changes), settled };
+        let mut sifter = Sifter { judge, changes, trials: Trials::new(judge, changes)?, settled };
         let options = Options { steps, jobs: judge.options.jobs };
         // A change that is held back may have been all that kept a rival out, which then gets its turn.
         let (landing, rivals) = loop {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::Result;
 use crate::config::{AnyCheck, CheckKind};
+use crate::engine::shortcuts::Shortcuts;
 use crate::engine::{Judge, Judgement, Subject};
 use crate::model::change::Change;
 use crate::model::landing::{Conflict, Landing};
@@ -21,6 +22,7 @@ pub struct Trial {
 pub(super) struct Trials<'a> {
     judge: &'a Judge<'a>,
     changes: &'a [Change],
+    shortcuts: Shortcuts,
     /// The base comes first. Plans share their beginnings, so each step is merged once.
     trials: Vec<Trial>,
     steps: HashMap<(usize, usize), Merged>,
@@ -32,12 +34,21 @@ pub(super) struct Trials<'a> {
 type Merged = std::result::Result<usize, Conflict>;
 
 impl<'a> Trials<'a> {
-    pub fn new(judge: &'a Judge<'a>, changes: &'a [Change]) -> Self {
+    pub fn new(judge: &'a Judge<'a>, changes: &'a [Change]) -> Result<Self> {
+        let heads: Vec<_> = changes.iter().map(|change| change.head).collect();
+        let shortcuts = judge.session.lander().shortcuts(judge.session.base.tip, &heads)?;
         let base = Trial {
             subject: Subject::base(judge.session.base.tip),
             judgement: Judgement::default(),
         };
-        Self { judge, changes, trials: vec![base], steps: HashMap::new(), effort: (0, 0) }
+        Ok(Self {
+            judge,
+            changes,
+            shortcuts,
+            trials: vec![base],
+            steps: HashMap::new(),
+            effort: (0, 0),
+        })
     }
 
     pub fn answer(&mut self, stage: Stage, plans: &[Vec<usize>]) -> Result<Vec<Answer>> {
@@ -84,7 +95,7 @@ impl<'a> Trials<'a> {
 
     fn step(&mut self, before: usize, change: &Change) -> Result<Merged> {
         let before = &self.trials[before].subject;
-        Ok(match self.judge.session.lander().land(before.tip, change.head)? {
+        Ok(match self.judge.session.lander().land_by(&self.shortcuts, before.tip, change.head)? {
             Landing::Conflict(conflict) => Err(conflict),
             Landing::Clean(tip) => {
                 self.trials.push(Trial {
