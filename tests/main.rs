@@ -16,6 +16,7 @@ mod control;
 mod doctor;
 mod fleet;
 mod forecast;
+mod full_disk;
 mod gates;
 mod indirect_edits;
 mod init;
