@@ -137,3 +137,16 @@ fn a_damaged_record_is_passed_over() {
     fs::write(folder.join("attempt.json"), "{\"version\": 1, ").unwrap();
     assert_eq!(json!(world.attempts()), json!([older]));
 }
+
+#[test]
+fn by_default_each_repository_has_its_own_state_in_the_cache_folder() {
+    let world = World::with_policy("", "");
+    world.sh_in(".", "git clone -q remote.git other/clone");
+    for folder in ["clone", "other/clone", "clone"] {
+        let mut call = world.landgate("order 1").in_folder(folder);
+        call.command.env_remove("LANDGATE_STATE_DIR");
+        call.run().exits(0);
+    }
+    let cache = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    assert_eq!(fs::read_dir(world.path(&format!("home/{cache}/landgate"))).unwrap().count(), 2);
+}

@@ -73,6 +73,7 @@ fn a_broken_config() {
         (r"printf '\n\n[merge\n'", "config", "line 3"),
         (r"printf '[merge]\r\nmehtod = 1\r\n'", "config", "line 2: unknown field `mehtod`"),
         (r#"printf '[merge]\nmethod = "octopus"'"#, "config", "line 2: unknown variant `octopus`"),
+        (r"printf '[guard.g]\nretries = 1'", "config", "`run`"),
         (r"printf 'version = 2\nnew = 1'", "config", "version 2"),
         (r"printf '\377\376v\0'", "config", "not UTF-8"),
         ("yes '#' | head -c 1048577", "limit", "larger than 1 MiB"),
@@ -83,6 +84,8 @@ fn a_broken_config() {
         assert_refused(&world, named, kind, cause);
     }
     assert_refused(&world, world.landgate("order 1 --config nothing"), "config", "cannot read");
+    world.advance("yes '#' | head -c 1048576 >landgate.toml");
+    world.json("order 1").exits(0);
 }
 
 #[test]
@@ -134,6 +137,8 @@ fn too_many_changes() {
     let world = world();
     let numbers: String = (1..=5001).map(|number| format!("{number}\n")).collect();
     assert_refused(&world, world.landgate("order -").input(numbers), "limit", "at most 5000");
+    let endless = world.landgate("order -").input("1\n".repeat((1 << 20) + 1)).run().exits(2);
+    assert!(endless.stderr.contains("more than 2 MiB"), "{}", endless.stderr);
     world.sh("save; seq -f \"$(git rev-parse HEAD) refs/heads/b%g\" 5001 >.git/packed-refs");
     assert_refused(&world, world.landgate("order"), "limit", "at most 5000");
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use landgate_common::config::Config;
 use serde_json::json;
 
 use crate::support::World;
@@ -44,6 +45,8 @@ fn an_unmeasured_tree_outranks_a_failing_one_and_stops_no_other() {
     world.pull(3, "echo 3 >three");
     let ran = world.json("tree-health 1 2 3").exits(2);
     assert_eq!(ran.each("verdict"), json!(["unmeasured", "fail", "pass"]));
+    world.advance("echo other >three");
+    assert_eq!(world.json("tree-health 1 3").exits(2).each("verdict")[1], "conflict");
 }
 
 #[test]
@@ -67,11 +70,21 @@ fn a_check_past_its_time_is_unmeasured_even_if_it_then_exits_0() {
 }
 
 #[test]
+fn by_default_a_guard_has_ten_minutes_and_a_suite_sixty() {
+    let policy = Config::parse(b"guard.g.run = 'true'\nsuite.s.run = 'true'", "it").unwrap();
+    let checks = policy.all_checks();
+    let seconds = checks.iter().map(|check| check.local().unwrap().timeout().as_secs());
+    assert_eq!(seconds.collect::<Vec<_>>(), [600, 3600]);
+}
+
+#[test]
 fn no_process_outlives_its_check() {
     let world = World::with_guard(
         r#"sleep 600 & echo $! >"$HOME/holds-the-output"
            env -i sleep 600 & echo $! >"$HOME/unmarked"
            sh -c 'trap "" TERM; echo $$ >"$HOME/ignores-term"; exec sleep 600' &
+           sh -c 'trap "sleep 0.3; echo TERM >~/tidied; exit" TERM
+                  echo $$ >"$HOME/tidies-up"; sleep 600 & wait' &
            perl -MPOSIX -e 'fork and exit; setsid; exec @ARGV' \
                sh -c 'echo $$ >"$HOME/daemon"; exec sleep 600' >/dev/null 2>&1
            until test -e "$HOME/go"; do sleep 0.02; done"#,
@@ -79,12 +92,13 @@ fn no_process_outlives_its_check() {
         "",
     );
     let running = world.landgate("tree-health 1").spawn();
-    let names = ["holds-the-output", "unmarked", "ignores-term", "daemon"];
+    let names = ["holds-the-output", "unmarked", "ignores-term", "tidies-up", "daemon"];
     let alive = || names.map(|name| world.process(name).is_alive());
-    assert_eq!(alive(), [true; 4]);
+    assert_eq!(alive(), [true; 5]);
     world.sh_in("home", "touch go");
     running.wait().exits(0);
-    assert_eq!(alive(), [false; 4]);
+    assert_eq!(alive(), [false; 5]);
+    assert_eq!(world.told("tidied"), ["TERM"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::support::World;
 
 #[test]
 fn only_allowed_variables_reach_a_check() {
-    const DROPPED: [&str; 9] = [
+    const DROPPED: [&str; 10] = [
         "BASH_ENV",
         "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER",
         "GH_TOKEN",
@@ -16,6 +16,7 @@ fn only_allowed_variables_reach_a_check() {
         "PROJECT_FAST_TESTS",
         "PYTEST_ADDOPTS",
         "PYTHONOPTIMIZE",
+        "RUSTUP_TOOLCHAIN",
     ];
     let world = World::with_policy("", "");
     let mut call = world.landgate("--json tree-health 1 -- env").env("CARGO_HOME", "/cargo");
@@ -37,6 +38,20 @@ fn only_allowed_variables_reach_a_check() {
     assert!(!log.contains("the-callers") && !ran.stdout.contains("the-callers"));
     let dropped = ran.report()["env"]["dropped"].as_array().unwrap().clone();
     assert!(DROPPED.iter().all(|name| dropped.contains(&(*name).into())), "{dropped:?}");
+}
+
+#[test]
+fn the_user_toolchains_proxies_and_certificates_are_let_through() {
+    let names = "USER LOGNAME RUSTUP_HOME JAVA_HOME GOPATH XDG_CACHE_HOME npm_config_cache \
+                 http_proxy HTTPS_PROXY no_proxy SSL_CERT_FILE NODE_EXTRA_CA_CERTS";
+    let world = World::with_policy("", "");
+    let call = world.landgate("--json tree-health 1 -- env");
+    let ran = names.split(' ').fold(call, |call, name| call.env(name, "/given")).run().exits(0);
+    let (log, dropped) = (ran.check_log(0), ran.report()["env"]["dropped"].to_string());
+    for name in names.split(' ') {
+        assert!(log.lines().any(|line| line == format!("{name}=/given")), "{name}: {log}");
+        assert!(!dropped.contains(name), "{dropped}");
+    }
 }
 
 #[test]

@@ -64,3 +64,17 @@ fn a_change_that_leaves_a_policy_that_does_not_load_fails() {
         "{checks}"
     );
 }
+
+#[test]
+fn the_work_trees_policy_rules_only_where_the_base_has_none_and_never_in_ci() {
+    let world = World::new("touch a");
+    world.pull(1, "touch one");
+    world.sh(r#"printf '[guard.own]\nrun = "true"' >landgate.toml"#);
+    let ran = world.json("tree-health 1").exits(0);
+    assert_eq!(ran.check(0, "name"), "own");
+    assert!(ran.report()["notes"].to_string().contains("your work tree"), "{}", ran.stdout);
+    world.landgate("tree-health 1").env("CI", "true").run().refuses("because CI is set");
+
+    world.advance(r#"printf '[guard.bases]\nrun = "true"' >landgate.toml"#);
+    assert_eq!(world.json("tree-health 1").exits(0).check(0, "name"), "bases");
+}

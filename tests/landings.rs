@@ -68,6 +68,21 @@ fn the_bases_newer_work_reads_backwards_and_does_not_land() {
 }
 
 #[test]
+fn a_rename_says_from_where_and_a_binary_file_has_no_counts() {
+    let world = World::new("seq 30 >old; echo 1 >gone");
+    world.pull(1, r"git mv old new; rm gone; printf '\0' >binary");
+    let ran = world.json("landing-diff 1 --strict").exits(0);
+    assert_eq!(
+        ran.each("lands")[0],
+        json!([
+            { "path": "binary", "status": "A", "added": null, "removed": null },
+            { "path": "gone", "status": "D", "added": 0, "removed": 1 },
+            { "path": "new", "from": "old", "status": "R", "added": 0, "removed": 0 },
+        ])
+    );
+}
+
+#[test]
 fn a_childs_deletion_does_not_land_after_its_parent_was_squashed() {
     let world = World::new("echo 1 >a");
     world.pull(1, "echo 1 >temporary");

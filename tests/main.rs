@@ -12,6 +12,7 @@ mod check_environment;
 mod check_history;
 mod clean;
 mod clones;
+mod common_flags;
 mod control;
 mod doctor;
 mod fleet;

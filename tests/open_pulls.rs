@@ -106,3 +106,30 @@ fn the_policy_can_name_the_refs_of_pull_requests() {
     world.advance("printf '[forge]\\npr_ref = \"refs/changes\"' > landgate.toml");
     world.json("order 1").refuses("line 2: expected a full ref");
 }
+
+#[test]
+fn a_token_goes_to_a_host_that_a_variable_names_and_not_to_one_that_the_policy_does() {
+    for hosted in Hosted::on_each(START) {
+        hosted.open(titled("One"), "touch one");
+        let (forge, token) = (&hosted.forge, &hosted.author.token);
+        let url = format!("{}/{}.git", forge.url(), forge.repo());
+        hosted.sh(&format!(
+            "git remote set-url origin {url}; git config url.$ROOT/remote.git.insteadOf {url}"
+        ));
+        let order = || hosted.landgate("order --json").env(&forge.token_variable(), token);
+        let last_token = || forge.requests().last().unwrap().token().map(str::to_owned);
+        order().run().refuses("every local branch");
+
+        let variables = match forge.kind() {
+            "github" => ["GH_HOST", "GITHUB_SERVER_URL"],
+            _ => ["GITLAB_HOST", "CI_SERVER_URL"],
+        };
+        for variable in variables {
+            assert_eq!(order().env(variable, forge.url()).run().exits(0).each("id"), json!(["1"]));
+            assert_eq!(last_token().as_ref(), Some(token), "{variable}");
+        }
+        hosted.advance(&format!("echo 'forge.kind = \"{}\"' >landgate.toml", forge.kind()));
+        assert_eq!(order().run().exits(0).each("id"), json!(["1"]));
+        assert_eq!(last_token(), None);
+    }
+}

@@ -10,15 +10,23 @@ use crate::support::{Invocation, World};
 
 /// All that an 80-column terminal is sent.
 fn in_terminal(invocation: Invocation) -> String {
+    watch_terminal(invocation, |_| {})
+}
+
+/// `watch` is shown all that there is so far, whenever more comes.
+fn watch_terminal(invocation: Invocation, watch: impl Fn(&str)) -> String {
     let size = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
     let terminal = openpty(&size, None).unwrap();
     let mut command = invocation.env("TERM", "xterm").command;
     command.stdout(terminal.slave.try_clone().unwrap()).stderr(terminal.slave);
     let mut child = command.spawn().unwrap();
     drop(command);
-    let mut shown = Vec::new();
+    let (mut screen, mut shown, mut more) = (File::from(terminal.master), Vec::new(), [0; 4096]);
     // On Linux its end is an error.
-    _ = File::from(terminal.master).read_to_end(&mut shown);
+    while let Ok(length @ 1..) = screen.read(&mut more) {
+        shown.extend(&more[..length]);
+        watch(&String::from_utf8_lossy(&shown));
+    }
     child.wait().unwrap();
     String::from_utf8_lossy(&shown).replace("\r\n", "\n")
 }
@@ -52,6 +60,47 @@ fn bash_completes_a_flag() {
     let ask = r#"set +e; source ./script; COMP_WORDS=(landgate refs --pr); COMP_CWORD=2
                  _landgate landgate --pr refs; echo "${COMPREPLY[@]}""#;
     assert_eq!(world.sh_in(".", ask), "--prune");
+}
+
+#[test]
+fn every_shell_has_a_script() {
+    let world = World::empty();
+    for (shell, its_own) in [
+        ("zsh", "#compdef landgate"),
+        ("fish", "complete -c landgate"),
+        ("elvish", "edit:completion"),
+        ("powershell", "Register-ArgumentCompleter"),
+    ] {
+        let ran = world.landgate(&format!("completions {shell}")).in_folder("home").run().exits(0);
+        assert!(ran.stdout.contains(its_own) && ran.stdout.contains("plan-suite"), "{shell}");
+    }
+}
+
+#[test]
+fn a_bar_counts_the_checks_and_is_gone_before_the_answer() {
+    let run = "test -e one || until test -e ~/seen; do sleep 0.02; done";
+    let world = World::with_guard(run, "timeout = '30s'", "");
+    world.pull(2, "touch two");
+    let shown = watch_terminal(world.landgate("tree-health 1 2 --format markdown"), |shown| {
+        if shown.contains("] 1/2 judging") {
+            File::create(world.path("home/seen")).unwrap();
+        }
+    });
+    let (_, after) = shown.rsplit_once("\x1b[2K").unwrap();
+    assert!(after.starts_with("### landgate tree-health: 2 of 2"), "{shown:?}");
+}
+
+#[test]
+fn quiet_verbose_and_color_say_how_much_is_shown_and_how() {
+    let world = World::new("touch a");
+    world.sh("git checkout -qb topic; seq -f 'file%02g' 20 | xargs touch; save");
+    let run = |flag: &str| world.landgate(&format!("landing-diff topic --offline {flag}")).run();
+    let (plain, quiet, verbose) = (run("").exits(0), run("--quiet"), run("--verbose"));
+    assert!(plain.stderr.starts_with("note ") && plain.stderr.lines().count() == 1);
+    assert!(plain.stdout.contains("and 8 more") && !plain.stdout.contains("file20"));
+    assert_eq!(quiet.stderr + &quiet.stdout, plain.stdout.split_inclusive('\n').next().unwrap());
+    assert!(verbose.stderr.contains("s fetching\n") && verbose.stdout.contains("file20"));
+    assert!(!plain.stdout.contains('\x1b') && run("--color always").stdout.contains("\x1b[32m"));
 }
 
 #[test]
@@ -96,4 +145,25 @@ fn a_closed_pipe_leaves_the_exit_code_as_it_was() {
         let ran = command.stdout(closed).stderr(Stdio::piped()).output().unwrap();
         assert_eq!((ran.status.code(), &ran.stderr[..]), (Some(code), &b""[..]), "{arguments}");
     }
+}
+
+#[test]
+fn a_closed_standard_error_does_not_stop_the_checks() {
+    let world = World::with_guard("test ! -e one", "", "");
+    let (_, closed) = std::io::pipe().unwrap();
+    let mut command = world.landgate("tree-health 1 --verbose").command;
+    let ran = command.stderr(closed).output().unwrap();
+    assert_eq!(ran.status.code(), Some(1));
+    assert!(ran.stdout.starts_with(b"0 of 1 change passes alone"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_pass_that_cannot_be_written_is_unmeasured() {
+    let world = World::with_policy("", "");
+    world.json("order 1").exits(0);
+    let full = File::options().write(true).open("/dev/full").unwrap();
+    let ran = world.landgate("order 1 --json").command.stdout(full).output().unwrap();
+    assert_eq!(ran.status.code(), Some(2));
+    assert!(ran.stderr.starts_with(b"error  cannot write the report"));
 }

@@ -200,7 +200,9 @@ fn what_cannot_be_landed_safely_is_refused_before_any_check() {
     let world = two_changes();
     world.sh("git checkout -qb topic; touch mine; save");
     world.json("queue --land").refuses("anybody's work");
-    world.json("queue 1 --land -- true").refuses("only the base's landgate.toml");
+    for flag in ["--config landgate.toml", "--pass-env EXTRA", "-- true"] {
+        world.json(&format!("queue 1 --land {flag}")).refuses("only the base's landgate.toml");
+    }
     world.json("queue 1 --land --base HEAD~1").refuses("is no branch");
     world.json("queue topic --land --offline").refuses("--offline");
     world.advance("printf '[votes]\\nmin = 1\\n' >>landgate.toml");

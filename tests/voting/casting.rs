@@ -76,6 +76,7 @@ fn what_cannot_be_a_vote_is_refused_before_any_check_runs() {
         ("1 --pass-env HOME", "--pass-env is refused"),
         ("1 --dry-run -- true", "`-- COMMAND` is refused"),
         ("1 --base main", "not a branch of the forge's remote"),
+        (&format!("1 -m {}", "x".repeat(4001)), "longer than 4000 bytes"),
         ("main", "is no pull request"),
         ("2", "is against `release`"),
         ("3", "has landed already"),

@@ -85,7 +85,9 @@ fn only_a_writers_own_record_counts_and_only_once() {
             &of("honest").replace('\n', "\r\n"),
         );
         poll.stands(2, 0, "land");
-        assert_standing(poll.by(&poll.bot, "votes 1 --json --min 3").run(), 2, 0, "vote");
+        let asking_more = poll.by(&poll.bot, "votes 1 --json --min 3").run();
+        assert_eq!(asking_more.each("votes")[0]["needed"], 3);
+        assert_standing(asking_more, 2, 0, "vote");
     }
 }
 
