@@ -1,4 +1,6 @@
-//! The README's commands, run on the demo's repository.
+//! The README's commands, run on the demo's repository, and what the manual must name.
+
+use std::collections::BTreeSet;
 
 use crate::support::World;
 
@@ -51,4 +53,34 @@ fn each_command_that_it_suggests_gives_an_answer() {
         let ran = world.landgate(arguments).run();
         assert!(matches!(ran.code, Some(0 | 1)), "{arguments}\n{}", ran.stderr);
     }
+}
+
+#[test]
+fn the_manual_names_every_command_flag_and_key() {
+    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+    let manual: String =
+        pages.filter_map(|page| std::fs::read_to_string(page.unwrap().path()).ok()).collect();
+    // Prose uses the same words, so only what is set as code counts.
+    let code = manual.split('`').skip(1).step_by(2);
+    let named: BTreeSet<&str> = code
+        .flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)))
+        .collect();
+
+    let all = landgate::command_line();
+    let mut names = BTreeSet::new();
+    for command in all.get_subcommands().chain([&all]) {
+        names.insert(command.get_name().to_owned());
+        for flag in command.get_arguments() {
+            names.extend(flag.get_long().map(|long| format!("--{long}")));
+            names.extend(flag.get_short().map(|short| format!("-{short}")));
+        }
+    }
+    for (_, schema) in landgate::schemas() {
+        let schema = schema.as_value();
+        let tables = schema["$defs"].as_object().unwrap().values().chain([schema]);
+        let keys = tables.filter_map(|table| table["properties"].as_object());
+        names.extend(keys.flat_map(|keys| keys.keys().cloned()));
+    }
+    names.retain(|name| !named.contains(name.as_str()));
+    assert!(names.is_empty(), "{names:?}");
 }
