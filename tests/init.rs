@@ -1,6 +1,7 @@
 //! `init`: a first policy that loads, fits the project, and gives a true verdict.
 
 use std::fs;
+use std::path::Path;
 
 use serde_json::json;
 
@@ -97,6 +98,74 @@ fn cargo_go_and_maven_get_the_tools_that_they_use() {
 }
 
 #[test]
+fn a_binary_that_a_change_removes_does_not_stay_warm() {
+    let world = World::new(
+        r#"mkdir -p src/bin tests; printf '[package]\nname = "a"\nedition = "2021"' > Cargo.toml
+           echo 'fn main() {}' > src/bin/tool.rs
+           echo '#[test] fn built() { std::fs::metadata("target/debug/tool").unwrap(); }' > tests/a.rs"#,
+    );
+    world.pull(1, "touch other");
+    world.pull(2, "rm src/bin/tool.rs");
+    // Past rustup, which has no toolchain in this home.
+    let toolchain = Path::new(env!("CARGO")).parent().unwrap().display();
+    world.sh(&format!("ln -s '{toolchain}'/{{cargo,rustc}} $ROOT/bin"));
+    world.landgate("init").run().exits(0);
+    world.landgate("plan-suite 1").run().exits(0);
+    world.landgate("plan-suite 1 --rerun").run().exits(0);
+    assert_eq!(world.json("plan-suite 2").exits(1).report()["base"]["verdict"], "pass");
+}
+
+#[test]
+fn every_go_module_is_tested_or_named() {
+    let modules = "mkdir -p sub testdata/x; touch {.,sub,testdata/x}/go.mod a_test.go";
+    let ran = World::new(modules).json("init").exits(0);
+    assert!(ran.stdout.contains("these Go modules are not tested: sub;"), "{}", ran.stdout);
+
+    let world = World::new(&format!("{modules}; rm go.mod; touch go.work"));
+    assert!(!world.json("init").exits(0).stdout.contains("not tested"));
+    assert!(policy(&world).contains("go test -count=1 $(go list -m -f '{{.Path}}/...')"));
+}
+
+#[test]
+fn vendored_go_modules_are_not_downloaded() {
+    writes("touch go.mod", &["go mod download"], &[]);
+    writes("mkdir vendor; touch go.mod vendor/modules.txt", &["go vet"], &["download"]);
+}
+
+#[test]
+fn a_maven_module_that_a_change_removes_is_not_taken_from_the_users_repository() {
+    writes(
+        "mkdir -p a/src/test; touch a/src/test/A.java; echo '<module>a</module>' > pom.xml",
+        &[
+            "-Dmaven.repo.local=.repository test-compile",
+            "-Dmaven.repo.local=.repository --fail-at-end test",
+            r#"warm = [".repository"]"#,
+        ],
+        &[],
+    );
+}
+
+#[test]
+fn a_patch_that_a_change_removes_does_not_stay_in_node_modules() {
+    let world =
+        World::new(r#"echo '{"scripts": {"test": "x"}}' > package.json; touch yarn.lock patch"#);
+    world.pull(1, "touch other");
+    world.pull(2, "rm patch");
+    // As Yarn with patch-package does, it leaves alone what is installed already.
+    world.install("node", "");
+    world.install(
+        "yarn",
+        "case $1 in
+         install) mkdir -p node_modules; cp patch node_modules || true ;;
+         run) test -f node_modules/patch ;;
+         esac",
+    );
+    world.landgate("init").run().exits(0);
+    world.landgate("plan-suite 1").run().exits(0);
+    world.landgate("plan-suite 2").run().exits(1);
+}
+
+#[test]
 fn node_follows_its_lock_file_and_package_manager() {
     let package = |more: &str| {
         format!(
@@ -108,6 +177,8 @@ fn node_follows_its_lock_file_and_package_manager() {
     writes(&format!("{}; touch yarn.lock", package("")), &["yarn install --frozen"], &["npm"]);
     let declared = package(r#""packageManager": "pnpm@9.0.0", "#);
     writes(&format!("{declared}; touch yarn.lock"), &[r#""pnpm install""#], &["yarn"]);
+    let scripts = r#"echo '{"scripts": {"check": "x", "build": "y"}}' > package.json"#;
+    writes(scripts, &["guard.node-check"], &["build"]);
 }
 
 #[test]

@@ -10,9 +10,11 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     }
     let mut draft = Draft {
         project: "Cargo",
-        comment: "Cargo, with the default features. It rebuilds only what a tree changes.",
+        comment: "Cargo, with the default features. `find` keeps a removed binary from staying warm.",
         tools: vec![("cargo", "install Rust with rustup")],
-        setup: Some("cargo fetch".into()),
+        setup: Some(
+            "find target/debug -maxdepth 1 -type f -delete 2>/dev/null; cargo fetch".into(),
+        ),
         warm: Some("target"),
         toolchain: "rustc -V".into(),
         ..Draft::default()
@@ -41,7 +43,7 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     // Without this, cargo's "no such command" would read as a failing tree.
     draft.toolchain.push_str(" && cargo nextest --version");
     draft.suite("cargo-test", run, junit.as_deref());
-    if project.files().any(|file| file.ends_with("src/lib.rs")) {
+    if project.has_ending("src/lib.rs") {
         draft.suite("cargo-doctest", "cargo test --workspace --doc", None);
     }
     Ok(Some(draft))

@@ -18,6 +18,8 @@ pub struct Draft {
     pub toolchain: String,
     pub history: bool,
     pub checks: Vec<DraftCheck>,
+    /// What the checks leave out, and what to add for it.
+    pub gap: Option<String>,
 }
 
 pub struct DraftCheck {
@@ -45,11 +47,8 @@ impl Draft {
     }
 
     pub fn text(&self) -> String {
-        let mut text = String::new();
-        for (place, check) in self.checks.iter().enumerate() {
-            if place == 0 {
-                _ = write!(text, "\n# {}", self.comment);
-            }
+        let mut text = format!("\n# {}", self.comment);
+        for check in &self.checks {
             _ = writeln!(text, "\n[{}]", check.table());
             let keys = [
                 ("setup", self.setup.as_deref().map(Value::from)),
@@ -65,9 +64,4 @@ impl Draft {
         }
         text
     }
-}
-
-/// A name from a project's files, as one word for a shell.
-pub fn word(name: &str) -> String {
-    shlex::Quoter::new().allow_nul(true).quote(name).unwrap_or_default().into_owned()
 }

@@ -26,7 +26,7 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         toolchain: "make --version".into(),
         ..Draft::default()
     };
-    if project.files().any(|file| [".c", ".cc", ".cpp"].iter().any(|end| file.ends_with(end))) {
+    if [".c", ".cc", ".cpp"].iter().any(|end| project.has_ending(end)) {
         draft.toolchain.push_str(" && cc --version");
     }
     let build = first_of(&["all", "build"]);

@@ -57,10 +57,6 @@ pub fn write(root: &Path, tracked: Vec<PathBuf>) -> Result<Starter> {
         ));
     }
     let drafts = drafts(&Project::new(root, tracked))?;
-    let checks = || drafts.iter().flat_map(|draft| &draft.checks);
-    if checks().next().is_none() {
-        return Err(nothing_found(&drafts));
-    }
     let text: String =
         [HEADING.to_owned()].into_iter().chain(drafts.iter().map(Draft::text)).collect();
     let config = Config::parse(text.as_bytes(), "the new policy")?;
@@ -72,28 +68,17 @@ pub fn write(root: &Path, tracked: Vec<PathBuf>) -> Result<Starter> {
         )
     })?;
 
-    let environment = Environment::new(std::env::vars_os(), &config.env, &[]);
-    let mut missing = Vec::new();
-    for draft in drafts.iter().filter(|draft| !draft.checks.is_empty()) {
-        let absent = draft.tools.iter().filter(|(tool, _)| environment.find(tool).is_none());
-        missing.extend(absent.map(|(tool, how)| format!("`{tool}` is not on PATH: {how}")));
-    }
-    for (kind, example) in [(CheckKind::Guard, "a quick check"), (CheckKind::Suite, "your tests")] {
-        if config.checks(kind).is_empty() {
-            missing
-                .push(format!("no {kind} was found: add [{kind}.NAME] with run = \"<{example}>\""));
-        }
-    }
     Ok(Starter {
         path: path.display().to_string(),
         projects: drafts.iter().map(|draft| draft.project.to_owned()).collect(),
-        checks: checks()
+        checks: (drafts.iter().flat_map(|draft| &draft.checks))
             .map(|check| StarterCheck { table: check.table(), run: check.run.clone() })
             .collect(),
-        missing,
+        missing: missing(&drafts, &config),
     })
 }
 
+/// Those that have a check, of which there is at least one.
 fn drafts(project: &Project<'_>) -> Result<Vec<Draft>> {
     let mut drafts = Vec::new();
     for draft in [cargo::draft, python::draft, node::draft, go::draft, maven::draft] {
@@ -103,7 +88,26 @@ fn drafts(project: &Project<'_>) -> Result<Vec<Draft>> {
     if !drafts.iter().flat_map(|draft| &draft.checks).any(|check| check.kind == CheckKind::Suite) {
         drafts.extend(make::draft(project)?);
     }
-    Ok(drafts)
+    let first = drafts.first().map(|draft| draft.project);
+    drafts.retain(|draft| !draft.checks.is_empty());
+    if drafts.is_empty() { Err(nothing_found(first)) } else { Ok(drafts) }
+}
+
+fn missing(drafts: &[Draft], config: &Config) -> Vec<String> {
+    let environment = Environment::new(std::env::vars_os(), &config.env, &[]);
+    let mut missing = Vec::new();
+    for draft in drafts {
+        let absent = draft.tools.iter().filter(|(tool, _)| environment.find(tool).is_none());
+        missing.extend(absent.map(|(tool, how)| format!("`{tool}` is not on PATH: {how}")));
+        missing.extend(draft.gap.clone());
+    }
+    for (kind, example) in [(CheckKind::Guard, "a quick check"), (CheckKind::Suite, "your tests")] {
+        if config.checks(kind).is_empty() {
+            missing
+                .push(format!("no {kind} was found: add [{kind}.NAME] with run = \"<{example}>\""));
+        }
+    }
+    missing
 }
 
 fn create(path: &Path, text: &str) -> io::Result<()> {
@@ -113,9 +117,9 @@ fn create(path: &Path, text: &str) -> io::Result<()> {
         .inspect_err(|_| _ = std::fs::remove_file(path))
 }
 
-fn nothing_found(drafts: &[Draft]) -> Error {
-    let message = match drafts.first() {
-        Some(draft) => format!("this {} project names no tests or checks", draft.project),
+fn nothing_found(project: Option<&str>) -> Error {
+    let message = match project {
+        Some(project) => format!("this {project} project names no tests or checks"),
         None => "git tracks no Cargo, Python, Node, Go, Maven or Make project at the root".into(),
     };
     let remedy = format!(

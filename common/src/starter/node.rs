@@ -57,14 +57,10 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         true => manager.locked_install.to_owned(),
         false => format!("{name} install"),
     };
-    // `npm ci` empties the folder anyway. In a workspace, the members' own folders would be gone
-    // while the root's said that all was installed.
-    let has_members = project.files().any(|file| file.ends_with("/package.json"));
     let mut draft = Draft {
         project: "Node",
-        comment: "Node: the scripts of package.json, after an install from the tree's own files.",
+        comment: "Node. An install leaves patches and generated files, so `node_modules` is not warm.",
         tools: vec![(name, manager.how_to_get)],
-        warm: (setup != NPM.locked_install && !has_members).then_some("node_modules"),
         setup: Some(setup),
         toolchain: match name {
             "bun" => "bun --version".into(),
@@ -74,11 +70,11 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     };
 
     let script = |name: &str| package["scripts"][name].as_str();
-    let guards =
-        ["lint", "typecheck", "type-check"].into_iter().filter(|name| script(name).is_some());
-    let mut guards: Vec<&str> = guards.collect();
+    let is_defined = |name: &&str| script(name).is_some();
+    let mut guards: Vec<&str> =
+        ["lint", "typecheck", "type-check"].into_iter().filter(is_defined).collect();
     if guards.is_empty() {
-        guards.extend(script("build").map(|_| "build"));
+        guards.extend(["check", "build"].into_iter().find(is_defined));
     }
     for guard in guards {
         draft.guard(format!("node-{guard}"), format!("{name} run {guard}"));

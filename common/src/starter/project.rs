@@ -24,6 +24,10 @@ impl<'a> Project<'a> {
         self.files().any(|file| file == path)
     }
 
+    pub fn has_ending(&self, end: &str) -> bool {
+        self.files().any(|file| file.ends_with(end))
+    }
+
     /// Empty if the file is not tracked.
     pub fn text(&self, path: &str) -> Result<String> {
         if !self.has(path) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::draft::{Draft, word};
+use super::draft::Draft;
 use super::project::Project;
 use crate::Result;
 
@@ -18,7 +18,7 @@ const PYTEST: &str = ". .venv/bin/activate && python -m pytest --color=no";
 pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     let requirements = requirements_files(project);
     let is_declared = MANIFESTS.iter().any(|file| project.has(file)) || !requirements.is_empty();
-    if !is_declared || !project.files().any(|file| file.ends_with(".py")) {
+    if !is_declared || !project.has_ending(".py") {
         return Ok(None);
     }
     let manifests = MANIFESTS.iter().map(|file| project.text(file)).collect::<Result<String>>()?;
@@ -111,6 +111,11 @@ fn with_uv(pyproject: &Value, lock: &str) -> String {
         setup.push_str(" && uv pip install pytest");
     }
     setup
+}
+
+/// A name from a project's files, as one word for a shell.
+fn word(name: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(name).unwrap_or_default().into_owned()
 }
 
 fn with_poetry(pyproject: &Value) -> String {
