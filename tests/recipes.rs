@@ -24,14 +24,37 @@ fn install_landgate(world: &World, flags: &str) {
     );
 }
 
-fn hosted(more: &str) -> (Hosted, Account) {
-    let hosted = Hosted::new(Fake::github(), &policy(more));
+fn hosted(forge: Fake, more: &str) -> (Hosted, Account) {
+    let hosted = Hosted::new(forge, &policy(more));
+    let api = if hosted.forge.kind() == "gitlab" { "api/v4" } else { "api/v3" };
     install_landgate(
         &hosted,
-        &format!("--forge-url {}/api/v3 --repo {}", hosted.forge.url(), hosted.forge.repo()),
+        &format!("--forge-url {}/{api} --repo {}", hosted.forge.url(), hosted.forge.repo()),
     );
     let bot = hosted.forge.add_account("bot", Access::Write);
     (hosted, bot)
+}
+
+/// Of its three pull requests, only the first can land.
+fn queue(forge: Fake) -> (Hosted, Account) {
+    let (hosted, bot) = hosted(forge, "[merge]\nmethod = 'squash'\n[queue]\nlabel = 'ready'");
+    ["touch one", "touch bad", "touch unlabelled"]
+        .into_iter()
+        .for_each(|script| _ = hosted.open(NewPull::default(), script));
+    [1, 2].into_iter().for_each(|number| hosted.forge.add_label(number, "ready"));
+    (hosted, bot)
+}
+
+/// The `script` of one of GitLab's jobs.
+fn gitlab_job(world: &World, name: &str) -> Invocation {
+    let jobs = fs::read_to_string(format!("{RECIPES}/gitlab/gitlab-ci.yml")).unwrap();
+    let job = jobs.split_once(&format!("\nlandgate:{name}:")).unwrap().1;
+    let lines = job.split_once("  script:\n").unwrap().1.lines();
+    let script: Vec<&str> = (lines.map_while(|line| line.strip_prefix("    ")))
+        .filter_map(|line| line.strip_prefix("- "))
+        .collect();
+    fs::write(world.path("job.sh"), script.join("\n")).unwrap();
+    world.binary("bash", "-eo pipefail ../job.sh")
 }
 
 /// The `run` of the step called `name` in one of GitHub's workflows, as a runner would start it.
@@ -75,7 +98,7 @@ fn the_loop_approves_what_passes_once_for_each_landing_tree() {
     if !has_program("jq") {
         return;
     }
-    let (hosted, bot) = hosted("[votes]\nmin = 2");
+    let (hosted, bot) = hosted(Fake::github(), "[votes]\nmin = 2");
     hosted.open(NewPull::default(), "touch one");
     hosted.open(NewPull::default(), "touch bad");
     hosted.install("sandbox", "test -z \"$GH_TOKEN\" && exec \"$@\"");
@@ -101,7 +124,7 @@ fn one_workflow_measures_with_no_token_and_another_votes() {
     if !has_program("jq") {
         return;
     }
-    let (hosted, bot) = hosted("");
+    let (hosted, bot) = hosted(Fake::github(), "");
     let head = hosted.open(NewPull::default(), "touch one");
     step(&hosted, "pull-request.yml", "Judge")
         .env("CHANGE", format!("1@{head}"))
@@ -125,12 +148,7 @@ fn the_queues_jobs_that_hold_the_token_run_no_check() {
     if !has_program("jq") {
         return;
     }
-    let (hosted, bot) = hosted("[merge]\nmethod = 'squash'\n[queue]\nlabel = 'ready'");
-    ["touch one", "touch bad", "touch unlabelled"]
-        .into_iter()
-        .for_each(|script| _ = hosted.open(NewPull::default(), script));
-    [1, 2].into_iter().for_each(|number| hosted.forge.add_label(number, "ready"));
-
+    let (hosted, bot) = queue(Fake::github());
     step(&hosted, "queue.yml", "List").env("GH_TOKEN", &bot.token).run().exits(0);
     assert!(!hosted.path("runs").exists());
     let output = fs::read_to_string(hosted.path("output")).unwrap();
@@ -147,6 +165,43 @@ fn the_queues_jobs_that_hold_the_token_run_no_check() {
         .exits(1);
     assert_eq!(hosted.sh_in("remote.git", "git ls-tree --name-only main"), "landgate.toml\none");
     assert!(!hosted.path("runs").exists());
+}
+
+#[test]
+fn gitlabs_jobs_that_hold_the_token_run_no_check() {
+    if !has_program("jq") {
+        return;
+    }
+    let (hosted, bot) = queue(Fake::gitlab());
+    gitlab_job(&hosted, "admit").env("GITLAB_TOKEN", &bot.token).run().exits(0);
+    assert!(!hosted.path("runs").exists());
+    gitlab_job(&hosted, "measure").run().exits(0);
+
+    hosted.sh_in(".", "rm -r state runs");
+    gitlab_job(&hosted, "land")
+        .env("GITLAB_TOKEN", &bot.token)
+        .env("CI_PROJECT_URL", hosted.path("remote"))
+        .env("LANDGATE_EMAIL", "bot@example.invalid")
+        .run()
+        .exits(1);
+    assert_eq!(hosted.sh_in("remote.git", "git ls-tree --name-only main"), "landgate.toml\none");
+    assert!(!hosted.path("runs").exists());
+}
+
+#[test]
+fn no_measuring_job_is_given_the_token() {
+    for forge in ["github", "gitea"] {
+        for file in fs::read_dir(format!("{RECIPES}/{forge}")).unwrap() {
+            let workflow = fs::read_to_string(file.unwrap().path()).unwrap();
+            let (top, jobs) = workflow.split_once("\njobs:").unwrap();
+            let rest = jobs.split_once("\n  measure:").unwrap_or_default().1;
+            let measure = rest.split("\n  land:").next().unwrap();
+            assert!(!format!("{top}{measure}").contains("secrets.LANDGATE_TOKEN"), "{workflow}");
+        }
+    }
+    // There, a scheduled job's own token can push.
+    let queue = fs::read_to_string(format!("{RECIPES}/gitea/queue.yml")).unwrap();
+    assert!(queue.contains("persist-credentials: ${{ secrets.LANDGATE_READ_TOKEN != '' }}"));
 }
 
 #[test]

@@ -1,5 +1,8 @@
-# Lands what is admitted and passes. The job that runs the changes' code holds no secret, and the
-# two that hold one run none of it. Copy it to .gitea/workflows/.
+# Lands what is admitted and passes. The job that runs the changes' code does not hold
+# LANDGATE_TOKEN, and the two that do run none of it. Copy it to .gitea/workflows/.
+#
+# Gitea 1.25 ignores `permissions`, and gives every job here a token that can push. Protect the
+# base branch, and allow pushes from LANDGATE_TOKEN's account alone.
 name: landgate queue
 on:
   schedule:
@@ -15,15 +18,16 @@ jobs:
     outputs:
       changes: ${{ steps.admit.outputs.changes }}
     steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-          token: ${{ secrets.LANDGATE_TOKEN }}
+      # Before the checkout, whose rust-toolchain.toml would choose the compiler.
       - name: Install landgate
         run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
         env:
           SOURCE: ${{ vars.LANDGATE_GIT }}
           REVISION: ${{ vars.LANDGATE_REV }}
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          token: ${{ secrets.LANDGATE_TOKEN }}
       - name: List what is admitted
         id: admit
         # With `true` for a check, nothing of a change is run. A report with `effort` is a whole one.
@@ -41,16 +45,17 @@ jobs:
     if: needs.admit.outputs.changes != ''
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-          # A private repository cannot be fetched without the job's own, read-only, token.
-          persist-credentials: ${{ github.event.repository.private }}
       - name: Install landgate
         run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
         env:
           SOURCE: ${{ vars.LANDGATE_GIT }}
           REVISION: ${{ vars.LANDGATE_REV }}
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          # The job's own token may be able to push, so a private repository needs one that cannot.
+          token: ${{ secrets.LANDGATE_READ_TOKEN || github.token }}
+          persist-credentials: ${{ secrets.LANDGATE_READ_TOKEN != '' }}
       - name: Find what can land together
         # The next job lands what it can, and exits with what holds back the rest.
         run: landgate queue "$CHANGES" --json >"$RUNNER_TEMP/report.json" || true
@@ -65,15 +70,15 @@ jobs:
     needs: measure
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-          token: ${{ secrets.LANDGATE_TOKEN }}
       - name: Install landgate
         run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
         env:
           SOURCE: ${{ vars.LANDGATE_GIT }}
           REVISION: ${{ vars.LANDGATE_REV }}
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          token: ${{ secrets.LANDGATE_TOKEN }}
       - uses: actions/download-artifact@v3
         with:
           name: landgate-report

@@ -8,16 +8,17 @@ jobs:
   measure:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-          # A private repository cannot be fetched without the job's own, read-only, token.
-          persist-credentials: ${{ github.event.repository.private }}
+      # Before the checkout, whose rust-toolchain.toml would choose the compiler.
       - name: Install landgate
         run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
         env:
           SOURCE: ${{ vars.LANDGATE_GIT }}
           REVISION: ${{ vars.LANDGATE_REV }}
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          # A private repository cannot be fetched without the job's own, read-only, token.
+          persist-credentials: ${{ github.event.repository.private }}
       - name: Judge the landing tree
         run: landgate vote "$CHANGE" --base "origin/$BASE" --dry-run --json >"$RUNNER_TEMP/report.json"
         env:

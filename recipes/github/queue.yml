@@ -15,15 +15,16 @@ jobs:
     outputs:
       changes: ${{ steps.admit.outputs.changes }}
     steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-          token: ${{ secrets.LANDGATE_TOKEN }}
+      # Before the checkout, whose rust-toolchain.toml would choose the compiler.
       - name: Install landgate
         run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
         env:
           SOURCE: ${{ vars.LANDGATE_GIT }}
           REVISION: ${{ vars.LANDGATE_REV }}
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          token: ${{ secrets.LANDGATE_TOKEN }}
       - name: List what is admitted
         id: admit
         # With `true` for a check, nothing of a change is run. A report with `effort` is a whole one.
@@ -40,16 +41,16 @@ jobs:
     if: needs.admit.outputs.changes != ''
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-          # A private repository cannot be fetched without the job's own, read-only, token.
-          persist-credentials: ${{ github.event.repository.private }}
       - name: Install landgate
         run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
         env:
           SOURCE: ${{ vars.LANDGATE_GIT }}
           REVISION: ${{ vars.LANDGATE_REV }}
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          # A private repository cannot be fetched without the job's own, read-only, token.
+          persist-credentials: ${{ github.event.repository.private }}
       - name: Find what can land together
         # The next job lands what it can, and exits with what holds back the rest.
         run: landgate queue "$CHANGES" --json >"$RUNNER_TEMP/report.json" || true
@@ -64,15 +65,15 @@ jobs:
     needs: measure
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-          token: ${{ secrets.LANDGATE_TOKEN }}
       - name: Install landgate
         run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
         env:
           SOURCE: ${{ vars.LANDGATE_GIT }}
           REVISION: ${{ vars.LANDGATE_REV }}
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          token: ${{ secrets.LANDGATE_TOKEN }}
       - uses: actions/download-artifact@v4
         with:
           name: landgate-report

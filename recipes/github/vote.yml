@@ -13,15 +13,16 @@ jobs:
     if: github.event.workflow_run.event == 'pull_request' && github.event.workflow_run.conclusion == 'success'
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-          token: ${{ secrets.LANDGATE_TOKEN }}
+      # Before the checkout, whose rust-toolchain.toml would choose the compiler.
       - name: Install landgate
         run: cargo install --locked --git "$SOURCE" --rev "$REVISION" landgate
         env:
           SOURCE: ${{ vars.LANDGATE_GIT }}
           REVISION: ${{ vars.LANDGATE_REV }}
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          token: ${{ secrets.LANDGATE_TOKEN }}
       - uses: actions/download-artifact@v4
         with:
           name: landgate-report

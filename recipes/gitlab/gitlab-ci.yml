@@ -10,7 +10,8 @@
     GIT_DEPTH: "0"
   before_script:
     - apt-get update -qq && apt-get install -qq jq
-    - cargo install --locked --git "$LANDGATE_GIT" --rev "$LANDGATE_REV" landgate
+    # Outside the checkout, whose rust-toolchain.toml would choose the compiler.
+    - (cd / && cargo install --locked --git "$LANDGATE_GIT" --rev "$LANDGATE_REV" landgate)
 
 .landgate-with-token:
   extends: .landgate
