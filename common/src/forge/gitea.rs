@@ -8,23 +8,18 @@ use ureq::http::Method;
 
 use super::http::{Api, escape};
 use super::wire::{self, RawPull};
-use super::{Forge, copies_of_comment, copies_of_review};
+use super::{Forge, alike};
 use crate::model::ids::CommitId;
 use crate::model::pull::{
-    Authorship, CheckRun, CheckState, Comment, PullRequest, PullState, Review, ReviewKind,
+    Authorship, CheckRun, Comment, PullRequest, PullState, Review, ReviewKind,
 };
 use crate::{Error, Result};
 
 pub struct Gitea<'a> {
-    api: Api<'a>,
-    repo: String,
+    pub api: Api<'a>,
 }
 
-impl<'a> Gitea<'a> {
-    pub fn new(api: Api<'a>) -> Self {
-        Self { repo: format!("repos/{}", api.location.repo), api }
-    }
-
+impl Gitea<'_> {
     /// Gitea also marks a review as dismissed when its account approves or rejects again. Only the
     /// timeline tells whether a maintainer had dismissed it by then.
     fn merely_superseded(&self, number: u64, reviews: &[RawReview]) -> Result<HashSet<u64>> {
@@ -35,7 +30,7 @@ impl<'a> Gitea<'a> {
             .map(|review| review.id)
             .collect();
         if !superseded.is_empty() {
-            let path = format!("{}/issues/{number}/timeline", self.repo);
+            let path = self.api.in_repo(format!("issues/{number}/timeline"));
             for event in self.api.numbered_list(&path, |event: &Event| event.id)? {
                 if event.r#type == "dismiss_review" {
                     superseded.remove(&event.review_id);
@@ -49,11 +44,11 @@ impl<'a> Gitea<'a> {
     /// only read. `only_by_team` says that the account is known to be no writing collaborator.
     fn is_assignable_writer(&self, account: &str, only_by_team: bool) -> Result<bool> {
         let is_account = |user: &Account| user.login.eq_ignore_ascii_case(account);
-        let assignees: Vec<Account> = self.api.get(&format!("{}/assignees", self.repo))?;
+        let assignees: Vec<Account> = self.api.get(&self.api.in_repo("assignees"))?;
         if !assignees.iter().any(is_account) {
             return Ok(false);
         }
-        let reply = self.api.send(Method::GET, &format!("{}/teams", self.repo), None)?;
+        let reply = self.api.send(Method::GET, &self.api.in_repo("teams"), None)?;
         let is_personal = reply.status == 405;
         let teams: Vec<Team> = if is_personal { Vec::new() } else { self.api.parse(&reply)? };
         if teams.iter().all(Team::can_write) {
@@ -74,46 +69,36 @@ impl<'a> Gitea<'a> {
         }
         Ok(false)
     }
-
-    fn statuses(&self, commit: CommitId) -> Result<Vec<wire::Status>> {
-        // The default order is by the second, which is not stable from page to page.
-        let path = format!("{}/commits/{commit}/statuses?sort=highestindex", self.repo);
-        self.api.numbered_list(&path, |status: &wire::Status| status.id)
-    }
 }
 
 impl Forge for Gitea<'_> {
     fn open_pulls(&self, base: &str) -> Result<Vec<PullRequest>> {
         let query = format!("state=open&sort=oldest&base_branch={}", escape(base));
-        let path = format!("{}/pulls?{query}", self.repo);
+        let path = self.api.in_repo(format!("pulls?{query}"));
         Ok(wire::open_pulls(&self.api, self.api.numbered_list(&path, wire::Pull::number)?, base))
     }
 
     fn pull(&self, number: u64) -> Result<PullRequest> {
-        let raw: wire::Pull = self.api.get(&format!("{}/pulls/{number}", self.repo))?;
-        wire::one_pull(&self.api, raw)
+        alike::pull(&self.api, number)
     }
 
     fn close(&self, number: u64, commit: CommitId) -> Result<PullState> {
         self.api.require_token()?;
-        let path = format!("{}/pulls/{number}", self.repo);
         if self.pull(number)?.state == PullState::Open {
             // This moves no branch, and a repeat is refused. So is the first try, unless the
             // repository allows manual merges; the state read next tells.
             let merge = json!({ "Do": "manually-merged", "MergeCommitID": commit });
-            let reply = self.api.send(Method::POST, &format!("{path}/merge"), Some(&merge));
+            let path = self.api.in_repo(format!("pulls/{number}/merge"));
+            let reply = self.api.send(Method::POST, &path, Some(&merge));
             if let Err(refusal) = reply.and_then(|reply| self.api.accept(&reply)) {
                 self.api.observer.detail(&refusal.message);
             }
         }
-        if self.pull(number)?.state == PullState::Open {
-            self.api.update(Method::PATCH, &path, &json!({ "state": "closed" }))?;
-        }
-        Ok(self.pull(number)?.state)
+        alike::close(&self.api, number)
     }
 
     fn reviews(&self, number: u64) -> Result<Vec<Review>> {
-        let path = format!("{}/pulls/{number}/reviews", self.repo);
+        let path = self.api.in_repo(format!("pulls/{number}/reviews"));
         let mut reviews = self.api.numbered_list(&path, |review: &RawReview| review.id)?;
         reviews
             .retain(|raw| !matches!(raw.state, ReviewState::Pending | ReviewState::RequestReview));
@@ -134,35 +119,28 @@ impl Forge for Gitea<'_> {
     }
 
     fn post_review(&self, number: u64, head: CommitId, kind: ReviewKind, body: &str) -> Result<()> {
-        let event = match kind {
-            ReviewKind::Approval => "APPROVED",
-            ReviewKind::RequestForChanges => "REQUEST_CHANGES",
-            ReviewKind::Comment => "COMMENT",
-        };
-        let review = json!({ "commit_id": head, "event": event, "body": body });
-        let path = format!("{}/pulls/{number}/reviews", self.repo);
-        self.api.post_once(&path, &review, || copies_of_review(self, number, kind, body))
+        alike::post_review(self, &self.api, number, head, kind, body)
     }
 
     fn comments(&self, number: u64) -> Result<Vec<Comment>> {
-        let path = format!("{}/issues/{number}/comments", self.repo);
+        let path = self.api.in_repo(format!("issues/{number}/comments"));
         let comments = self.api.numbered_list(&path, |comment: &wire::Comment| comment.id)?;
         Ok(comments.into_iter().map(Into::into).collect())
     }
 
     fn post_comment(&self, number: u64, body: &str) -> Result<()> {
-        let path = format!("{}/issues/{number}/comments", self.repo);
-        self.api
-            .post_once(&path, &json!({ "body": body }), || copies_of_comment(self, number, body))
+        alike::post_comment(self, &self.api, number, body)
     }
 
     fn edit_comment(&self, _: u64, id: u64, body: &str) -> Result<()> {
-        let path = format!("{}/issues/comments/{id}", self.repo);
-        self.api.update(Method::PATCH, &path, &json!({ "body": body }))
+        alike::edit_comment(&self.api, id, body)
     }
 
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>> {
-        let mut runs = wire::newest_statuses(self.statuses(commit)?);
+        // The default order is by the second, which is not stable from page to page.
+        let path = self.api.in_repo(format!("commits/{commit}/statuses?sort=highestindex"));
+        let statuses = self.api.numbered_list(&path, |status: &wire::Status| status.id)?;
+        let mut runs = wire::newest_statuses(statuses);
         // Gitea Actions gives addresses without the host.
         for url in runs.iter_mut().filter_map(|run| run.url.as_mut()) {
             if url.starts_with('/') {
@@ -172,20 +150,8 @@ impl Forge for Gitea<'_> {
         Ok(runs)
     }
 
-    fn post_status(&self, commit: CommitId, status: &CheckRun, description: &str) -> Result<()> {
-        let state = match status.state {
-            CheckState::Pending => "pending",
-            CheckState::Success => "success",
-            CheckState::Failure => "failure",
-            // Not `skipped`, which branch protection takes for a pass.
-            CheckState::Inconclusive => "warning",
-        };
-        let path = format!("{}/statuses/{commit}", self.repo);
-        wire::post_status(&self.api, &path, (status, state), description, || self.statuses(commit))
-    }
-
     fn has_write_access(&self, account: &str) -> Result<bool> {
-        let path = format!("{}/collaborators/{}/permission", self.repo, escape(account));
+        let path = self.api.in_repo(format!("collaborators/{}/permission", escape(account)));
         let reply = self.api.send(Method::GET, &path, None)?;
         match reply.status {
             // A 404 may be about the account or the repository, which the assignees tell apart.
@@ -201,11 +167,11 @@ impl Forge for Gitea<'_> {
     }
 
     fn can_push(&self) -> Result<bool> {
-        wire::can_push(&self.api, &self.repo)
+        alike::can_push(&self.api)
     }
 
     fn commit_url(&self, commit: CommitId) -> String {
-        format!("{}/commit/{commit}", self.api.location.web_url())
+        alike::commit_url(&self.api, commit)
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use ureq::http::Method;
 
 use super::http::{Api, escape};
-use super::{Forge, copies_of_comment, copies_of_review, newest_of_each_name, wire};
+use super::{Forge, alike, newest_of_each_name, wire};
 use crate::Result;
 use crate::model::ids::CommitId;
 use crate::model::pull::{
@@ -21,48 +21,35 @@ const EDITORS: &str = "query($owner: String!, $name: String!, $number: Int!, $af
 } } } }";
 
 pub struct GitHub<'a> {
-    api: Api<'a>,
-    repo: String,
+    pub api: Api<'a>,
 }
 
-impl<'a> GitHub<'a> {
-    pub fn new(api: Api<'a>) -> Self {
-        Self { repo: format!("repos/{}", api.location.repo), api }
-    }
-
+impl GitHub<'_> {
     fn authorship(&self, number: u64) -> Result<HashMap<String, Authorship>> {
         let (owner, name) = self.api.location.repo.split_once('/').unwrap_or_default();
         let variables = json!({ "owner": owner, "name": name, "number": number });
         let edits = self.api.graphql_list(EDITORS, variables, "/repository/pullRequest/reviews")?;
         Ok(wire::authorship_by_id(edits))
     }
-
-    fn statuses(&self, commit: CommitId) -> Result<Vec<wire::Status>> {
-        self.api.linked_list(&format!("{}/commits/{commit}/statuses", self.repo))
-    }
 }
 
 impl Forge for GitHub<'_> {
     fn open_pulls(&self, base: &str) -> Result<Vec<PullRequest>> {
-        let path = format!("{}/pulls?state=open&direction=asc&base={}", self.repo, escape(base));
+        let path =
+            self.api.in_repo(format!("pulls?state=open&direction=asc&base={}", escape(base)));
         Ok(wire::open_pulls(&self.api, self.api.linked_list::<wire::Pull>(&path)?, base))
     }
 
     fn pull(&self, number: u64) -> Result<PullRequest> {
-        let raw: wire::Pull = self.api.get(&format!("{}/pulls/{number}", self.repo))?;
-        wire::one_pull(&self.api, raw)
+        alike::pull(&self.api, number)
     }
 
     fn close(&self, number: u64, _: CommitId) -> Result<PullState> {
-        if self.pull(number)?.state == PullState::Open {
-            let path = format!("{}/pulls/{number}", self.repo);
-            self.api.update(Method::PATCH, &path, &json!({ "state": "closed" }))?;
-        }
-        Ok(self.pull(number)?.state)
+        alike::close(&self.api, number)
     }
 
     fn reviews(&self, number: u64) -> Result<Vec<Review>> {
-        let path = format!("{}/pulls/{number}/reviews", self.repo);
+        let path = self.api.in_repo(format!("pulls/{number}/reviews"));
         let mut reviews: Vec<RawReview> = self.api.linked_list(&path)?;
         reviews.retain(|review| review.state != ReviewState::Pending);
         // The list is in the order in which the reviews were begun.
@@ -85,38 +72,29 @@ impl Forge for GitHub<'_> {
     }
 
     fn post_review(&self, number: u64, head: CommitId, kind: ReviewKind, body: &str) -> Result<()> {
-        let event = match kind {
-            ReviewKind::Approval => "APPROVE",
-            ReviewKind::RequestForChanges => "REQUEST_CHANGES",
-            ReviewKind::Comment => "COMMENT",
-        };
-        let review = json!({ "commit_id": head, "event": event, "body": body });
-        let path = format!("{}/pulls/{number}/reviews", self.repo);
-        self.api.post_once(&path, &review, || copies_of_review(self, number, kind, body))
+        alike::post_review(self, &self.api, number, head, kind, body)
     }
 
     fn comments(&self, number: u64) -> Result<Vec<Comment>> {
-        let path = format!("{}/issues/{number}/comments", self.repo);
+        let path = self.api.in_repo(format!("issues/{number}/comments"));
         Ok(self.api.linked_list::<wire::Comment>(&path)?.into_iter().map(Into::into).collect())
     }
 
     fn post_comment(&self, number: u64, body: &str) -> Result<()> {
-        let path = format!("{}/issues/{number}/comments", self.repo);
-        self.api
-            .post_once(&path, &json!({ "body": body }), || copies_of_comment(self, number, body))
+        alike::post_comment(self, &self.api, number, body)
     }
 
     fn edit_comment(&self, _: u64, id: u64, body: &str) -> Result<()> {
-        let path = format!("{}/issues/comments/{id}", self.repo);
-        self.api.update(Method::PATCH, &path, &json!({ "body": body }))
+        alike::edit_comment(&self.api, id, body)
     }
 
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>> {
-        let path = format!("{}/commits/{commit}/check-runs", self.repo);
+        let path = self.api.in_repo(format!("commits/{commit}/check-runs"));
         let pages: Vec<RunPage> = self.api.linked_pages(&path)?;
         let mut runs: Vec<RawRun> = pages.into_iter().flat_map(|page| page.check_runs).collect();
         runs.sort_by_key(|run| run.id);
-        let mut statuses = self.statuses(commit)?;
+        let path = self.api.in_repo(format!("commits/{commit}/statuses"));
+        let mut statuses: Vec<wire::Status> = self.api.linked_list(&path)?;
         statuses.sort_by_key(|status| status.id);
 
         // Ids order runs among runs and statuses among statuses; only times compare the two.
@@ -132,20 +110,8 @@ impl Forge for GitHub<'_> {
         Ok(newest_of_each_name(statuses.chain(runs.into_values().map(RawRun::run))))
     }
 
-    fn post_status(&self, commit: CommitId, status: &CheckRun, description: &str) -> Result<()> {
-        let state = match status.state {
-            CheckState::Pending => "pending",
-            CheckState::Success => "success",
-            CheckState::Failure => "failure",
-            // The nearest that GitHub has, though it reads back as a failure.
-            CheckState::Inconclusive => "error",
-        };
-        let path = format!("{}/statuses/{commit}", self.repo);
-        wire::post_status(&self.api, &path, (status, state), description, || self.statuses(commit))
-    }
-
     fn has_write_access(&self, account: &str) -> Result<bool> {
-        let path = format!("{}/collaborators/{}/permission", self.repo, escape(account));
+        let path = self.api.in_repo(format!("collaborators/{}/permission", escape(account)));
         let reply = self.api.send(Method::GET, &path, None)?;
         // Any other 404 is about the repository or the token.
         if reply.status == 404 && reply.words().contains("is not a user") {
@@ -160,11 +126,11 @@ impl Forge for GitHub<'_> {
     }
 
     fn can_push(&self) -> Result<bool> {
-        wire::can_push(&self.api, &self.repo)
+        alike::can_push(&self.api)
     }
 
     fn commit_url(&self, commit: CommitId) -> String {
-        format!("{}/commit/{commit}", self.api.location.web_url())
+        alike::commit_url(&self.api, commit)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Whatever goes wrong is an error. An empty list always means that the forge has none.
 
+mod alike;
 mod gitea;
 mod github;
 mod gitlab;
@@ -47,8 +48,6 @@ pub trait Forge: Send + Sync {
     /// The newest run of each name, in order of name.
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>>;
 
-    fn post_status(&self, commit: CommitId, status: &CheckRun, description: &str) -> Result<()>;
-
     fn has_write_access(&self, account: &str) -> Result<bool>;
 
     /// The token's account.
@@ -65,9 +64,9 @@ impl Location {
     pub fn connect<'a>(&self, observer: &'a dyn Observer) -> Box<dyn Forge + 'a> {
         let api = http::Api::new(self.clone(), observer);
         match self.kind {
-            ForgeKind::GitHub => Box::new(github::GitHub::new(api)),
+            ForgeKind::GitHub => Box::new(github::GitHub { api }),
             ForgeKind::GitLab => Box::new(gitlab::GitLab::new(api)),
-            ForgeKind::Gitea => Box::new(gitea::Gitea::new(api)),
+            ForgeKind::Gitea => Box::new(gitea::Gitea { api }),
         }
     }
 }

@@ -1,9 +1,8 @@
-//! The JSON that several forges share. Gitea's API is modelled on GitHub's.
+//! The JSON that several forges share.
 
 use std::collections::HashMap;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::http::Api;
 use crate::Result;
@@ -148,25 +147,6 @@ pub fn newest_statuses(mut statuses: Vec<Status>) -> Vec<CheckRun> {
     super::newest_of_each_name(statuses.iter().map(Status::run))
 }
 
-/// Posts `status` to `path`. `state` is the forge's word for its state, and `posted` lists all of
-/// the commit's statuses.
-pub fn post_status(
-    api: &Api<'_>,
-    path: &str,
-    (status, state): (&CheckRun, &str),
-    description: &str,
-    posted: impl Fn() -> Result<Vec<Status>>,
-) -> Result<()> {
-    // GitHub refuses a longer one.
-    let description: String = description.chars().take(140).collect();
-    let mut body = json!({ "context": status.name, "state": state, "description": description });
-    if let Some(url) = &status.url {
-        body["target_url"] = url.as_str().into();
-    }
-    let is_copy = |other: &&Status| other.context == status.name && other.state == state;
-    api.post_once(path, &body, || Ok(posted()?.iter().filter(is_copy).count()))
-}
-
 #[derive(Deserialize)]
 pub struct Permission {
     permission: String,
@@ -176,12 +156,6 @@ impl Permission {
     pub fn can_write(&self) -> bool {
         matches!(self.permission.as_str(), "write" | "admin" | "owner")
     }
-}
-
-/// Whether the token's account may push to the repository at `path`.
-pub fn can_push(api: &Api<'_>, path: &str) -> Result<bool> {
-    api.require_token()?;
-    Ok(api.get::<Value>(path)?["permissions"]["push"] == true)
 }
 
 /// A review's last editor, which GitHub and GitLab tell through GraphQL alone.

@@ -3,7 +3,7 @@
 use landgate_common::ErrorKind;
 use landgate_common::model::pull::ReviewKind::{Approval, Comment, RequestForChanges};
 use landgate_common::model::pull::{CheckRun, CheckState, PullState};
-use landgate_test_forges::{Access, Fake, Gitea, NewPull};
+use landgate_test_forges::{Access, Fake, Gitea, NewPull, STATUS_URL};
 
 use crate::Scene;
 
@@ -136,9 +136,17 @@ fn takes_the_newest_run_of_a_name(scene: &Scene<'_>) {
     let forge = scene.forge();
     assert_eq!(forge.checks(scene.head).unwrap(), []);
     let run = |name: &str, state| {
-        let run = CheckRun { name: name.into(), state, url: Some("https://ci.example/1".into()) };
-        forge.post_status(scene.head, &run, "by a test").unwrap();
-        run
+        let word = match (state, scene.server.kind()) {
+            (CheckState::Pending, _) => "pending",
+            (CheckState::Success, _) => "success",
+            (CheckState::Failure, "gitlab") => "failed",
+            (CheckState::Failure, _) => "failure",
+            (CheckState::Inconclusive, "gitlab") => "canceled",
+            (CheckState::Inconclusive, "gitea") => "warning",
+            (CheckState::Inconclusive, _) => "error",
+        };
+        scene.server.add_status(&scene.head.to_string(), name, word);
+        CheckRun { name: name.into(), state, url: Some(STATUS_URL.into()) }
     };
     run("build", CheckState::Inconclusive);
     let build = run("build", CheckState::Success);

@@ -2,7 +2,7 @@
 
 use landgate_common::ErrorKind;
 use landgate_common::model::pull::ReviewKind::Approval;
-use landgate_common::model::pull::{CheckRun, CheckState};
+
 use landgate_test_forges::{Access, Fake, Fault, NewPull, TestForge};
 
 use crate::Scene;
@@ -72,11 +72,6 @@ fn a_post_whose_answer_is_lost_is_not_repeated() {
         fake.fail_next("POST", "/1/", Fault::LostAnswer);
         forge.post_comment(scene.number, "held back").unwrap();
         assert_eq!(forge.comments(scene.number).unwrap().len(), 1);
-
-        fake.fail_next("POST", "/statuses", Fault::LostAnswer);
-        let status = CheckRun { name: "gate".into(), state: CheckState::Success, url: None };
-        forge.post_status(scene.head, &status, "").unwrap();
-        assert_eq!(posts_to(fake, "/statuses"), 1);
     });
 }
 

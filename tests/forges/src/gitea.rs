@@ -193,7 +193,11 @@ impl TestForge for Gitea {
 
     fn add_status(&self, commit: &str, name: &str, state: &str) {
         let path = self.in_repo(&format!("statuses/{commit}"));
-        self.call("POST", &path, json!({ "context": name, "state": state }));
+        self.call(
+            "POST",
+            &path,
+            json!({ "context": name, "state": state, "target_url": crate::STATUS_URL }),
+        );
     }
 }
 

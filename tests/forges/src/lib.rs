@@ -10,6 +10,9 @@ mod gitea;
 pub use fake::{Fake, Fault, Head, Remark, Request};
 pub use gitea::Gitea;
 
+/// Where every status leads.
+pub const STATUS_URL: &str = "https://ci.example/1";
+
 /// One repository, whose default branch is `main`.
 pub trait TestForge {
     /// As in `[forge] kind`.

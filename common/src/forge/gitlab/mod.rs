@@ -14,7 +14,7 @@ use super::{Forge, copies_of_comment, copies_of_review, wire};
 use crate::Result;
 use crate::model::ids::CommitId;
 use crate::model::pull::{
-    Authorship, CheckRun, CheckState, Comment, PullRequest, PullState, Review, ReviewKind,
+    Authorship, CheckRun, Comment, PullRequest, PullState, Review, ReviewKind,
 };
 
 /// The lowest role that can push.
@@ -67,11 +67,6 @@ impl<'a> GitLab<'a> {
             _ => return Ok(()),
         };
         self.api.update(Method::POST, &format!("{path}/{action}"), &json!({ "sha": head }))
-    }
-
-    fn statuses(&self, commit: CommitId) -> Result<Vec<wire::Status>> {
-        let path = format!("{}/repository/commits/{commit}/statuses?all=true", self.project);
-        self.api.linked_list(&path)
     }
 }
 
@@ -134,23 +129,8 @@ impl Forge for GitLab<'_> {
     }
 
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>> {
-        Ok(wire::newest_statuses(self.statuses(commit)?))
-    }
-
-    fn post_status(&self, commit: CommitId, status: &CheckRun, description: &str) -> Result<()> {
-        let state = match status.state {
-            CheckState::Pending => "pending",
-            CheckState::Success => "success",
-            CheckState::Failure => "failed",
-            CheckState::Inconclusive => "canceled",
-        };
-        // GitLab refuses to go from pending to pending.
-        let is_pending = |run: &CheckRun| run.name == status.name && run.state == status.state;
-        if status.state == CheckState::Pending && self.checks(commit)?.iter().any(is_pending) {
-            return Ok(());
-        }
-        let path = format!("{}/statuses/{commit}", self.project);
-        wire::post_status(&self.api, &path, (status, state), description, || self.statuses(commit))
+        let path = format!("{}/repository/commits/{commit}/statuses?all=true", self.project);
+        Ok(wire::newest_statuses(self.api.linked_list(&path)?))
     }
 
     fn has_write_access(&self, account: &str) -> Result<bool> {

@@ -119,7 +119,7 @@ impl Api<'_> {
             (401, Some(source)) => format!("the token from {source} is refused: make a new one"),
             (403, Some(source)) => {
                 let scopes = match self.location.kind {
-                    ForgeKind::GitHub => "the `repo` scope, or write on pull requests and statuses",
+                    ForgeKind::GitHub => "the `repo` scope, or write on pull requests",
                     ForgeKind::GitLab => "the `api` scope",
                     ForgeKind::Gitea => "the scopes write:repository, write:issue and read:user",
                 };

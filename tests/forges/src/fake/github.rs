@@ -115,13 +115,6 @@ fn write(state: &mut State, request: &Request, path: &[&str], caller: &Caller) -
             state.pull(number).is_closed = request.text("state") == "closed";
             Response::json(200, pull(state, request, number))
         }
-        ("POST", ["statuses", commit]) if can_push => {
-            let (name, word) = (request.text("context"), request.text("state"));
-            if !["error", "failure", "pending", "success"].contains(&word) {
-                return Some(invalid("state is not included in the list"));
-            }
-            Response::json(201, state.add_status(commit, name, word, &request.body["target_url"]))
-        }
         _ => return None,
     })
 }

@@ -117,19 +117,6 @@ fn write(state: &mut State, request: &Request, path: &[&str], caller: &Caller) -
             state.pull(number).is_closed |= request.text("state_event") == "close";
             Response::json(200, merge_request(state, request, number))
         }
-        ("POST", ["statuses", commit]) => {
-            let (name, word) = (request.text("context"), request.text("state"));
-            let last =
-                on_commit(&state.statuses, commit).into_iter().find(|it| it["context"] == name);
-            if !["pending", "running", "success", "failed", "canceled", "skipped"].contains(&word) {
-                return Some(Response::error(400, "state does not have a valid value"));
-            }
-            if word == "pending" && last.is_some_and(|last| last["state"] == word) {
-                return Some(Response::error(400, "Cannot transition status via :enqueue"));
-            }
-            let added = state.add_status(commit, name, word, &request.body["target_url"]);
-            Response::json(201, status(&added))
-        }
         _ => return None,
     })
 }

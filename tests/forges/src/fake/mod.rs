@@ -7,7 +7,7 @@ mod state;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub use self::server::Request;
 use self::server::{Response, Server};
@@ -223,7 +223,7 @@ impl TestForge for Fake {
     }
 
     fn add_status(&self, commit: &str, name: &str, state: &str) {
-        self.lock().state.add_status(commit, name, state, &Value::Null);
+        self.lock().state.add_status(commit, name, state);
     }
 }
 

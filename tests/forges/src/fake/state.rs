@@ -137,13 +137,13 @@ impl State {
         })
     }
 
-    pub fn add_status(&mut self, commit: &str, name: &str, state: &str, url: &Value) -> Value {
+    pub fn add_status(&mut self, commit: &str, name: &str, state: &str) {
         let id = self.next_id();
         let status = json!({
-            "id": id, "context": name, "state": state, "target_url": url, "created_at": time(id),
+            "id": id, "context": name, "state": state, "target_url": crate::STATUS_URL,
+            "created_at": time(id),
         });
-        self.statuses.push((commit.into(), status.clone()));
-        status
+        self.statuses.push((commit.into(), status));
     }
 }
 
