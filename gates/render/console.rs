@@ -1,13 +1,13 @@
 //! Standard error while a run goes on: notes, and a progress bar on a terminal.
 
 use std::io::{self, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anstream::AutoStream;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use landgate_common::Observer;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::text;
 use super::view::Tone;
@@ -59,7 +59,7 @@ impl Console {
     }
 
     fn notes(&self) -> MutexGuard<'_, Vec<String>> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.notes.lock()
     }
 
     fn print(&self, text: &str) {

@@ -1,7 +1,9 @@
 //! Reads names from the remotes as they are now, and brings their commits in.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::config::PullRef;
 use crate::git::{Fetcher, Remote, RemoteRefs, TrackingName, UserRepo};
@@ -76,7 +78,7 @@ impl Contacts {
     }
 
     fn known(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Contact>>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock()
     }
 }
 

@@ -7,10 +7,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use bstr::ByteSlice;
 use git2::Repository;
+use parking_lot::Mutex;
 
 use super::command::{Git, parse, unfetched};
 use super::history::read_ids;
@@ -103,7 +103,7 @@ impl Fetcher<'_> {
     fn park_and_resolve(&self, remote: &Remote, wanted: &[ObjectId], flags: &[&str]) -> Result<()> {
         // Checks side by side may each fetch a submodule, and a run has one parking place.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = ONE_AT_A_TIME.lock();
 
         let namespace = format!("{PARKING}/{}", self.token);
         // Refs here are never packed, so this drops them all, and any lock that git left half-way.

@@ -1,9 +1,9 @@
 //! The few entries of a tree that alter how it is merged or checked out.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 
 use bstr::BString;
+use parking_lot::Mutex;
 
 use super::scratch::Scratch;
 use super::trees::within_depth;
@@ -24,7 +24,7 @@ impl Scratch {
     }
 
     fn landmarks_below(&self, directory: &[u8], tree: TreeId) -> Result<Landmarks> {
-        let cache = || self.landmarks.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = || self.landmarks.0.lock();
         if let Some(known) = cache().get(&tree) {
             return Ok(known.clone());
         }

@@ -4,11 +4,11 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgid, getpgrp};
+use parking_lot::Mutex;
 
 use super::cancel;
 use super::family::with_environments;
@@ -20,11 +20,11 @@ static OWNER: Mutex<Option<PathBuf>> = Mutex::new(None);
 
 /// From now on, helpers belong to the run that has `workspace`.
 pub fn belong_to(workspace: &Path) {
-    *OWNER.lock().unwrap_or_else(PoisonError::into_inner) = Some(workspace.to_owned());
+    *OWNER.lock() = Some(workspace.to_owned());
 }
 
 pub(super) fn mark(command: &mut Command) {
-    let owner = OWNER.lock().unwrap_or_else(PoisonError::into_inner);
+    let owner = OWNER.lock();
     command.envs(owner.as_deref().map(|workspace| (VARIABLE, mark_of(workspace, getpgrp()))));
 }
 

@@ -5,8 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
+
+use parking_lot::Mutex;
 
 use super::attempts::{self, Attempt};
 use super::record;
@@ -136,7 +137,7 @@ impl State {
 impl Run {
     /// Adds to the record of its attempt.
     pub fn record(&self, add: impl FnOnce(&mut Attempt)) -> Result<()> {
-        let mut attempt = self.attempt.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut attempt = self.attempt.lock();
         add(&mut attempt);
         record::write(&self.state.logs(self)?.join(attempts::FILE_NAME), &*attempt)
     }

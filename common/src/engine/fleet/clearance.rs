@@ -1,7 +1,5 @@
 //! Whose code may be pushed. On a branch of the repository, it runs with the CI's secrets.
 
-use std::sync::PoisonError;
-
 use super::unmeasured;
 use crate::engine::{Judge, Subject, Teller};
 use crate::forge::Forge;
@@ -45,7 +43,7 @@ impl Judge<'_> {
         let session = self.session;
         let has_token = session.forge_location()?.is_some_and(|it| it.token_source().is_some());
         let Some(number) = change.pull.filter(|_| has_token) else { return Ok(false) };
-        let mut known = self.fleet.backed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.fleet.backed.lock();
         if let Some(&is_backed) = known.get(&(number, change.head)) {
             return Ok(is_backed);
         }

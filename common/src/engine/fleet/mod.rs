@@ -5,8 +5,10 @@ mod clearance;
 mod watch;
 
 use std::collections::HashMap;
-use std::sync::{Mutex, Once};
+use std::sync::Once;
 use std::time::Instant;
+
+use parking_lot::Mutex;
 
 use super::judge::Judge;
 use super::judgement::CheckResult;

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use bstr::BString;
+use parking_lot::RwLock;
 
 use crate::Result;
 use crate::git::Scratch;
@@ -142,11 +143,11 @@ impl<K, V> Default for Memo<K, V> {
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     fn get(&self, key: K, work_out: impl FnOnce() -> Result<V>) -> Result<V> {
-        if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
+        if let Some(known) = self.0.read().get(&key) {
             return Ok(known.clone());
         }
         let value = work_out()?;
-        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(key, value.clone());
+        self.0.write().insert(key, value.clone());
         Ok(value)
     }
 }
