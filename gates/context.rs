@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use landgate_common::engine::{Changes, Selection, Session, Workplace};
+use landgate_common::engine::{Changes, Opening, Selection, Session, Workplace};
 use landgate_common::git::{Upkeep, UserRepo};
 use landgate_common::model::asked::Asked;
 use landgate_common::store::{Run, State};
@@ -17,7 +17,7 @@ pub struct Context<'a> {
     pub folder: Option<&'a Path>,
     pub upkeep: Upkeep,
     pub observer: &'a dyn Observer,
-    pub asked: &'a Asked,
+    asked: &'a Asked,
     /// Kept alive until its outcome is on record.
     run: OnceLock<Arc<Run>>,
 }
@@ -41,9 +41,14 @@ impl<'a> Context<'a> {
         Ok(Self { folder, upkeep: Upkeep::Reuse, observer, asked, run: OnceLock::new() })
     }
 
+    pub fn opening(&self, offline: bool) -> Opening<'a> {
+        let Self { asked, upkeep, observer, .. } = *self;
+        Opening { folder: self.here(), asked, offline, upkeep, observer }
+    }
+
     /// Begins an attempt.
     pub fn workplace(&self, offline: bool) -> Result<Workplace<'a>> {
-        let place = Workplace::open(self.here(), self.asked, offline, self.upkeep, self.observer)?;
+        let place = Workplace::open(self.opening(offline))?;
         self.run.get_or_init(|| place.run.clone());
         Ok(place)
     }
@@ -65,7 +70,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub fn here(&self) -> Option<&Path> {
+    pub fn here(&self) -> Option<&'a Path> {
         self.folder.map(|_| Path::new("."))
     }
 }
@@ -77,22 +82,25 @@ pub fn open<'a>(
     changes: &ChangeArgs,
     report: &mut Report,
 ) -> Result<(Session<'a>, Changes)> {
-    open_selected(place, source, &changes.selection()?, report)
-}
-
-pub fn open_selected<'a>(
-    place: &'a Workplace<'a>,
-    source: &SourceArgs,
-    selection: &Selection,
-    report: &mut Report,
-) -> Result<(Session<'a>, Changes)> {
-    let session = Session::open(place, &source.request(), selection)?;
-    report.begin(&session);
-    let changes = pin(&session, selection, report)?;
+    let selection = changes.selection()?;
+    let session = begin(place, source, &selection, report)?;
+    let changes = pin(&session, &selection, report)?;
     Ok((session, changes))
 }
 
-/// The same, where the base is pinned already.
+/// Its first half: the base.
+pub fn begin<'a>(
+    place: &'a Workplace<'a>,
+    source: &SourceArgs,
+    expected: &Selection,
+    report: &mut Report,
+) -> Result<Session<'a>> {
+    let session = Session::open(place, &source.request(), expected)?;
+    report.begin(&session);
+    Ok(session)
+}
+
+/// Its second half: the changes.
 pub fn pin(session: &Session<'_>, selection: &Selection, report: &mut Report) -> Result<Changes> {
     let changes = session.changes(selection)?;
     if changes.list.is_empty() {

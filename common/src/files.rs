@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use walkdir::WalkDir;
+
 use crate::Result;
 use crate::error::InState;
 use crate::process::cancel;
@@ -36,6 +38,13 @@ pub fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+/// In bytes, with all that is below it. What cannot be read counts for nothing.
+pub fn size(path: &Path) -> u64 {
+    let entries = WalkDir::new(path).follow_root_links(false).into_iter().flatten();
+    let files = entries.filter(|entry| !entry.file_type().is_dir());
+    files.filter_map(|file| file.metadata().ok()).map(|found| found.len()).sum()
 }
 
 /// Where `path` really is, or would be once created.

@@ -11,11 +11,14 @@ pub mod error;
 pub mod files;
 pub mod forge;
 pub mod git;
+mod memo;
 pub mod model;
 pub mod observer;
+mod patience;
 pub mod process;
 pub mod starter;
 pub mod store;
 
 pub use error::{Error, ErrorKind, Result};
 pub use observer::Observer;
+pub use patience::Patience;

@@ -4,7 +4,7 @@ use landgate_common::store::{Cleaned, State};
 
 use crate::context::Context;
 use crate::next;
-use crate::render::{Row, Tone, View, words};
+use crate::render::{Fact, Row, Tone, View, words};
 use crate::report::Report;
 
 /// Free the state folder, without disturbing live runs
@@ -34,7 +34,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         false => next::here(context, &["status"]),
     };
     let mut view = View::new(report, vec![answer], cleaned.iter().map(row).collect(), next);
-    view.setting.push(("state", State::home()?.display().to_string()));
+    view.setting.push(Fact::exact("state", State::home()?.display().to_string()));
     report.cleaned = Some(cleaned);
     Ok(view)
 }

@@ -1,4 +1,4 @@
-use landgate_common::config::{AnyCheck, CheckKind};
+use landgate_common::config::CheckKind;
 use landgate_common::engine::{Control, Selection};
 use landgate_common::model::change::ChangeName;
 use landgate_common::model::path_set::PathSet;
@@ -9,7 +9,7 @@ use crate::args::{CheckArgs, SourceArgs};
 use crate::context::{self, Context};
 use crate::judging::{self, Against};
 use crate::next::Next;
-use crate::render::{Line, Row, Tone, View, verdicts, words};
+use crate::render::{Line, Row, Tone, View, advice, answer, verdicts, words};
 use crate::report::Report;
 
 /// Do a change's tests fail without the rest of the change?
@@ -44,21 +44,10 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         return Err(usage("`control` takes one change".to_owned(), "run it once for each"));
     }
     let place = context.workplace(args.source.offline)?;
-    let (session, changes) =
-        context::open_selected(&place, &args.source, &Selection::Named(names), report)?;
-    let mut judge = args.checks.judge(&session, CheckKind::Suite)?;
-    for check in &mut judge.checks {
-        let own = match check {
-            AnyCheck::Local(check) => {
-                check.table.in_full = true;
-                &mut check.table.tests
-            }
-            AnyCheck::Fleet(check) => &mut check.table.tests,
-        };
-        if !tests.is_empty() {
-            own.clone_from(&tests);
-        }
-    }
+    let selection = Selection::Named(names);
+    let session = context::begin(&place, &args.source, &selection, report)?;
+    let changes = context::pin(&session, &selection, report)?;
+    let judge = args.checks.judge(&session, CheckKind::Suite)?.for_control(&tests);
     report.judged_by(&judge);
 
     let mut controls = Vec::new();
@@ -69,11 +58,9 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         controls = controlled.controls;
     }
     let answer = conclude(&controls, report);
-    let next =
-        verdicts::next_after_trouble(report).filter(|_| controls.is_empty()).unwrap_or_else(|| {
-            Next::new(context, &args.source, None)
-                .looking("landing-diff", [&*args.change, "--patch"])
-        });
+    let next = advice::after_trouble(report).filter(|_| controls.is_empty()).unwrap_or_else(|| {
+        Next::new(context, &args.source, None).looking("landing-diff", [&*args.change, "--patch"])
+    });
     let mut view = verdicts::view(report, answer, Against::Base, next);
     view.rows.extend(controls.iter().map(row));
     report.control = Some(controls);
@@ -90,7 +77,7 @@ fn conclude(controls: &[Control], report: &mut Report) -> Vec<String> {
         report.fail_with(Error::new(ErrorKind::Check, &message, "make them pass first"));
         message
     } else if report.outcome != Outcome::Pass {
-        return verdicts::troubles(report);
+        return answer::troubles(report);
     } else if let Some(check) = checks.find(|check| check.verdict == Verdict::Unmeasured) {
         report.fail_with(check.lack_of_verdict(&format!("the tests of {label} alone")));
         format!("the tests of {label} were not measured without the change")
@@ -103,7 +90,7 @@ fn conclude(controls: &[Control], report: &mut Report) -> Vec<String> {
     let idle = controls.iter().flat_map(|control| control.prove_nothing.iter().flatten()).count();
     let idle = (idle > 0)
         .then(|| words::count(idle, "new test proves nothing", "new tests prove nothing"));
-    [main].into_iter().chain(idle).chain(verdicts::troubles(report)).collect()
+    [main].into_iter().chain(idle).chain(answer::troubles(report)).collect()
 }
 
 fn row(control: &Control) -> Row {

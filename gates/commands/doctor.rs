@@ -24,13 +24,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
-    let doctor = Doctor {
-        folder: context.here(),
-        asked: context.asked,
-        request: args.source.request(),
-        upkeep: context.upkeep,
-        observer: context.observer,
-    };
+    let doctor =
+        Doctor { opening: context.opening(args.source.offline), request: args.source.request() };
     let diagnoses = doctor.examine(context.workplace(args.source.offline))?;
     let problems = diagnoses.iter().filter(|diagnosis| diagnosis.health == Health::Problem).count();
     let (outcome, answer, command) = match problems {
@@ -51,7 +46,7 @@ fn row(diagnosis: &Diagnosis) -> Row {
         Health::Problem => ("problem", Tone::Bad),
         Health::Untested => ("untested", Tone::Plain),
     };
-    let mut row = Row::new(diagnosis.part.clone(), status, tone);
+    let mut row = Row::new(diagnosis.part.name(), status, tone);
     let mut lines =
         diagnosis.message.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned);
     row.detail.extend(lines.next());

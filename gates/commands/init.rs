@@ -5,7 +5,7 @@ use landgate_common::{Error, ErrorKind, Result, starter};
 
 use crate::context::Context;
 use crate::next;
-use crate::render::{Row, Tone, View};
+use crate::render::{Fact, Row, Tone, View};
 use crate::report::Report;
 
 /// Write a first landgate.toml for this project
@@ -36,11 +36,10 @@ pub fn run(context: &Context<'_>, report: &mut Report) -> Result<View> {
         ..Row::new(check.table.clone(), "runs", Tone::Plain)
     });
     let answer = format!("wrote {FILE_NAME} for {}", starter.projects.join(" and "));
-    let folder = context.folder.iter().flat_map(|folder| ["-C".into(), folder.to_string_lossy()]);
-    let next = next::line(["landgate".into(), "doctor".into()].into_iter().chain(folder));
+    let next = next::here(context, &["doctor"]);
     let mut view = View::new(report, vec![answer], rows.collect(), next);
-    view.setting.push(("file", starter.path.clone()));
-    view.facts.extend(starter.missing.iter().map(|missing| ("to do", missing.clone())));
+    view.setting.push(Fact::exact("file", starter.path.clone()));
+    view.facts.extend(starter.missing.iter().map(|missing| Fact::prose("to do", missing.clone())));
     report.init = Some(starter);
     Ok(view)
 }

@@ -11,7 +11,7 @@ use crate::context::{self, Context};
 use crate::judging;
 use crate::next::Next;
 use crate::render::files::{self, size};
-use crate::render::{Line, Row, Tone, View, verdicts, words};
+use crate::render::{Line, Row, Tone, View, advice, answer, verdicts, words};
 use crate::report::{ChangeReport, Report};
 
 /// What does each change really land, and where does `git diff base head` mislead?
@@ -117,7 +117,7 @@ fn view(args: &Args, report: &Report, next: &Next) -> View {
             words::count(misleading, "has paths", "have paths")
         )),
     }
-    answer.extend(verdicts::conflicts(report));
+    answer.extend(answer::conflicts(report));
     let since = report.changes[0].since.as_ref();
     answer.splice(
         ..0,
@@ -128,7 +128,7 @@ fn view(args: &Args, report: &Report, next: &Next) -> View {
     );
 
     let ids = || landing.iter().map(|change| change.id.as_str());
-    let next = match verdicts::next_after_conflict(report) {
+    let next = match advice::after_conflict(report) {
         Some(mend) if landing.is_empty() => mend,
         _ if args.patch => next.looking("plan-suite", ids()),
         _ => next.looking("landing-diff", ids().chain(["--patch"])),

@@ -1,5 +1,3 @@
-use std::collections::HashMap;
-
 use landgate_common::Result;
 use landgate_common::engine::Forecast;
 use landgate_common::model::change::label;
@@ -7,7 +5,7 @@ use landgate_common::model::change::label;
 use crate::args::{ChangeArgs, SourceArgs};
 use crate::context::{self, Context};
 use crate::next::Next;
-use crate::render::{Line, Row, Tone, View, verdicts, words};
+use crate::render::{Line, Row, Tone, View, advice, verdicts, words};
 use crate::report::{ChangeReport, Dirtied, Report};
 
 /// Which changes merge, which does each one put in conflict, and which order lands the most?
@@ -74,15 +72,10 @@ fn view(report: &Report, next: &Next) -> View {
     }
 
     // The plan first, in its order; then what waits for it; then what cannot land at all.
-    let places: HashMap<&String, usize> = plan.iter().zip(0..).collect();
-    let mut changes: Vec<&ChangeReport> = report.changes.iter().collect();
-    changes.sort_by_key(|change| {
-        (places.get(&change.id).copied().unwrap_or(usize::MAX), change.tree.is_none())
-    });
-    let rows =
-        changes.into_iter().map(|change| row(change, places.contains_key(&change.id))).collect();
+    let changes = report.plan_first(|change| change.tree.is_none()).into_iter().enumerate();
+    let rows = changes.map(|(place, change)| row(change, place < plan.len())).collect();
 
-    let next = match verdicts::next_after_conflict(report) {
+    let next = match advice::after_conflict(report) {
         Some(mend) if plan.is_empty() => mend,
         _ => next.looking("plan-suite", plan.iter().map(String::as_str)),
     };

@@ -10,7 +10,8 @@ use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::context::{self, Context};
 use crate::judging::{self, Against};
 use crate::next::{self, Next};
-use crate::render::{Row, Tone, View, verdicts, words};
+use crate::render::verdicts::{self, Rows};
+use crate::render::{Fact, Row, Tone, View, advice, answer, words};
 use crate::report::{ChangeReport, Report};
 
 /// Does the plan's final tree pass the suites?
@@ -66,10 +67,10 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     let next = next_command(args, report, &following);
     let mut view = match (report.tree, report.counted().last()) {
         (Some(tree), Some(last)) if !args.steps => final_tree_view(report, tree, last, next),
-        _ => verdicts::view(report, verdicts::answer_by_steps(report), Against::StepBefore, next),
+        _ => verdicts::view(report, answer::by_steps(report), Against::StepBefore, next),
     };
     let rerun = rerun(report, &judge.checks, &session.policy.config.env, &following);
-    view.facts.extend(rerun.map(|rerun| ("rerun", rerun)));
+    view.facts.extend(rerun.map(|rerun| Fact::exact("rerun", rerun)));
     Ok(view)
 }
 
@@ -103,35 +104,36 @@ fn final_tree_view(report: &Report, tree: TreeId, last: &ChangeReport, next: Str
         format!("the plan of {}", words::count(report.counted().count(), "change", "changes"));
     let answer = match last.verdict {
         Verdict::Pass => format!("{plan} passes"),
-        Verdict::Fail if verdicts::is_inherited(last) => {
+        Verdict::Fail if last.is_inherited() => {
             format!("{plan} fails, and so does the base")
         }
         Verdict::Fail => format!("{plan} fails"),
         _ => format!("{plan} was not measured"),
     };
-    let mut view = verdicts::view(report, vec![answer], Against::Base, next);
-    let place = report.changes.iter().position(|change| change.id == last.id).unwrap_or_default();
-    let landed = Row::new(last.label(), if last.empty { "empty" } else { "merges" }, Tone::Plain);
-    let mut row = std::mem::replace(&mut view.rows[place], landed);
-    row.label = "plan".to_owned();
-    row.detail.retain(|phrase| phrase != verdicts::LANDS_NOTHING);
-    row.detail.insert(0, format!("tree {}", tree.short()));
-    view.rows.push(row);
-    view.facts.extend(report.kept.clone().map(|folder| ("kept", folder)));
+    let mut judged = Rows::against(Against::Base);
+    let step = |change: &ChangeReport| match change.id == last.id {
+        true => Row::new(last.label(), if last.empty { "empty" } else { "merges" }, Tone::Plain),
+        false => judged.of(change),
+    };
+    let mut rows: Vec<Row> = report.changes.iter().map(step).collect();
+    let whole = judged.opening_with(Some(format!("tree {}", tree.short())), last);
+    rows.push(Row { label: "plan".to_owned(), ..whole });
+    let mut view = verdicts::view_with(report, vec![answer], rows, next);
+    view.facts.extend(report.kept.clone().map(|folder| Fact::exact("kept", folder)));
     view
 }
 
 fn next_command(args: &Args, report: &Report, next: &Next) -> String {
     let ids = || report.counted().map(|change| change.id.as_str());
     let is_new_failure =
-        report.outcome == Outcome::Finding && !report.counted().any(verdicts::is_inherited);
+        report.outcome == Outcome::Finding && !report.counted().any(ChangeReport::is_inherited);
     if let Some(folder) = &report.kept {
         next::line(["cd", folder])
     } else if is_new_failure && !args.steps && ids().count() > 1 {
         next.judging("plan-suite", ids().chain(["--steps"]))
     } else {
-        verdicts::next_after_stop(report, next)
-            .or_else(|| verdicts::next_after_trouble(report))
+        advice::after_stop(report, next)
+            .or_else(|| advice::after_trouble(report))
             .unwrap_or_else(|| next.judging("queue", ids()))
     }
 }

@@ -8,7 +8,7 @@ use landgate_common::model::verdict::Outcome;
 
 use crate::context::Context;
 use crate::next;
-use crate::render::{Row, Tone, View, words};
+use crate::render::{Fact, Row, Tone, View, words};
 use crate::report::{PrunedReport, Report};
 
 /// Which leaked refs does this repository carry, and what do they pin?
@@ -48,8 +48,8 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     report.outcome = Outcome::Pass;
     let answer = format!("removed {} under {prefix}", words::count(pruned.refs, "ref", "refs"));
     let mut view = View::new(report, vec![answer], Vec::new(), next::here(context, &["refs"]));
-    view.setting.push(("bundle", pruned.bundle.clone()));
-    view.facts.push(("undo", pruned.restore.clone()));
+    view.setting.push(Fact::exact("bundle", pruned.bundle.clone()));
+    view.facts.push(Fact::exact("undo", pruned.restore.clone()));
     report.pruned = Some(pruned);
     Ok(view)
 }
@@ -79,7 +79,8 @@ fn survey(
         bytes: rest.bytes - family.weight.bytes,
     });
     if shared.bytes > 0 {
-        view.facts.push(("shared", format!("{}, pinned by several families", weight(shared))));
+        view.facts
+            .push(Fact::prose("shared", format!("{}, pinned by several families", weight(shared))));
     }
     view
 }

@@ -6,7 +6,7 @@ use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::context::{self, Context};
 use crate::judging::{self, Against};
 use crate::next::Next;
-use crate::render::{View, verdicts};
+use crate::render::{View, advice, answer, verdicts};
 use crate::report::Report;
 
 /// Does every step of the plan pass the guards?
@@ -41,8 +41,8 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     report.conclude();
 
     let next = Next::new(context, &args.source, Some(&args.checks)).keeping_pins(&args.changes);
-    let next = verdicts::next_after_stop(report, &next)
-        .or_else(|| verdicts::next_after_trouble(report))
-        .unwrap_or_else(|| next.judging("plan-suite", verdicts::ids(report, Verdict::Pass)));
-    Ok(verdicts::view(report, verdicts::answer_by_steps(report), Against::StepBefore, next))
+    let next = advice::after_stop(report, &next)
+        .or_else(|| advice::after_trouble(report))
+        .unwrap_or_else(|| next.judging("plan-suite", report.ids(Verdict::Pass)));
+    Ok(verdicts::view(report, answer::by_steps(report), Against::StepBefore, next))
 }

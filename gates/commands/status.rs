@@ -4,7 +4,7 @@ use landgate_common::store::{AttemptState, AttemptStatus};
 
 use crate::context::Context;
 use crate::next;
-use crate::render::{Line, Row, Tone, View, words};
+use crate::render::{Fact, Line, Row, Tone, View, words};
 use crate::report::Report;
 
 /// What is running in this repository, and what ran lately?
@@ -42,7 +42,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         (None, None) => "landgate --help".to_owned(),
     };
     let mut view = View::new(report, vec![answer], attempts.iter().map(row).collect(), next);
-    view.setting.push(("state", state.root.display().to_string()));
+    view.setting.push(Fact::exact("state", state.root.display().to_string()));
     report.attempts = Some(attempts);
     Ok(view)
 }

@@ -6,7 +6,7 @@ use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::context::{self, Context};
 use crate::judging::{self, Against};
 use crate::next::Next;
-use crate::render::{View, verdicts, words};
+use crate::render::{View, advice, answer, verdicts, words};
 use crate::report::Report;
 
 /// Does each change, landed alone, pass the guards?
@@ -45,15 +45,14 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
 }
 
 fn view(report: &Report, next: &Next) -> View {
-    let passing = verdicts::ids(report, Verdict::Pass);
+    let passing = report.ids(Verdict::Pass);
     let total = report.counted().count();
     let mut answer = vec![format!(
         "{} of {} alone",
         passing.len(),
         words::count(total, "change passes", "changes pass")
     )];
-    answer.extend(verdicts::troubles(report));
-    let next =
-        verdicts::next_after_trouble(report).unwrap_or_else(|| next.judging("plan-suite", passing));
+    answer.extend(answer::troubles(report));
+    let next = advice::after_trouble(report).unwrap_or_else(|| next.judging("plan-suite", passing));
     verdicts::view(report, answer, Against::Base, next)
 }

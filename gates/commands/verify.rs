@@ -5,7 +5,7 @@ use landgate_common::model::verdict::Outcome;
 use crate::args::SourceArgs;
 use crate::context::Context;
 use crate::next::Next;
-use crate::render::{Line, Row, Tone, View, words};
+use crate::render::{Fact, Line, Row, Tone, View, words};
 use crate::report::{Currency, Freshness, Report};
 use crate::saved::{Arrival, ReportFile, Saved};
 
@@ -67,7 +67,7 @@ fn verify(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vie
     report.outcome = if holds { Outcome::Pass } else { Outcome::Finding };
 
     let mut view = View::new(report, vec![answer], rows, freshness.recommended_action.clone());
-    view.setting.push(("report", describe(&saved)));
+    view.setting.push(Fact::prose("report", describe(&saved)));
     report.freshness = Some(freshness);
     Ok(view)
 }

@@ -1,20 +1,20 @@
-use landgate_common::engine::{Selection, Session, Subject};
-use landgate_common::forge::Forge;
-use landgate_common::model::change::{Change, ChangeName};
+use landgate_common::engine::{Changes, Poll, Selection, Session, Subject};
+
+use landgate_common::model::change::ChangeName;
 use landgate_common::model::pull::ReviewKind;
 use landgate_common::model::verdict::Outcome;
-use landgate_common::model::votes::{Record, VoterName};
+use landgate_common::model::votes::VoterName;
 use landgate_common::{Error, ErrorKind, Result};
 
 use crate::args::{CheckArgs, SourceArgs};
 use crate::authority::{self, FOR_CHECKS};
-use crate::context::Context;
+use crate::context::{self, Context};
 use crate::judging::{self, Against};
 use crate::next::Next;
 use crate::render::review::Review;
-use crate::render::{Line, View, verdicts};
+use crate::render::{Line, View, advice, answer, verdicts};
 use crate::report::{CastReport, Report};
-use crate::saved::ReportFile;
+use crate::saved::{ReportFile, Saved};
 
 /// Leaves room in a comment for the rest, even if each character must be escaped.
 const MOST_MESSAGE_BYTES: usize = 4_000;
@@ -65,31 +65,18 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     let (number, selection) = args.pull()?;
     let saved = args.report.as_ref().map(ReportFile::read).transpose()?;
     let place = context.workplace(args.source.offline)?;
-    let session = Session::open(&place, &args.source.request(), &selection)?;
-    report.begin(&session);
+    let session = context::begin(&place, &args.source, &selection, report)?;
     authority::require_base_policy(&session, &args.checks)?;
-    let changes = session.changes(&selection)?;
-    report.enter(&changes.list);
-    let change = &changes.list[0];
+    let changes = context::pin(&session, &selection, report)?;
 
     // Before the checks, so that a missing token does not cost a suite's run.
-    let poll = (!args.dry_run).then(|| Poll::open(args, &session, number, report)).transpose()?;
+    let poll =
+        (!args.dry_run).then(|| Poll::open(&session, number, args.name.as_ref())).transpose()?;
+    report.changes[0].title = poll.as_ref().map(|poll| poll.pull.title.clone());
     let landed = judging::land_alone(&session, &changes, report)?;
     if !args.veto {
         if let Some((_, subject)) = landed.first() {
-            match &saved {
-                Some(saved) => {
-                    let proofs = authority::require_proofs(
-                        saved,
-                        &session,
-                        &changes.list,
-                        &[subject.tip.tree],
-                    )?;
-                    proofs.into_iter().for_each(|proof| report.changes[0].judged(proof));
-                    report.policy = Some(saved.policy.clone());
-                }
-                None => measure(args, &session, subject, report)?,
-            }
+            judge(args, saved.as_ref(), &session, &changes, subject, report)?;
         }
         report.conclude();
         if report.outcome != Outcome::Pass {
@@ -104,7 +91,8 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     let review = Review { is_veto, name, message, is_from_report: saved.is_some(), change: entry };
     let text = review.text(&session);
     if let Some(poll) = &poll {
-        poll.post(args, change, landed.first().map(|(_, subject)| subject), &text)?;
+        let kind = if is_veto { ReviewKind::RequestForChanges } else { ReviewKind::Approval };
+        poll.cast(kind, entry.head, entry.tree, &text)?;
     }
     report.outcome = Outcome::Pass;
     let account = poll.map(|poll| poll.account);
@@ -128,95 +116,33 @@ impl Args {
     }
 }
 
-fn measure(
+/// By the checks, or by the report that stands in for them.
+fn judge(
     args: &Args,
+    saved: Option<&Saved>,
     session: &Session<'_>,
+    changes: &Changes,
     subject: &Subject,
     report: &mut Report,
 ) -> Result<()> {
-    judging::judge(&args.checks.judge_by_all(session)?, [(0, subject)], Against::Base, report)
-}
-
-/// Where the vote goes, and as whom.
-struct Poll<'a> {
-    session: &'a Session<'a>,
-    forge: Box<dyn Forge + 'a>,
-    number: u64,
-    account: String,
-}
-
-impl<'a> Poll<'a> {
-    fn open(
-        args: &Args,
-        session: &'a Session<'a>,
-        number: u64,
-        report: &mut Report,
-    ) -> Result<Self> {
-        let forge = session.require_forge()?;
-        // A local branch of the same name could hold any policy.
-        if session.base.branch.as_ref().map(|branch| &*branch.remote) != session.pull_remote() {
-            return Err(Error::new(
-                ErrorKind::Base,
-                format!("the base `{}` is not a branch of the forge's remote", session.base.name),
-                "leave --base out, or write it as in `--base origin/release`",
-            ));
-        }
-        let (pull, account) = (session.open_pull(&*forge, number)?, forge.account()?);
-        if account.eq_ignore_ascii_case(&pull.author) {
-            return Err(Error::new(
-                ErrorKind::Usage,
-                format!("{account} is the author of #{number}, whose vote is not counted"),
-                "vote with the token of another account",
-            ));
-        }
-        report.changes[0].title = Some(pull.title);
-
-        let observer = session.place.observer;
-        if !forge.can_push()? {
-            observer.note(format!("{account} has no write access, so its vote is not counted"));
-        }
-        let shared = &session.policy.config.votes.shared_accounts;
-        if args.name.is_some() && !shared.iter().any(|it| it.eq_ignore_ascii_case(&account)) {
-            observer.note(format!(
-                "{account} is not in `[votes] shared_accounts`, so it has one vote, whatever --as says"
-            ));
-        }
-        Ok(Self { session, forge, number, account })
-    }
-
-    fn post(
-        &self,
-        args: &Args,
-        change: &Change,
-        landed: Option<&Subject>,
-        text: &str,
-    ) -> Result<()> {
-        let session = self.session;
-        let lands = landed.map(|subject| session.lands(subject.tip.tree)).transpose()?;
-        let record = Record {
-            account: self.account.clone(),
-            name: args.name.clone(),
-            pull: self.number,
-            branch: session.base_branch()?.to_owned(),
-            base: session.base.tip.commit,
-            head: change.head,
-            method: session.method,
-            tree: lands.as_ref().map(|lands| lands.tree),
-            patch: lands.map(|lands| lands.patch),
-        };
-        // A veto outlives a push, so for that it does not matter where the head is.
-        if !args.veto {
-            session.confirm_head(&*self.forge, self.number, change.head)?;
-        }
-        let kind = if args.veto { ReviewKind::RequestForChanges } else { ReviewKind::Approval };
-        self.forge.post_review(self.number, change.head, kind, &record.above(text))
-    }
+    let Some(saved) = saved else {
+        return judging::judge(
+            &args.checks.judge_by_all(session)?,
+            [(0, subject)],
+            Against::Base,
+            report,
+        );
+    };
+    let proofs = authority::require_proofs(saved, session, &changes.list, &[subject.tip.tree])?;
+    proofs.into_iter().for_each(|proof| report.changes[0].judged(proof));
+    report.policy = Some(saved.policy.clone());
+    Ok(())
 }
 
 fn refusal(args: &Args, context: &Context<'_>, report: &Report) -> View {
     let mut answer = vec![format!("{} is not approved", report.changes[0].label())];
-    answer.extend(verdicts::troubles(report));
-    let next = verdicts::next_after_trouble(report).unwrap_or_else(|| {
+    answer.extend(answer::troubles(report));
+    let next = advice::after_trouble(report).unwrap_or_else(|| {
         Next::new(context, &args.source, Some(&args.checks)).judging("vote", [&*args.change])
     });
     verdicts::view(report, answer, Against::Base, next)

@@ -9,7 +9,7 @@ use landgate_common::{Error, ErrorKind, Result};
 use crate::args::{ChangeArgs, SourceArgs};
 use crate::context::{self, Context};
 use crate::next::Next;
-use crate::render::{Line, Row, Tone, View, verdicts, words};
+use crate::render::{Line, Row, Tone, View, advice, verdicts, words};
 use crate::report::{ChangeReport, Report};
 
 /// Count the votes that still hold, and say what each pull request needs next
@@ -37,8 +37,7 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
     let place = context.workplace(args.source.offline)?;
     let selection = args.changes.selection()?;
-    let session = Session::open(&place, &args.source.request(), &selection)?;
-    report.begin(&session);
+    let session = context::begin(&place, &args.source, &selection, report)?;
     let forge = session.require_forge()?;
     let changes = context::pin(&session, &selection, report)?;
     let pulls = changes.pulls.map_or_else(|| ask(&session, &*forge, &changes.list), Ok)?;
@@ -48,7 +47,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     let heads = changes.list.iter().map(|change| change.head);
     let landings = session.lander().land_alone(base, heads)?;
     let needed = args.min.or(session.policy.config.votes.min).unwrap_or(1);
-    let mut teller = Teller::new(&session, &*forge);
+    let teller = Teller::new(&session, &*forge);
     let mut standings = Vec::new();
     context.observer.stage("counting votes", landings.len());
     let in_order = changes.list.iter().filter_map(|change| pulls.get(&change.pull?));
@@ -97,7 +96,7 @@ fn view(report: &Report, standings: &[Standing], next: &Next) -> View {
     let next = match to_vote.first() {
         Some(&first) => next.looking("vote", [first]),
         None if !ready.is_empty() => next.looking("queue", ready),
-        None => verdicts::next_after_conflict(report).unwrap_or_else(|| {
+        None => advice::after_conflict(report).unwrap_or_else(|| {
             next.looking("votes", report.changes.iter().map(|change| change.id.as_str()))
         }),
     };

@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 
 use landgate_common::config::CheckKind;
-use landgate_common::engine::{Inquiry, Selection, Session, Subject};
-use landgate_common::model::change::ChangeName;
+use landgate_common::engine::{Inquiry, Selection, Subject};
+
 use landgate_common::model::verdict::{Outcome, Verdict};
 use landgate_common::{Error, ErrorKind, Result};
 
@@ -10,7 +10,7 @@ use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::context::{self, Context};
 use crate::judging::{self, Against};
 use crate::next;
-use crate::render::{Row, Tone, View, verdicts, words};
+use crate::render::{Fact, Row, Tone, View, advice, answer, verdicts, words};
 use crate::report::Report;
 
 /// Which of your variables flip the suite's verdict?
@@ -42,9 +42,7 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
     let place = context.workplace(args.source.offline)?;
     let (session, changes) = if args.changes.asks_for_none() {
-        let session = Session::open(&place, &args.source.request(), &Selection::Named(Vec::new()))?;
-        report.begin(&session);
-        (session, None)
+        (context::begin(&place, &args.source, &Selection::Named(Vec::new()), report)?, None)
     } else {
         require_trust(args)?;
         let (session, changes) = context::open(&place, &args.source, &args.changes, report)?;
@@ -73,8 +71,8 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         let plan = judging::land_in_turn(&session, changes, false, report)?;
         let Some((_, last)) = plan.last() else {
             report.conclude();
-            let mend = verdicts::next_after_conflict(report).unwrap_or_default();
-            return Ok(verdicts::view(report, verdicts::troubles(report), Against::Base, mend));
+            let mend = advice::after_conflict(report).unwrap_or_default();
+            return Ok(verdicts::view(report, answer::troubles(report), Against::Base, mend));
         };
         subject = last.clone();
     }
@@ -99,7 +97,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
 
 fn require_trust(args: &Args) -> Result<()> {
     let Selection::Named(names) = args.changes.selection()? else { return Ok(()) };
-    match names.iter().find(|name| matches!(name, ChangeName::Pull { .. })) {
+    match names.iter().find(|name| name.pull().is_some()) {
         Some(pull) if !args.trust => Err(Error::new(
             ErrorKind::Usage,
             format!(
@@ -131,7 +129,7 @@ fn view(report: &Report, inquiries: &[Inquiry]) -> View {
         "git status --ignored  # your checkout may differ from the tree".to_owned()
     };
     let mut view = View::new(report, answer, inquiries.iter().map(row).collect(), next);
-    view.setting.extend(report.tree.map(|tree| ("tree", tree.short())));
+    view.setting.extend(report.tree.map(|tree| Fact::exact("tree", tree.short())));
     view
 }
 

@@ -1,5 +1,8 @@
 //! From a report to what is printed.
 
+pub mod advice;
+pub mod answer;
+pub mod comment;
 mod console;
 mod failures;
 pub mod files;
@@ -18,7 +21,7 @@ use std::io::{self, Write};
 use anstream::AutoStream;
 
 pub use console::Console;
-pub use view::{Line, Row, Tone, View};
+pub use view::{Fact, Line, Row, Tone, View};
 
 use self::wrap::Width;
 use crate::args::{Format, OutputArgs};

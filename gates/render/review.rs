@@ -39,7 +39,8 @@ impl Review<'_> {
         ));
         if !change.checks.is_empty() {
             let source = if self.is_from_report { ", as a saved report shows" } else { "" };
-            let checks = listed(change.checks.iter().map(passed).collect());
+            let checks =
+                words::first_lines(change.checks.iter().map(passed).collect(), MOST_LISTED);
             blocks.extend([format!("These checks pass on that tree{source}:"), checks]);
         }
         blocks.extend(change.lands.as_deref().map(lands));
@@ -61,13 +62,5 @@ fn lands(stats: &[FileStat]) -> String {
         return summary + ".";
     }
     let lines = stats.iter().map(|file| super::text::inert(&files::line(file))).collect();
-    format!("{summary}:\n\n{}", fenced("text", &listed(lines)))
-}
-
-fn listed(mut lines: Vec<String>) -> String {
-    if lines.len() > MOST_LISTED {
-        let more = lines.split_off(MOST_LISTED).len();
-        lines.push(format!("… and {more} more"));
-    }
-    lines.join("\n")
+    format!("{summary}:\n\n{}", fenced("text", &words::first_lines(lines, MOST_LISTED)))
 }

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use landgate_common::Error;
 use textwrap::core::display_width;
 
-use super::view::{Line, Row, Tone, View};
+use super::view::{Fact, Line, Row, Tone, View};
 use super::wrap::Width;
 use crate::args::OutputArgs;
 
@@ -15,8 +15,6 @@ const LISTED: usize = 12;
 /// A longer label pushes its own row aside, and not every row.
 const WIDEST_LABEL: usize = 32;
 const INDENT: &str = "      ";
-/// The labels of the facts that are prose. Any other may be a path or a command, and stays whole.
-const PROSE: &[&str] = &["base", "checks", "report"];
 
 pub fn view(view: &View, output: &OutputArgs, width: Width) -> String {
     let style = style_of(view.tone).bold();
@@ -24,8 +22,8 @@ pub fn view(view: &View, output: &OutputArgs, width: Width) -> String {
     if output.quiet {
         return text;
     }
-    let plain_fact = |(label, value): &(&str, String)| {
-        fact(label, Tone::Plain, value, if PROSE.contains(label) { width } else { Width::ENDLESS })
+    let plain_fact = |Fact { label, text, may_wrap }: &Fact| {
+        fact(label, Tone::Plain, text, if *may_wrap { width } else { Width::ENDLESS })
     };
     text.extend(view.setting.iter().map(plain_fact));
     text.push('\n');

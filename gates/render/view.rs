@@ -10,13 +10,20 @@ use crate::report::Report;
 pub struct View {
     pub answer: String,
     pub tone: Tone,
-    /// What was measured against. Each is a short label and its value.
-    pub setting: Vec<(&'static str, String)>,
+    /// What was measured against.
+    pub setting: Vec<Fact>,
     pub rows: Vec<Row>,
-    /// The same, below the rows.
-    pub facts: Vec<(&'static str, String)>,
+    /// Below the rows.
+    pub facts: Vec<Fact>,
     /// A command for a shell.
     pub next: String,
+}
+
+pub struct Fact {
+    /// Empty if it goes on from the one before.
+    pub label: &'static str,
+    pub text: String,
+    pub may_wrap: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,8 +67,19 @@ impl View {
             Outcome::Finding => Tone::Bad,
             Outcome::Conflict | Outcome::Unmeasured => Tone::Warning,
         };
-        let setting = base_line(report).map(|line| ("base", line)).into_iter().collect();
+        let setting = base_line(report).map(|line| Fact::prose("base", line)).into_iter().collect();
         Self { answer: answer.join("; "), tone, setting, rows, facts: Vec::new(), next }
+    }
+}
+
+impl Fact {
+    pub fn prose(label: &'static str, text: String) -> Self {
+        Self { label, text, may_wrap: true }
+    }
+
+    /// It holds a path or a command, which must be fit to copy.
+    pub fn exact(label: &'static str, text: String) -> Self {
+        Self { label, text, may_wrap: false }
     }
 }
 

@@ -14,6 +14,15 @@ pub fn some(items: &[impl AsRef<str>]) -> String {
     }
 }
 
+/// The same, one to a line.
+pub fn first_lines(mut lines: Vec<String>, most: usize) -> String {
+    if lines.len() > most {
+        let more = lines.split_off(most).len();
+        lines.push(format!("… and {more} more"));
+    }
+    lines.join("\n")
+}
+
 pub fn short_ref(name: &str) -> &str {
     ["refs/remotes/", "refs/heads/", "refs/tags/"]
         .into_iter()

@@ -21,10 +21,3 @@ pub enum QueueState {
     Empty,
     LandedEarlier,
 }
-
-/// Checks, over the whole search.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Effort {
-    pub run: usize,
-    pub reused: usize,
-}

@@ -160,11 +160,7 @@ fn places(report: &Report, layout: Layout) -> std::result::Result<Vec<usize>, St
 
 fn change(entry: &ChangeReport) -> std::result::Result<Change, String> {
     let name = ChangeName::parse(&entry.id).ok().filter(|name| name.id() == entry.id);
-    let pull = match name.ok_or("has a change whose id is neither a number nor a revision")? {
-        ChangeName::Pull { number, .. } => Some(number),
-        ChangeName::Revision(_) => None,
-    };
-    Ok(Change { id: entry.id.clone(), head: entry.head, pull, is_named: false })
+    Ok(name.ok_or("has a change whose id is neither a number nor a revision")?.at(entry.head))
 }
 
 fn unusable(message: String, remedy: &str) -> Error {

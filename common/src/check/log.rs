@@ -66,12 +66,9 @@ impl<W: Write> Bounded<W> {
 
 impl<W: Write> Write for Bounded<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let taken = bytes.len().min(if self.written < self.kept {
-            self.kept - self.written
-        } else {
-            self.kept
-        });
-        if self.written < self.kept {
+        let room_at_start = self.kept - self.written;
+        let taken = bytes.len().min(if room_at_start > 0 { room_at_start } else { self.kept });
+        if room_at_start > 0 {
             self.inner.write_all(&bytes[..taken])?;
             self.written += taken;
         } else {

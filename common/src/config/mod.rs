@@ -75,33 +75,34 @@ impl Config {
 
         // A newer format has keys that would be called unknown.
         let table: toml::Table = toml::from_str(&text).map_err(at_line)?;
-        if let Some(version) =
-            table.get("version").and_then(toml::Value::as_integer).filter(|v| *v != VERSION)
-        {
+        let version = table.get("version").and_then(toml::Value::as_integer).unwrap_or(VERSION);
+        if version != VERSION {
             let remedy = if version > VERSION { "upgrade landgate" } else { "write `version = 1`" };
-            return Err(broken(
-                format!("it has version {version}, and this landgate reads version {VERSION}"),
-                remedy,
-            ));
+            let cause =
+                format!("it has version {version}, and this landgate reads version {VERSION}");
+            return Err(broken(cause, remedy));
         }
         let mut policy = toml::de::DeTable::parse(&text).map_err(at_line)?;
         AnyTable::tag_all(policy.get_mut());
         let config = Self::deserialize(toml::de::Deserializer::from(policy)).map_err(at_line)?;
-        let waits_for_nothing = |table: &AnyTable| matches!(table, AnyTable::Local(it) if it.ready_timeout.is_some() && it.ready.is_none());
-        if let Some((name, _)) =
-            config.guard.iter().chain(&config.suite).find(|(_, table)| waits_for_nothing(table))
-        {
-            return Err(broken(
-                format!("`{name}` has `ready_timeout` without `ready`"),
-                "add a `ready` command, or remove the limit",
-            ));
-        }
-        match config.guard.keys().find(|name| config.suite.contains_key(*name)) {
-            Some(name) => {
-                Err(broken(format!("a guard and a suite are both called `{name}`"), "rename one"))
-            }
+        match config.contradiction() {
+            Some((cause, remedy)) => Err(broken(cause, remedy)),
             None => Ok(config),
         }
+    }
+
+    /// What is wrong between keys that are each sound, and its remedy.
+    fn contradiction(&self) -> Option<(String, &'static str)> {
+        let waits_for_nothing =
+            |check: &&Check| check.table.ready_timeout.is_some() && check.table.ready.is_none();
+        if let Some(check) =
+            self.all_checks().iter().filter_map(AnyCheck::local).find(waits_for_nothing)
+        {
+            let cause = format!("`{}` has `ready_timeout` without `ready`", check.name);
+            return Some((cause, "add a `ready` command, or remove the limit"));
+        }
+        let name = self.guard.keys().find(|name| self.suite.contains_key(*name))?;
+        Some((format!("a guard and a suite are both called `{name}`"), "rename one"))
     }
 
     /// The guards, and then the suites.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::workplace::Workplace;
+use super::Workplace;
 use crate::git::UserObjects;
 use crate::model::ids::ObjectId;
 use crate::model::leaks::{Family, Prefix, Ref, Weight};

@@ -1,50 +1,27 @@
 //! Resolves changes, lands them and judges the trees. Knows nothing of arguments or output.
 
-mod base;
-mod changes;
-mod control;
 mod doctor;
-mod fleet;
 mod forecast;
 mod judge;
-mod judgement;
-mod keep;
 mod land;
 mod leaks;
-mod measure;
 mod own_code;
-mod plan;
-mod policy;
-mod pulls;
+mod poll;
 pub mod queue;
-mod remotes;
-mod scope;
 mod session;
-mod shortcuts;
 mod since;
-mod subject;
 mod teller;
-mod tries;
-mod verdict_key;
-mod why_env;
 mod workplace;
 
-pub use base::Base;
-pub use changes::{Changes, Selection};
-pub use control::{Control, Controlled};
 pub use doctor::{Diagnosis, Doctor, Health};
 pub use forecast::Forecast;
-pub use judge::{Judge, JudgeOptions};
-pub use judgement::{CheckResult, Judgement};
-pub use keep::KeptFolder;
-pub use land::Lander;
+pub use judge::{
+    CheckResult, Control, Controlled, Inquiry, Judge, JudgeOptions, Judgement, KeptFolder, Subject,
+};
+pub use land::{Lander, OnConflict, Plan, Step};
 pub use leaks::{Census, Pruned};
-pub use plan::{OnConflict, Plan, Step};
-pub use policy::{Policy, PolicyOrigin};
-pub use pulls::Pulls;
-pub use session::{Request, Session};
+pub use poll::Poll;
+pub use session::{Base, Changes, Policy, PolicyOrigin, Pulls, Request, Selection, Session};
 pub use since::Since;
-pub use subject::Subject;
 pub use teller::Teller;
-pub use why_env::Inquiry;
-pub use workplace::Workplace;
+pub use workplace::{Opening, Workplace};

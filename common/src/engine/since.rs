@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::changes::{Resolver, Selection};
-use super::remotes::Target;
-use super::session::Session;
+use super::Session;
 use crate::git::diff::FileStat;
-use crate::model::change::{Change, ChangeName};
-use crate::model::ids::{CommitId, ObjectId, TreeId};
+
+use crate::Result;
+use crate::model::ids::{CommitId, TreeId};
 use crate::model::landing::Landing;
-use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Since {
@@ -60,41 +58,5 @@ impl Session<'_> {
                 .transpose()?
                 .map(|it| it.to_string()),
         })
-    }
-
-    /// No ref leads to a head that was pushed over, so its id is also looked for among the heads
-    /// of earlier runs, and on the remote.
-    pub fn old_head(&self, typed: &str) -> Result<CommitId> {
-        ChangeName::parse(typed)?;
-        let named = Selection::Named(vec![ChangeName::Revision(typed.to_owned())]);
-        let cause = match self.changes(&named) {
-            Ok(mut changes) => return Ok(changes.list.swap_remove(0).head),
-            Err(error) if error.kind == ErrorKind::Change => error.message,
-            Err(error) => return Err(error),
-        };
-        let gone = |cause: &str| {
-            Error::new(
-                ErrorKind::Change,
-                format!("cannot find the old head: {cause}"),
-                "give --since its whole id, or fetch it from a clone that still has it",
-            )
-        };
-        let remotes = self.remotes();
-        let id: ObjectId =
-            remotes.fetcher.arrival(typed).or(typed.parse().ok()).ok_or_else(|| gone(&cause))?;
-        let remote = self.pull_remote().map(str::to_owned);
-        match remotes.fetch([&Target { id, remote, suffix: String::new() }], false) {
-            Err(error) if error.kind == ErrorKind::Remote => return Err(gone(&error.message)),
-            fetched => fetched?,
-        }
-        let head = if self.scratch().has(id)? { self.scratch().peel(id, "")? } else { None };
-        let old = Change {
-            id: typed.to_owned(),
-            head: head.ok_or_else(|| gone(&cause))?,
-            pull: None,
-            is_named: true,
-        };
-        Resolver::new(&remotes).vet(std::slice::from_ref(&old), self.base.tip.commit)?;
-        Ok(old.head)
     }
 }

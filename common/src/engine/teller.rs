@@ -1,10 +1,9 @@
 //! Reads from the forge all that the counting rule needs. Nothing about a vote is kept here.
 
-use std::collections::HashMap;
-
-use super::session::Session;
+use super::Session;
 use crate::Result;
 use crate::forge::Forge;
+use crate::memo::Memo;
 use crate::model::ids::{CommitId, TreeId};
 use crate::model::pull::PullRequest;
 use crate::model::votes::{Lands, Motion, RequiredCheck, Standing, Tally};
@@ -12,18 +11,18 @@ use crate::model::votes::{Lands, Motion, RequiredCheck, Standing, Tally};
 pub struct Teller<'a> {
     session: &'a Session<'a>,
     forge: &'a dyn Forge,
-    writers: HashMap<String, bool>,
+    writers: Memo<String, bool>,
 }
 
 impl<'a> Teller<'a> {
     pub fn new(session: &'a Session<'a>, forge: &'a dyn Forge) -> Self {
-        Self { session, forge, writers: HashMap::new() }
+        Self { session, forge, writers: Memo::default() }
     }
 
     /// `head` is where its ref is, and `tree` what it lands alone on the base, unless it conflicts.
     /// With no approval `needed`, vetoes and required checks still hold it back.
     pub fn standing(
-        &mut self,
+        &self,
         pull: &PullRequest,
         head: CommitId,
         tree: Option<TreeId>,
@@ -43,19 +42,14 @@ impl<'a> Teller<'a> {
     }
 
     /// The forge is asked once for each account.
-    pub fn is_writer(&mut self, account: &str) -> Result<bool> {
-        if let Some(&known) = self.writers.get(account) {
-            return Ok(known);
-        }
-        let is_writer = self.forge.has_write_access(account)?;
-        self.writers.insert(account.to_owned(), is_writer);
-        Ok(is_writer)
+    pub fn is_writer(&self, account: &str) -> Result<bool> {
+        self.writers.get(account.to_owned(), || self.forge.has_write_access(account))
     }
 }
 
 impl Session<'_> {
     /// What it takes to get from the base to `tree`.
-    pub fn lands(&self, tree: TreeId) -> Result<Lands> {
+    pub(super) fn lands(&self, tree: TreeId) -> Result<Lands> {
         Ok(Lands { tree, patch: self.scratch().patch_digest(self.base.tip.tree, tree)? })
     }
 }

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::remotes::{Contacts, Remotes};
 use crate::git::{self, Fetcher, Scratch, Upkeep, UserRepo};
 use crate::model::asked::Asked;
 use crate::store::{Run, State};
@@ -20,30 +19,31 @@ pub struct Workplace<'a> {
     pub observer: &'a dyn Observer,
 }
 
+/// How a run begins.
+#[derive(Clone, Copy)]
+pub struct Opening<'a> {
+    /// Where to look for the repository, if not from here.
+    pub folder: Option<&'a Path>,
+    pub asked: &'a Asked,
+    pub offline: bool,
+    pub upkeep: Upkeep,
+    pub observer: &'a dyn Observer,
+}
+
 impl<'a> Workplace<'a> {
-    /// Finds the repository from `folder`, or from here, and sweeps up after killed runs.
-    pub fn open(
-        folder: Option<&Path>,
-        asked: &Asked,
-        offline: bool,
-        upkeep: Upkeep,
-        observer: &'a dyn Observer,
-    ) -> Result<Self> {
-        let git_version = git::require_supported_git()?;
-        let user = UserRepo::discover(folder)?;
-        let state = State::locate(&user.common_dir)?;
-        Self::at(user, state, git_version, asked, offline, upkeep, observer)
+    /// Finds the repository, and sweeps up after killed runs.
+    pub fn open(opening: Opening<'a>) -> Result<Self> {
+        Self::open_with(opening, |user| State::locate(&user.common_dir))
     }
 
-    pub(super) fn at(
-        user: UserRepo,
-        state: State,
-        git_version: String,
-        asked: &Asked,
-        offline: bool,
-        upkeep: Upkeep,
-        observer: &'a dyn Observer,
+    pub(super) fn open_with(
+        opening: Opening<'a>,
+        locate_state: impl FnOnce(&UserRepo) -> Result<State>,
     ) -> Result<Self> {
+        let Opening { folder, asked, offline, upkeep, observer } = opening;
+        let git_version = git::require_supported_git()?;
+        let user = UserRepo::discover(folder)?;
+        let state = locate_state(&user)?;
         if user.contains(&state.root) {
             return Err(Error::new(
                 ErrorKind::State,
@@ -64,15 +64,11 @@ impl<'a> Workplace<'a> {
             scratch.go_offline();
         }
         let place = Self { user, state, scratch, run, git_version, observer };
-        place.fetcher().sweep(|token| place.state.is_live(token))?;
+        place.fetcher().sweep(|parked| place.state.is_live(parked))?;
         Ok(place)
     }
 
     pub(super) fn fetcher(&self) -> Fetcher<'_> {
         Fetcher { scratch: &self.scratch, token: &self.run.token, observer: self.observer }
-    }
-
-    pub(super) fn remotes<'s>(&'s self, contacts: &'s Contacts) -> Remotes<'s> {
-        Remotes { user: &self.user, fetcher: self.fetcher(), contacts }
     }
 }

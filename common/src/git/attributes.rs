@@ -44,9 +44,9 @@ impl Attributes {
         key().with_all(self.0.iter().flat_map(|(path, id)| [path.as_slice(), id.as_ref()])).finish()
     }
 
-    pub fn mention(&self, scratch: &Scratch, word: &str) -> Result<bool> {
+    pub fn use_lfs(&self, scratch: &Scratch) -> Result<bool> {
         for (_, id) in &self.0 {
-            if scratch.blob(*id)?.contains_str(word) {
+            if scratch.blob(*id)?.contains_str("filter=lfs") {
                 return Ok(true);
             }
         }

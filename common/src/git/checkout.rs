@@ -6,13 +6,13 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
-use super::command::{Git, parse};
+use super::command::Git;
 use super::history::write_shallow;
 use super::lfs;
-use super::scratch::{Scratch, write_git_dir};
-use super::submodule::Sources;
+use super::scratch::write_git_dir;
+use super::sources::Sources;
 use super::tidy::Tidy;
 use crate::error::InState;
 use crate::model::digest::key;
@@ -100,7 +100,7 @@ impl Checkout<'_> {
         Tidy::new(scratch, warm, &indexes)?.folder(&folder, path, Some(tip.tree))?;
 
         let attributes = scratch.attributes(tip.tree)?;
-        let uses_lfs = attributes.mention(scratch, "filter=lfs")?;
+        let uses_lfs = attributes.use_lfs(scratch)?;
         let git_dir = folder.join(".git");
         let config = [CONFIG, if uses_lfs { lfs::FILTER } else { "" }].concat();
         write_git_dir(&git_dir, &format!("{}\n", tip.commit), &config, &scratch.object_folders())?;
@@ -146,28 +146,6 @@ impl Checkout<'_> {
             }
         }
         Ok(filled)
-    }
-}
-
-impl Scratch {
-    /// A checkout has no remote, so there git could not fetch what a diff since `base` needs.
-    pub fn require_files_since(&self, base: CommitId, tip: CommitId) -> Result<()> {
-        if self.promisor.is_none() {
-            return Ok(());
-        }
-        let range = ["rev-list", "--boundary", &format!("{base}..{tip}")];
-        let listing = self.git().args(range).output()?;
-        listing.lines().try_for_each(|line| {
-            self.require_files(parse(line.strip_prefix(b"-").unwrap_or(line))?)
-        })
-    }
-
-    /// Files that cannot be fetched leave this tree unmeasured, and no other.
-    fn require_files(&self, commit: CommitId) -> Result<()> {
-        self.backfill(commit).map_err(|error| match error.kind {
-            ErrorKind::Remote => Error { kind: ErrorKind::Check, ..error },
-            _ => error,
-        })
     }
 }
 

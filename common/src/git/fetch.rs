@@ -64,16 +64,16 @@ impl Fetcher<'_> {
             return Ok(false);
         }
         let _adopting = self.lock_shallow()?;
-        let whole: HashSet<ObjectId> = read_ids(&self.scratch.path.join(RECORD));
+        let whole: HashSet<ObjectId> = self.arrivals();
         cut.retain(|&commit| !whole.contains(&commit.into()));
         self.scratch.set_shallow(&cut)?;
         Ok(!cut.is_empty())
     }
 
     /// Drops the refs of runs that were killed before their guard could.
-    pub fn sweep(&self, is_live: impl Fn(&str) -> bool) -> Result<()> {
+    pub fn sweep(&self, is_live: impl Fn(&Path) -> bool) -> Result<()> {
         for parked in files::children(&self.scratch.path.join(PARKING)) {
-            if !is_live(&parked.file_name().unwrap_or_default().to_string_lossy()) {
+            if !is_live(&parked) {
                 files::remove(&parked).in_state(&parked)?;
             }
         }
@@ -82,14 +82,14 @@ impl Fetcher<'_> {
 
     /// The only id that an earlier fetch brought and that starts with `prefix`.
     pub fn arrival(&self, prefix: &str) -> Option<ObjectId> {
-        let whole: HashSet<ObjectId> = read_ids(&self.scratch.path.join(RECORD));
+        let whole: HashSet<ObjectId> = self.arrivals();
         let mut found = whole.into_iter().filter(|id| id.to_string().starts_with(prefix));
         found.next().filter(|_| prefix.len() >= 4 && found.next().is_none())
     }
 
     /// Those of `wanted` that no fetch has brought yet.
     pub(super) fn missing(&self, wanted: &[ObjectId]) -> Result<Vec<ObjectId>> {
-        let whole: HashSet<ObjectId> = read_ids(&self.scratch.path.join(RECORD));
+        let whole: HashSet<ObjectId> = self.arrivals();
         let mut seen = HashSet::new();
         let mut missing = Vec::new();
         for &id in wanted {
@@ -135,7 +135,7 @@ impl Fetcher<'_> {
     /// git tells the remote only of what refs reach, and would be sent the same history again.
     fn offer_recent_arrivals(&self, parking: &Path) -> Result<()> {
         fs::create_dir_all(parking).in_state(parking)?;
-        let whole: Vec<ObjectId> = read_ids(&self.scratch.path.join(RECORD));
+        let whole: Vec<ObjectId> = self.arrivals();
         for &id in whole.iter().rev().take(OFFERED) {
             if self.scratch.has(id)? {
                 // Another run's git may be reading refs, and skips those that are locked.
@@ -146,6 +146,11 @@ impl Fetcher<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Oldest first.
+    fn arrivals<Ids: FromIterator<ObjectId>>(&self) -> Ids {
+        read_ids(&self.scratch.path.join(RECORD))
     }
 
     fn record(&self, ids: impl Iterator<Item = ObjectId>) -> Result<()> {

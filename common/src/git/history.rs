@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use bstr::ByteSlice;
+use rayon::prelude::*;
 
 use super::command::parse;
 use super::scratch::Scratch;
 use crate::error::InState;
+use crate::model::ancestry::{Ancestry, Lineage};
 use crate::model::ids::CommitId;
 use crate::model::landing::Tip;
 use crate::{Error, Result, files};
@@ -41,8 +44,25 @@ impl Scratch {
         listing.lines().map(|line| self.tip(parse(line)?)).collect()
     }
 
+    /// Where each of `heads` leaves `base`. History is read only for those not asked about before.
+    pub fn lineages(
+        &self,
+        base: CommitId,
+        heads: impl IntoIterator<Item = CommitId>,
+    ) -> Result<Vec<Arc<Lineage>>> {
+        let heads: Vec<CommitId> = heads.into_iter().collect();
+        let known = |&head: &CommitId| self.lineages.known(&(base, head));
+        if let Some(all) = heads.iter().map(known).collect() {
+            return Ok(all);
+        }
+        let ancestry = Ancestry::new(base, self.history(heads.iter().copied().chain([base]))?);
+        let lineage =
+            |head: CommitId| self.lineages.remember((base, head), Arc::new(ancestry.lineage(head)));
+        Ok(heads.into_par_iter().map(lineage).collect())
+    }
+
     /// All that `tips` reach, each commit with its parents, and parents first.
-    pub fn history(
+    fn history(
         &self,
         tips: impl IntoIterator<Item = CommitId>,
     ) -> Result<Vec<(CommitId, Vec<CommitId>)>> {

@@ -1,9 +1,6 @@
 //! The few entries of a tree that alter how it is merged or checked out.
 
-use std::collections::HashMap;
-
 use bstr::BString;
-use parking_lot::Mutex;
 
 use super::scratch::Scratch;
 use super::trees::within_depth;
@@ -11,11 +8,7 @@ use crate::Result;
 use crate::model::ids::TreeId;
 use crate::model::tree::{Entry, join};
 
-type Landmarks = Vec<(BString, Entry)>;
-
-/// Landing trees share nearly all their subtrees, so each is searched once.
-#[derive(Default)]
-pub(super) struct LandmarkCache(Mutex<HashMap<TreeId, Landmarks>>);
+pub(super) type Landmarks = Vec<(BString, Entry)>;
 
 impl Scratch {
     /// Its `.gitattributes` files, its symbolic links and its submodules, by path.
@@ -24,10 +17,11 @@ impl Scratch {
     }
 
     fn landmarks_below(&self, directory: &[u8], tree: TreeId) -> Result<Landmarks> {
-        let cache = || self.landmarks.0.lock();
-        if let Some(known) = cache().get(&tree) {
-            return Ok(known.clone());
-        }
+        // Landing trees share nearly all their subtrees, so each is searched once.
+        self.landmarks.get(tree, || self.search(directory, tree))
+    }
+
+    fn search(&self, directory: &[u8], tree: TreeId) -> Result<Landmarks> {
         within_depth(directory)?;
         let mut found = Vec::new();
         for (name, entry) in
@@ -40,7 +34,7 @@ impl Scratch {
                 found.push((name, entry));
             }
         }
-        cache().insert(tree, found.clone());
+
         Ok(found)
     }
 }

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::command::Git;
 use super::remote::Remote;
-use super::submodule::Sources;
+use super::sources::Sources;
 use crate::model::landing::Tip;
 use crate::{Error, ErrorKind, Result};
 
@@ -50,7 +50,7 @@ impl Sources<'_> {
         to: Tip,
     ) -> Result<()> {
         let scratch = self.fetcher.scratch;
-        if !scratch.attributes(to.tree)?.mention(scratch, "filter=lfs")? {
+        if !scratch.attributes(to.tree)?.use_lfs(scratch)? {
             return Ok(());
         }
         self.transfer(

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use bstr::{BString, ByteSlice};
-use git2::{ErrorCode, ObjectType, OdbObject, Oid};
+use git2::{ObjectType, OdbObject, Oid};
 
 use super::command::parse;
 use super::scratch::Scratch;
@@ -138,20 +138,5 @@ impl Scratch {
     fn read<T>(&self, id: Oid, parse: impl FnOnce(&OdbObject<'_>) -> Result<T>) -> Result<T> {
         let objects = self.handle()?.odb()?;
         parse(&self.fetching_if_promised(id, || objects.read(id))?)
-    }
-
-    /// git2 does not fetch what a partial clone lacks, but git does when asked about it.
-    pub(super) fn fetching_if_promised<T>(
-        &self,
-        id: Oid,
-        read: impl Fn() -> std::result::Result<T, git2::Error>,
-    ) -> Result<T> {
-        match read() {
-            Err(error) if error.code() == ErrorCode::NotFound && self.promisor.is_some() => {
-                self.git().args(["cat-file", "-t", &id.to_string()]).output()?;
-                Ok(read()?)
-            }
-            result => Ok(result?),
-        }
     }
 }

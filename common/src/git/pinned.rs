@@ -127,9 +127,3 @@ impl<'a> UserObjects<'a> {
         Ok(claims)
     }
 }
-
-impl UserRepo {
-    pub fn shallow_file(&self) -> PathBuf {
-        self.common_dir.join("shallow")
-    }
-}

@@ -38,34 +38,20 @@ impl Remote {
 
     fn push_with(&self, git: Git, updates: &[RefUpdate<'_>]) -> Result<Pushed> {
         let id = |commit: Option<CommitId>| commit.map(String::from).unwrap_or_default();
-        let finished =
-            git.set(format!("remote.{}.mirror", self.name), "false")
-                .args(["--porcelain", "--no-follow-tags", "--recurse-submodules=no"])
-                .args(updates.iter().map(|update| {
-                    format!("--force-with-lease={}:{}", update.name, id(update.from))
-                }))
-                .args(["--", &self.name])
-                .args(updates.iter().map(|update| format!("{}:{}", id(update.to), update.name)))
-                .run()?;
+        let lease = |it: &RefUpdate<'_>| format!("--force-with-lease={}:{}", it.name, id(it.from));
+        let finished = (git.set(format!("remote.{}.mirror", self.name), "false"))
+            .args(["--porcelain", "--no-follow-tags", "--recurse-submodules=no"])
+            .args(updates.iter().map(lease))
+            .args(["--", &self.name])
+            .args(updates.iter().map(|update| format!("{}:{}", id(update.to), update.name)))
+            .run()?;
         if finished.succeeded() {
             return Ok(Pushed::Done);
         }
-        let refusals = finished
-            .stdout
-            .lines()
-            .filter(|line| line.starts_with(b"!"))
-            .filter_map(|line| line.rsplit_str("\t").next());
-        let said = finished
-            .words
-            .lines()
-            .filter(|line| !line.starts_with("error: failed to push"))
-            .map(str::to_owned);
-        Ok(Pushed::Failed(
-            refusals
-                .map(|refusal| refusal.as_bstr().to_string())
-                .chain(said)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        ))
+        let listing = finished.stdout.to_str_lossy();
+        let refused = listing.lines().filter(|line| line.starts_with('!'));
+        let refusals = refused.filter_map(|line| line.rsplit('\t').next());
+        let said = finished.words.lines().filter(|line| !line.starts_with("error: failed to push"));
+        Ok(Pushed::Failed(refusals.chain(said).collect::<Vec<_>>().join("\n")))
     }
 }

@@ -1,7 +1,6 @@
 //! Talking to a remote: with whose credentials, and when to try again.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use bstr::BString;
 
@@ -9,11 +8,8 @@ use super::command::Git;
 use super::scratch::Scratch;
 use super::settings::Settings;
 use super::user_repo::UserRepo;
-use crate::process::cancel;
+use crate::patience::Patience;
 use crate::{Error, ErrorKind, Observer, Result};
-
-/// The pauses between tries, wherever waiting can help.
-pub const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
 
 /// The name under which git is told of an address, which keeps the address out of its arguments.
 const UNNAMED: &str = "landgate-address";
@@ -93,33 +89,29 @@ impl Remote {
         observer: &dyn Observer,
         command: impl Fn() -> Git,
     ) -> Result<BString> {
-        let mut pauses = PAUSES.iter();
+        let mut patience = Patience::default();
         loop {
             let finished = command().run()?;
             if finished.succeeded() {
                 return Ok(finished.stdout);
             }
             let trouble = Trouble::of(&finished.words);
-            match pauses.next().filter(|_| trouble == Trouble::Passing) {
-                Some(&pause) => {
-                    let cause = finished.words.lines().next().unwrap_or_default();
-                    observer.note(format!(
-                        "{} did not answer; trying again in {pause:?}: {cause}",
-                        self.label
-                    ));
-                    cancel::sleep(pause)?;
-                }
-                None => return Err(self.error(trouble, &finished.words)),
+            let (label, cause) = (&self.label, finished.words.lines().next().unwrap_or_default());
+            let note = |pause| {
+                observer.note(format!("{label} did not answer; trying again in {pause:?}: {cause}"))
+            };
+            if trouble != Trouble::Passing || !patience.pause(note)? {
+                return Err(self.error(trouble, &finished.words, patience.tries()));
             }
         }
     }
 
-    fn error(&self, trouble: Trouble, words: &str) -> Error {
+    fn error(&self, trouble: Trouble, words: &str, tries: usize) -> Error {
         let label = &self.label;
         let (message, remedy) = match trouble {
             Trouble::Damage => return Error::scratch(words),
             Trouble::Passing => (
-                format!("gave up on {label} after {} tries: {words}", PAUSES.len() + 1),
+                format!("gave up on {label} after {tries} tries: {words}"),
                 "check the network and run again, or use --offline to measure against what you have",
             ),
             Trouble::Refused => (

@@ -7,7 +7,8 @@ use bstr::ByteSlice;
 use super::command::parse;
 use super::remote::Remote;
 use super::scratch::Scratch;
-use super::user_repo::{TrackingName, UserRepo};
+use super::user_names::TrackingName;
+use super::user_repo::UserRepo;
 use crate::model::ids::ObjectId;
 use crate::{Observer, Result};
 

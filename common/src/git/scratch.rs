@@ -3,16 +3,20 @@
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use git2::Repository;
 use thread_local::ThreadLocal;
 
 use super::command::Git;
-use super::landmarks::LandmarkCache;
-use super::settings::Settings;
+use super::landmarks::Landmarks;
+use super::partial::Promisor;
 use super::user_repo::UserRepo;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
+use crate::memo::Memo;
+use crate::model::ancestry::Lineage;
+use crate::model::ids::{CommitId, TreeId};
 use crate::{Error, Result};
 
 /// Written by hand, so that no template, default hash or ref format of the user's gets in.
@@ -33,21 +37,14 @@ pub enum Upkeep {
 
 pub struct Scratch {
     pub(super) path: PathBuf,
-    /// In a partial clone, what git needs to fetch a missing object when it meets one.
+    /// `None` unless the user's is a partial clone.
     pub(super) promisor: Option<Promisor>,
-    pub(super) landmarks: LandmarkCache,
+    pub(super) landmarks: Memo<TreeId, Landmarks>,
+    /// By base and head.
+    pub(super) lineages: Memo<(CommitId, CommitId), Arc<Lineage>>,
     borrowed: Vec<PathBuf>,
     handles: ThreadLocal<Repository>,
     _in_use: Option<Lock>,
-}
-
-#[derive(Clone)]
-pub(super) struct Promisor {
-    pub remote: String,
-    /// Marks that remote, and nothing more.
-    pub marking: Settings,
-    transport: Settings,
-    is_offline: bool,
 }
 
 impl Scratch {
@@ -64,7 +61,7 @@ impl Scratch {
             files::remove(path).in_state(path)?;
         }
         let in_use = Lock::take(&users, Access::Shared)?;
-        Self::create(path, vec![user.common_dir.join("objects")], promisor(user), Some(in_use))
+        Self::create(path, vec![user.common_dir.join("objects")], Promisor::of(user), Some(in_use))
             .map_err(|error| if upkeep == Upkeep::Reuse { Error::scratch(error) } else { error })
     }
 
@@ -85,7 +82,8 @@ impl Scratch {
         Ok(Self {
             path: path.to_owned(),
             promisor,
-            landmarks: LandmarkCache::default(),
+            landmarks: Memo::default(),
+            lineages: Memo::default(),
             borrowed,
             handles: ThreadLocal::new(),
             _in_use: in_use,
@@ -99,20 +97,9 @@ impl Scratch {
 
     pub(super) fn git(&self) -> Git {
         let git = Git::isolated(&self.path).needing_every_object();
-        let Some(promisor) = &self.promisor else { return git };
-        let git = git.set_all(&promisor.transport).set_all(&promisor.marking);
-        if promisor.is_offline { git.env("GIT_ALLOW_PROTOCOL", "none") } else { git }
-    }
-
-    /// If so, reading a blob may cost a fetch.
-    pub fn is_partial(&self) -> bool {
-        self.promisor.is_some()
-    }
-
-    /// Stops git from fetching what a partial clone lacks.
-    pub fn go_offline(&mut self) {
-        if let Some(promisor) = &mut self.promisor {
-            promisor.is_offline = true;
+        match &self.promisor {
+            Some(promisor) => promisor.equip(git),
+            None => git,
         }
     }
 
@@ -148,17 +135,6 @@ pub(super) fn write_git_dir(
         }
     }
     Ok(())
-}
-
-fn promisor(user: &UserRepo) -> Option<Promisor> {
-    let remote = user.promisor()?;
-    // With both set, git has nothing to write into our config. Trees are always wanted, whatever
-    // the user's own filter.
-    let marking = [("promisor", "true"), ("partialclonefilter", "blob:none")];
-    let marking =
-        marking.into_iter().map(|(key, value)| (format!("remote.{remote}.{key}"), value)).collect();
-    let transport = user.settings.transport().anchored_at(user.root());
-    Some(Promisor { remote, marking, transport, is_offline: false })
 }
 
 fn is_bloated(path: &Path) -> bool {

@@ -31,15 +31,12 @@ const CI_DEFINITIONS: &[&str] = &[
 ];
 
 /// The first of `paths` that tells a CI what to run, or is a link or a submodule on the way there.
-pub fn first_ci_definition<'p>(
-    paths: impl IntoIterator<Item = &'p BStr>,
-) -> Result<Option<&'p BStr>, String> {
-    let patterns: Vec<String> = CI_DEFINITIONS.iter().map(ToString::to_string).collect();
-    let definitions = PathSet::try_from(patterns)?;
-    Ok(paths.into_iter().find(|path| {
+pub fn first_ci_definition<'p>(paths: impl IntoIterator<Item = &'p BStr>) -> Option<&'p BStr> {
+    let definitions = PathSet::built_in(CI_DEFINITIONS.iter().copied());
+    paths.into_iter().find(|path| {
         let path = path.to_ascii_lowercase();
         definitions.contains(path.as_bstr()) || definitions.reaches_into(path.as_bstr())
-    }))
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +65,7 @@ mod tests {
 
     #[test]
     fn a_ci_definition_is_told_from_its_neighbours() {
-        let is_definition = |path: &str| first_ci_definition([path.into()]).unwrap().is_some();
+        let is_definition = |path: &str| first_ci_definition([path.into()]).is_some();
         for path in [
             ".github/workflows/ci.yml",
             ".GitHub/Actions/a/run.sh",

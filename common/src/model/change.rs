@@ -60,7 +60,7 @@ impl ChangeName {
         if let Some(pull) = Self::pull_from_number(text).or_else(|| Self::pull_from_url(text)) {
             return Ok(pull);
         }
-        if text.starts_with('-') || text.contains("://") || text.contains(char::is_control) {
+        if !may_be_revision(text) {
             return Err(Error::new(
                 ErrorKind::Change,
                 format!("`{}` is not the name of a change", super::redact::urls(text)),
@@ -95,6 +95,19 @@ impl ChangeName {
         !matches!(self, Self::Pull { pin: Some(pin), .. } if !head.to_string().starts_with(pin))
     }
 
+    /// Its number, if it is a pull request.
+    pub fn pull(&self) -> Option<u64> {
+        match self {
+            Self::Pull { number, .. } => Some(*number),
+            Self::Revision(_) => None,
+        }
+    }
+
+    /// The change that it names, once that is found at `head`.
+    pub fn at(&self, head: CommitId) -> Change {
+        Change { id: self.id(), head, pull: self.pull(), is_named: false }
+    }
+
     pub fn id(&self) -> String {
         match self {
             Self::Pull { number, .. } => number.to_string(),
@@ -103,7 +116,13 @@ impl ChangeName {
     }
 }
 
-fn number(digits: &str) -> Option<u64> {
+/// False for what git would take for an option, and for what may hold a password.
+pub fn may_be_revision(text: &str) -> bool {
+    !(text.starts_with('-') || text.contains("://") || text.contains(char::is_control))
+}
+
+/// The number of the pull request that has this id.
+pub fn number(digits: &str) -> Option<u64> {
     digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
 }
 

@@ -1,6 +1,7 @@
 //! Values and rules. Nothing here does I/O, so property tests reach it directly.
 
 pub mod address;
+pub mod ancestry;
 pub mod asked;
 pub mod candidate;
 pub mod change;

@@ -20,6 +20,12 @@ pub struct PathSet {
 }
 
 impl PathSet {
+    /// For patterns of landgate's own.
+    pub fn built_in(patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let patterns: Vec<String> = patterns.into_iter().map(Into::into).collect();
+        patterns.try_into().expect("our own patterns are sound")
+    }
+
     pub fn patterns(&self) -> &[String] {
         &self.patterns
     }

@@ -18,6 +18,13 @@ pub enum ForgeKind {
     Gitea,
 }
 
+impl ForgeKind {
+    /// What it writes before a pull request's number.
+    pub fn sigil(self) -> char {
+        if self == Self::GitLab { '!' } else { '#' }
+    }
+}
+
 impl fmt::Display for ForgeKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -28,13 +28,14 @@ impl Verdict {
 
 /// Declared in order of precedence, so that the outcome of several is their `max`.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Pass,
     Conflict,
     Finding,
+    #[default]
     Unmeasured,
 }
 

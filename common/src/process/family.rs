@@ -2,17 +2,18 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
+
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
-use nix::unistd::{Pid, getpgid, getpgrp};
-use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use nix::unistd::{Pid, getpgrp};
+use sysinfo::{Process, ProcessStatus};
 
 use super::cancel;
+use super::table::{group_of, has_variable, with_environments};
 
 const VARIABLE: &str = "LANDGATE_SLOT";
 const GRACE: Duration = Duration::from_secs(5);
@@ -34,8 +35,7 @@ impl Marker {
     }
 
     pub(super) fn is_on(&self, process: &Process) -> bool {
-        let variable = [VARIABLE.as_bytes(), b"=", self.0.as_bytes()].concat();
-        process.environ().iter().any(|entry| entry.as_bytes() == variable)
+        has_variable(process, VARIABLE, &self.0)
     }
 
     /// Ends what a dead run left behind.
@@ -82,10 +82,9 @@ impl Family {
         let system = with_environments();
         let mut living = HashSet::new();
         for process in system.processes().values() {
-            let pid = Pid::from_raw(process.pid().as_u32().cast_signed());
             // Group 0 is the kernel's, and to `killpg` it means our own.
             let is_foreign = |group: &Pid| group.as_raw() > 1 && *group != getpgrp();
-            let Some(group) = getpgid(Some(pid)).ok().filter(is_foreign) else { continue };
+            let Some(group) = group_of(process).filter(is_foreign) else { continue };
             if process.status() != ProcessStatus::Zombie {
                 if self.marker.as_ref().is_some_and(|marker| marker.is_on(process)) {
                     self.groups.insert(group);
@@ -95,12 +94,4 @@ impl Family {
         }
         self.groups.retain(|group| living.contains(group));
     }
-}
-
-/// Every process, as it is now.
-pub(super) fn with_environments() -> System {
-    let mut system = System::new();
-    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-    system
 }

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use nix::unistd::{Pid as Group, getpgid};
+use nix::unistd::Pid as Group;
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::cancel;
 use super::family::Marker;
 use super::job::Job;
+use super::table::group_of;
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
@@ -72,9 +73,6 @@ fn members<'p>(
     marker: &Marker,
     mut groups: HashSet<Group>,
 ) -> impl Iterator<Item = &'p Process> {
-    let group_of = |process: &Process| {
-        getpgid(Some(Group::from_raw(process.pid().as_u32().cast_signed()))).ok()
-    };
     groups.extend(all.values().filter(|process| marker.is_on(process)).filter_map(group_of));
     let in_groups: HashSet<Pid> = all
         .values()

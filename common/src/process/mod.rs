@@ -6,6 +6,7 @@ mod family;
 mod job;
 mod memory;
 pub mod orphans;
+mod table;
 
 pub use capture::capture;
 pub use family::Marker;

@@ -7,11 +7,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getpgid, getpgrp};
+use nix::unistd::{Pid, getpgrp};
 use parking_lot::Mutex;
 
 use super::cancel;
-use super::family::with_environments;
+use super::table::{group_of, has_variable, id_of, with_environments};
 
 const VARIABLE: &str = "LANDGATE_RUN";
 const GRACE: Duration = Duration::from_secs(1);
@@ -55,10 +55,8 @@ fn mark_of(workspace: &Path, group: Pid) -> OsString {
 fn find(workspace: &Path) -> Vec<Pid> {
     let system = with_environments();
     let marked = system.processes().values().filter_map(|process| {
-        let pid = Pid::from_raw(process.pid().as_u32().cast_signed());
-        let mut entry = OsString::from(format!("{VARIABLE}="));
-        entry.push(mark_of(workspace, getpgid(Some(pid)).ok()?));
-        process.environ().contains(&entry).then_some(pid)
+        let mark = mark_of(workspace, group_of(process)?);
+        has_variable(process, VARIABLE, &mark).then(|| id_of(process))
     });
     marked.collect()
 }

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::record::{self, Record};
+use super::state::{Folder, State, created};
 use crate::Result;
 
 /// Another run may be asking about other changes, so answers that this one has no use for are
@@ -15,8 +16,18 @@ const SPARE: usize = 2_000;
 
 /// One file, read and written whole. Of two runs at once the later one's stays, which costs only time.
 pub struct Answers {
-    pub file: PathBuf,
-    pub reuse: bool,
+    file: PathBuf,
+    reuse: bool,
+}
+
+impl State {
+    /// With `reuse` off, all are worked out again.
+    pub fn answers(&self, name: &str, reuse: bool) -> Result<Answers> {
+        Ok(Answers {
+            file: created(self.path(Folder::Forecast))?.join(format!("{name}.json")),
+            reuse,
+        })
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -27,13 +38,22 @@ impl<T: Serialize + DeserializeOwned> Record for Known<T> {
 }
 
 impl Answers {
+    /// For a file that holds one record, in place of keyed answers.
+    pub fn read<R: Record>(&self) -> Option<R> {
+        self.reuse.then(|| record::read(&self.file))?
+    }
+
+    pub fn write(&self, record: &impl Record) -> Result<()> {
+        record::write(&self.file, record)
+    }
+
     /// The answer for each key. `work_out` is given the places of the unknown ones, each key once.
     pub fn for_keys<T: Clone + Serialize + DeserializeOwned>(
         &self,
         keys: &[String],
         work_out: impl FnOnce(&[usize]) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
-        let stored = (self.reuse && !keys.is_empty()).then(|| record::read(&self.file)).flatten();
+        let stored = if keys.is_empty() { None } else { self.read() };
         let mut known = stored.unwrap_or(Known(BTreeMap::new()));
         let mut asked = HashSet::new();
         let is_unknown =
@@ -45,7 +65,7 @@ impl Answers {
             if known.0.len() > 2 * asked.len() + SPARE {
                 known.0.retain(|key, _| asked.contains(key));
             }
-            record::write(&self.file, &known)?;
+            self.write(&known)?;
         }
         Ok(keys.iter().map(|key| known.0[key].clone()).collect())
     }

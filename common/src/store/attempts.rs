@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::record::{self, Record};
-use super::state::State;
+use super::state::{Folder, State};
 use crate::model::asked::Asked;
 use crate::model::change::Change;
 use crate::model::ids::{CommitId, TreeId};
@@ -103,14 +103,17 @@ impl Attempt {
 impl State {
     /// Newest first. A record that is damaged, or of another version, is passed over.
     pub fn attempts(&self) -> Vec<AttemptStatus> {
-        let folders = files::children(&self.root.join("logs"));
-        folders.into_iter().rev().filter_map(|folder| self.attempt_in(folder)).collect()
+        self.list(Folder::Logs)
+            .into_iter()
+            .rev()
+            .filter_map(|folder| self.attempt_in(folder))
+            .collect()
     }
 
     fn attempt_in(&self, folder: PathBuf) -> Option<AttemptStatus> {
         let id = folder.file_name()?.to_str()?.to_owned();
         // Before the record is read: a run writes its end first, and then lets go of its lock.
-        let is_live = self.is_live(&id);
+        let is_live = self.is_live(&folder);
         let attempt: Attempt = record::read(&folder.join(FILE_NAME))?;
         let state = match (&attempt.ended, attempt.signal) {
             (Some(_), None) => AttemptState::Finished,

@@ -1,20 +1,20 @@
 //! Frees all of the state folder that no live run may need.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::prune::size;
 use super::slots::Slot;
-use super::state::State;
+use super::state::{Folder, State, created};
 use crate::error::InState;
+use crate::files::size;
 use crate::process::{cancel, orphans};
 use crate::{Result, files};
 
 /// Any live run may be about to read these.
-const SHARED: &[&str] = &["verdicts", "precedents", "forecast", "slots"];
+const SHARED: [Folder; 4] = [Folder::Verdicts, Folder::Precedents, Folder::Forecast, Folder::Slots];
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cleaned {
@@ -35,18 +35,14 @@ impl State {
 
     fn free(&self) -> Result<(u64, usize)> {
         let _no_run_begins = self.lock_registering()?;
-        let is_live =
-            |path: &PathBuf| self.is_live(&path.file_name().unwrap_or_default().to_string_lossy());
-        let runs = self.folder("runs")?;
+
         let (live, mut doomed): (Vec<_>, Vec<_>) =
-            files::children(&runs).into_iter().partition(is_live);
+            self.list(Folder::Runs).into_iter().partition(|run| self.is_live(run));
         doomed.iter().for_each(|workspace| orphans::end_all(workspace));
-        doomed.extend(
-            files::children(&self.root.join("logs")).into_iter().filter(|logs| !is_live(logs)),
-        );
+        doomed.extend(self.list(Folder::Logs).into_iter().filter(|logs| !self.is_live(logs)));
 
         let mut freed = 0;
-        for folder in files::children(&self.root.join("slots")) {
+        for folder in self.list(Folder::Slots) {
             // Taking it also ends what a killed run left running there.
             if let Some(slot) = Slot::try_take(&folder)? {
                 freed += size(&slot.tree()) + size(&slot.indexes());
@@ -54,11 +50,11 @@ impl State {
             }
         }
         if live.is_empty() {
-            doomed.extend(SHARED.iter().map(|name| self.root.join(name)));
+            doomed.extend(SHARED.map(|folder| self.path(folder)));
             doomed.push(self.scratch());
         }
         // Moved first, so that being cut short leaves no half of a repository for a run to trust.
-        let bin = runs.join("cleaned");
+        let bin = created(self.path(Folder::Runs))?.join("cleaned");
         doomed.retain(|path| path.exists() && *path != bin);
         freed += discard(&bin)?;
         for path in doomed {

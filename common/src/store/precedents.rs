@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::record::{self, Record};
-use super::state::State;
+use super::state::{Folder, State, created};
 use crate::Result;
 use crate::model::ids::TreeId;
 use crate::model::test_run::Failure;
@@ -32,7 +32,7 @@ pub struct Precedents {
 
 impl State {
     pub fn precedents(&self, key: &str) -> Result<Precedents> {
-        let folder = self.folder("precedents")?;
+        let folder = created(self.path(Folder::Precedents))?;
         let file = |name| folder.join(format!("{key}.{name}.json"));
         Ok(Precedents { pass: file("pass"), failures: file("failures") })
     }

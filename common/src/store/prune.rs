@@ -4,10 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::run::Run;
 use super::slots;
-use super::state::{Run, State};
+use super::state::{Folder, State};
+use crate::Result;
 use crate::error::InState;
-use crate::{Result, files};
+use crate::files::size;
 
 struct Bound {
     count: usize,
@@ -31,23 +33,22 @@ impl State {
         let stamp = self.root.join(STAMP);
         let age = fs::metadata(&stamp).and_then(|stamp| stamp.modified()).ok();
         let is_recent = age.and_then(|time| time.elapsed().ok()).is_some_and(|age| age < INTERVAL);
-        let attempts = || files::children(&self.root.join("logs"));
+        let attempts = || self.list(Folder::Logs);
         if is_recent && attempts().len() <= ATTEMPTS.count + SPARE_ATTEMPTS {
             return Ok(());
         }
 
         let _no_run_begins = self.lock_registering()?;
-        let is_live =
-            |path: &Path| self.is_live(&path.file_name().unwrap_or_default().to_string_lossy());
-        let ended = attempts().into_iter().rev().filter(|attempt| !is_live(attempt));
+
+        let ended = attempts().into_iter().rev().filter(|attempt| !self.is_live(attempt));
         let mut excess = ATTEMPTS.excess(ended.collect());
         // Another run may be about to read a verdict, or to quote its log.
-        let others = files::children(&self.root.join("runs"));
-        if others.iter().all(|other| *other == run.workspace || !is_live(other)) {
-            for folder in ["verdicts", "precedents"] {
-                excess.extend(VERDICTS.excess(newest_first(&self.root.join(folder))));
+        let others = self.list(Folder::Runs);
+        if others.iter().all(|other| *other == run.workspace || !self.is_live(other)) {
+            for folder in [Folder::Verdicts, Folder::Precedents] {
+                excess.extend(VERDICTS.excess(newest_first(self.list(folder))));
             }
-            let mut slots = newest_first(&self.root.join("slots"));
+            let mut slots = newest_first(self.list(Folder::Slots));
             slots.retain(|slot| !slots::is_busy(slot));
             excess.extend(SLOTS.excess(slots));
             fs::write(&stamp, "").in_state(&stamp)?;
@@ -79,16 +80,8 @@ impl Bound {
     }
 }
 
-fn newest_first(folder: &Path) -> Vec<PathBuf> {
-    let mut paths = files::children(folder);
+fn newest_first(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     paths.sort_by_cached_key(|path| path.metadata().and_then(|found| found.modified()).ok());
     paths.reverse();
     paths
-}
-
-pub(super) fn size(path: &Path) -> u64 {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => files::children(path).iter().map(|child| size(child)).sum(),
-        found => found.map_or(0, |found| found.len()),
-    }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::state::State;
+use super::state::{Folder, State, created};
 use crate::Result;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
@@ -40,8 +40,8 @@ impl State {
     fn take_from(&self, pool: &str) -> Result<Slot> {
         let mut number = 0;
         loop {
-            if let Some(slot) = Slot::try_take(&self.folder(format!("slots/{pool:.8}-{number}"))?)?
-            {
+            let folder = created(self.path(Folder::Slots).join(format!("{pool:.8}-{number}")))?;
+            if let Some(slot) = Slot::try_take(&folder)? {
                 return Ok(slot);
             }
             number += 1;
@@ -50,7 +50,7 @@ impl State {
 
     /// Ends what the checks of killed runs left running.
     pub fn sweep_slots(&self) -> Result<()> {
-        let slots = files::children(&self.root.join("slots"));
+        let slots = self.list(Folder::Slots);
         slots
             .iter()
             .filter(|slot| is_busy(slot))

@@ -1,42 +1,33 @@
-//! One repository's state folder, and the runs that share it.
+//! One repository's state folder, and what lies where in it.
 
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::SystemTime;
 
-use parking_lot::Mutex;
-
-use super::attempts::{self, Attempt};
-use super::record;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
-use crate::model::asked::Asked;
 use crate::model::digest::key;
-use crate::process::{cancel, orphans};
 use crate::{Error, ErrorKind, Result};
 
 const VARIABLE: &str = "LANDGATE_STATE_DIR";
 const REGISTERING: &str = "registering";
-const ALIVE: &str = "alive";
 
 #[derive(Clone, Debug)]
 pub struct State {
     pub root: PathBuf,
 }
 
-/// A run in progress. It is live for as long as it holds a lock, which outlasts no process.
-pub struct Run {
-    /// Tokens sort by age.
-    pub token: String,
-    /// For its temporary files. It goes with the run, or with the next if this one is killed.
-    pub workspace: PathBuf,
-    state: State,
-    attempt: Mutex<Attempt>,
-    logs: AtomicUsize,
-    _alive: Lock,
+#[derive(Clone, Copy)]
+pub(super) enum Folder {
+    /// The workspace of each run, by its token.
+    Runs,
+    /// The attempt and the logs of each run, by its token.
+    Logs,
+    Slots,
+    Verdicts,
+    Precedents,
+    Forecast,
 }
 
 impl State {
@@ -74,86 +65,38 @@ impl State {
         self.root.join(REGISTERING).is_file()
     }
 
-    /// A folder in the state folder, created if need be. Logs and checkouts are the user's alone.
-    pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
-        let folder = self.root.join(name);
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).in_state(&folder)?;
-        Ok(folder)
+    pub(super) fn path(&self, folder: Folder) -> PathBuf {
+        self.root.join(match folder {
+            Folder::Runs => "runs",
+            Folder::Logs => "logs",
+            Folder::Slots => "slots",
+            Folder::Verdicts => "verdicts",
+            Folder::Precedents => "precedents",
+            Folder::Forecast => "forecast",
+        })
+    }
+
+    /// Sorted, so those named by a run's token come oldest first.
+    pub(super) fn list(&self, folder: Folder) -> Vec<PathBuf> {
+        files::children(&self.path(folder))
     }
 
     pub fn scratch(&self) -> PathBuf {
         self.root.join("scratch.git")
     }
 
-    pub fn logs(&self, run: &Run) -> Result<PathBuf> {
-        self.folder(Path::new("logs").join(&run.token))
-    }
-
-    /// Where the next log of `run` goes.
-    pub fn new_log(&self, run: &Run, check: &str) -> Result<PathBuf> {
-        let number = run.logs.fetch_add(1, Ordering::Relaxed) + 1;
-        Ok(self.logs(run)?.join(format!("{number}-{}.log", plain(check))))
-    }
-
-    /// Starts a run, and clears away the workspaces and helpers of those that were killed.
-    pub fn begin_run(&self, asked: &Asked) -> Result<Run> {
-        let runs = self.folder("runs")?;
-        // Or another run's sweep could find our workspace before we have locked it.
-        let _registering = self.lock_registering()?;
-        for workspace in files::children(&runs) {
-            if !self.is_live(&workspace.file_name().unwrap_or_default().to_string_lossy()) {
-                orphans::end_all(&workspace);
-                // Should this fail, the next sweep tries again.
-                _ = files::remove(&workspace);
-            }
-        }
-        let now = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
-        let token = format!("{}-{}", now.replace(['-', ':', '.', 'Z'], ""), std::process::id());
-        let workspace = runs.join(&token);
-        fs::create_dir(&workspace).in_state(&workspace)?;
-        let run = Run {
-            _alive: Lock::take(&workspace.join(ALIVE), Access::Exclusive)?,
-            token,
-            workspace,
-            state: self.clone(),
-            attempt: Mutex::new(Attempt::begin(asked)),
-            logs: AtomicUsize::new(0),
-        };
-        orphans::belong_to(&run.workspace);
-        run.record(|_| {})?;
-        Ok(run)
-    }
-
     pub(super) fn lock_registering(&self) -> Result<Lock> {
         Lock::take(&self.root.join(REGISTERING), Access::Exclusive)
     }
-
-    pub fn is_live(&self, token: &str) -> bool {
-        let lock = self.root.join("runs").join(token).join(ALIVE);
-        lock.exists() && matches!(Lock::try_take(&lock, Access::Shared), Ok(None))
-    }
 }
 
-impl Run {
-    /// Adds to the record of its attempt.
-    pub fn record(&self, add: impl FnOnce(&mut Attempt)) -> Result<()> {
-        let mut attempt = self.attempt.lock();
-        add(&mut attempt);
-        record::write(&self.state.logs(self)?.join(attempts::FILE_NAME), &*attempt)
-    }
-}
-
-impl Drop for Run {
-    fn drop(&mut self) {
-        // With no end on record it reads as abandoned, which alters no verdict.
-        _ = self.record(|attempt| attempt.end(cancel::signal()));
-        self.state.prune_soon_if_large(&self.state.root.join("logs").join(&self.token));
-        // What cannot be removed now, the next run sweeps.
-        _ = files::remove(&self.workspace);
-    }
+/// Creates `folder` if need be. Logs and checkouts are the user's alone.
+pub(super) fn created(folder: PathBuf) -> Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder).in_state(&folder)?;
+    Ok(folder)
 }
 
 /// A part of a file's name that no shell or build tool will stumble over.
-fn plain(name: &str) -> String {
+pub(super) fn plain(name: &str) -> String {
     name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(20).collect()
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::record::{self, Record};
+use super::run::Run;
+use super::state::{Folder, State, created};
 use crate::Result;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
@@ -31,7 +33,20 @@ impl Record for StoredVerdict {
 }
 
 pub struct Verdicts {
-    pub folder: PathBuf,
+    folder: PathBuf,
+}
+
+impl State {
+    pub fn verdicts(&self) -> Result<Verdicts> {
+        Ok(Verdicts { folder: created(self.path(Folder::Verdicts))? })
+    }
+}
+
+impl Run {
+    /// Those that no other run may reuse.
+    pub fn verdicts(&self) -> Verdicts {
+        Verdicts { folder: self.logs.join("verdicts") }
+    }
 }
 
 /// The sole right to measure one key. Whoever else wants it waits, and then finds the verdict.

@@ -52,10 +52,9 @@ pub fn take(
                 landed += usize::from(place < planned.len());
             }
             _ if place < planned.len() => {
-                let reason = if let Fate::Waits(reason) = fate {
-                    reason
-                } else {
-                    "it conflicts with the base"
+                let reason = match fate {
+                    Fate::Waits(wait) => wait.to_string(),
+                    _ => "it conflicts with the base".to_owned(),
                 };
                 return Err(authority::refuse(format!(
                     "its plan holds {}, but {reason}",

@@ -8,7 +8,7 @@ use landgate_common::engine::{Changes, Selection, Session, Workplace};
 use landgate_common::model::change::Change;
 use landgate_common::model::landing::Tip;
 use landgate_common::model::message::Wording;
-use landgate_common::model::pull::ForgeKind;
+
 use landgate_common::{Error, ErrorKind, Result};
 
 use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
@@ -153,8 +153,7 @@ fn worded<'a>(
     steps: &'a Steps,
     admission: &'a Admission,
 ) -> Result<Vec<(Wording<'a>, Tip)>> {
-    let is_gitlab =
-        session.forge_location()?.is_some_and(|location| location.kind == ForgeKind::GitLab);
+    let sigil = session.pull_sigil()?;
     let wording = |change: &'a Change| Wording {
         change,
         title: change
@@ -162,7 +161,7 @@ fn worded<'a>(
             .and_then(|number| admission.pulls.get(&number))
             .map(|pull| pull.title.as_str()),
         carried: admission.carried.get(&change.id).map_or(&[], Vec::as_slice),
-        sigil: if is_gitlab { '!' } else { '#' },
+        sigil,
     };
     Ok(steps.iter().map(|(change, tip)| (wording(change), *tip)).collect())
 }

@@ -1,5 +1,7 @@
 //! Enters what the queue found, and what it did, in the report.
 
+use std::collections::HashMap;
+
 use landgate_common::engine::queue::{Fate, Hold, Sifted};
 use landgate_common::engine::{Changes, Judgement, Session};
 use landgate_common::model::ids::{CommitId, TreeId};
@@ -7,7 +9,7 @@ use landgate_common::model::landing::Landing;
 use landgate_common::model::verdict::{Outcome, Verdict};
 
 use super::Steps;
-use crate::report::{ChangeReport, Effort, QueueState, Report};
+use crate::report::{ChangeReport, QueueState, Report};
 use crate::saved::Saved;
 
 /// Starts afresh, since an earlier plan may have been upset.
@@ -17,7 +19,7 @@ pub fn begin(report: &mut Report, session: &Session<'_>) {
 }
 
 pub fn sifted(report: &mut Report, sifted: Sifted, changes: &Changes, base: TreeId) {
-    let Sifted { fates, plan, base: of_base, effort: (run, reused) } = sifted;
+    let Sifted { fates, plan, base: of_base, effort } = sifted;
     for (entry, fate) in report.changes.iter_mut().zip(fates) {
         entry.state = Some(match fate {
             Fate::Lands => QueueState::Lands,
@@ -29,8 +31,8 @@ pub fn sifted(report: &mut Report, sifted: Sifted, changes: &Changes, base: Tree
                 entry.empty = true;
                 QueueState::Empty
             }
-            Fate::Waits(reason) => {
-                entry.reason = Some(reason);
+            Fate::Waits(wait) => {
+                (entry.reason, entry.next) = (Some(wait.to_string()), wait.next_action());
                 QueueState::Waits
             }
             Fate::Held(hold) => {
@@ -43,7 +45,7 @@ pub fn sifted(report: &mut Report, sifted: Sifted, changes: &Changes, base: Tree
         .into_iter()
         .map(|(place, trial)| (place, Landing::Clean(trial.subject.tip), trial.judgement));
     planned(report, steps, base);
-    report.effort = Some(Effort { run, reused });
+    report.effort = Some(effort);
     report.base_judged(of_base);
     conclude(report);
 }
@@ -84,8 +86,10 @@ pub fn taken_from(
 /// `commits` has one for each step of the plan.
 pub fn landed(report: &mut Report, commits: &[CommitId]) {
     let mut before = report.base.as_ref().map(|base| base.commit);
+    let mut entries: HashMap<String, &mut ChangeReport> =
+        report.changes.iter_mut().map(|entry| (entry.id.clone(), entry)).collect();
     for (id, &commit) in report.plan.iter().flatten().zip(commits) {
-        for entry in report.changes.iter_mut().filter(|entry| entry.id == *id) {
+        if let Some(entry) = entries.get_mut(id) {
             // A squash or a rebase of what the steps before it have done already leaves no commit.
             entry.commit = Some(commit).filter(|commit| before != Some(*commit));
             entry.state =

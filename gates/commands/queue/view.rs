@@ -5,33 +5,21 @@ use landgate_common::model::verdict::Verdict;
 
 use crate::judging::Against;
 use crate::next::{self, Next};
-use crate::render::{Row, Tone, View, verdicts, words};
+use crate::render::verdicts::{self, Rows};
+use crate::render::{Fact, Row, Tone, View, advice, answer, words};
 use crate::report::{ChangeReport, QueueState, Report};
 
 pub fn of(report: &Report, steps: bool, next: &Next) -> View {
+    let mut judged = Rows::against(Against::Base);
+    let changes = report.plan_first(|change| change.state).into_iter();
+    let rows = changes.map(|change| row(change, &mut judged)).collect();
     let mut view =
-        verdicts::view(report, answer(report), Against::Base, next_command(report, steps, next));
-    let rows = std::mem::take(&mut view.rows)
-        .into_iter()
-        .zip(&report.changes)
-        .map(|(row, change)| (queued(row, change), change));
-    let mut rows: Vec<(Row, &ChangeReport)> = rows.collect();
-    let plan = report.plan.as_deref().unwrap_or_default();
-    rows.sort_by_cached_key(|(_, change)| {
-        (plan.iter().position(|id| *id == change.id).unwrap_or(usize::MAX), change.state)
-    });
-    view.rows = rows.into_iter().map(|(row, _)| row).collect();
-
-    // The search runs more checks than the report keeps.
-    view.facts.retain(|(name, _)| *name != "checks");
-    let effort = report.effort.filter(|effort| effort.run + effort.reused > 0);
-    view.facts.extend(
-        effort.map(|effort| ("checks", format!("{} run, {} reused", effort.run, effort.reused))),
-    );
-    let of_base = report.base.iter().flat_map(|base| &base.checks);
-    let mut checks = report.changes.iter().flat_map(|change| &change.checks).chain(of_base);
-    if checks.any(|check| check.cached && check.verdict == Verdict::Fail && check.log.is_some()) {
-        view.facts.push(("", "a failure was reused; --rerun measures it again".to_owned()));
+        verdicts::view_with(report, answer(report), rows, next_command(report, steps, next));
+    if report
+        .checks()
+        .any(|check| check.cached && check.verdict == Verdict::Fail && check.log.is_some())
+    {
+        view.facts.push(Fact::prose("", "a failure was reused; --rerun measures it again".into()));
     }
     view
 }
@@ -53,7 +41,7 @@ fn answer(report: &Report) -> Vec<String> {
         }
         (_, None) => "there is nothing to land".to_owned(),
     }];
-    answer.extend(verdicts::troubles(report));
+    answer.extend(answer::troubles(report));
     for (state, one, several) in [
         (QueueState::Waits, "waits", "wait"),
         (QueueState::LandedEarlier, "has landed already", "have landed already"),
@@ -63,11 +51,10 @@ fn answer(report: &Report) -> Vec<String> {
     answer
 }
 
-/// A gate's row, retold by what the queue made of the change.
-fn queued(mut row: Row, change: &ChangeReport) -> Row {
-    let titles = usize::from(change.title.is_some());
+fn row(change: &ChangeReport, judged: &mut Rows) -> Row {
     let commit = change.commit.map(|commit| commit.short()).unwrap_or_default();
     let (status, tone, detail) = match change.state {
+        Some(QueueState::Held) | None => return judged.opening_with(Some(company(change)), change),
         Some(QueueState::Lands) => ("lands", Tone::Good, None),
         Some(QueueState::Landed) => ("landed", Tone::Good, Some(format!("as {commit}"))),
         Some(QueueState::LandedEarlier) => {
@@ -75,41 +62,32 @@ fn queued(mut row: Row, change: &ChangeReport) -> Row {
         }
         Some(QueueState::Empty) => ("empty", Tone::Plain, Some(verdicts::LANDS_NOTHING.to_owned())),
         Some(QueueState::Waits) => ("waits", Tone::Warning, change.reason.clone()),
-        Some(QueueState::Held) | None => {
-            let partners: Vec<String> = change.with.iter().flatten().map(|id| label(id)).collect();
-            let with = match partners[..] {
-                [] if change.verdict == Verdict::Conflict => "with the base".to_owned(),
-                [] => "alone".to_owned(),
-                _ => format!("with {}", words::some(&partners)),
-            };
-            row.detail.retain(|phrase| phrase != verdicts::LEFT_OUT);
-            row.detail.insert(titles, with);
-            return row;
-        }
     };
-    let flaky = change
-        .checks
-        .iter()
-        .filter(|check| check.flaky)
-        .map(|check| format!("{} is flaky", check.name));
-    row.detail.splice(titles.., detail.into_iter().chain(flaky));
-    Row { status, tone, ..row }
+    let flaky = change.checks.iter().filter_map(verdicts::flakiness);
+    Row {
+        detail: detail.into_iter().chain(flaky).collect(),
+        ..Row::new(change.label(), status, tone)
+    }
+}
+
+fn company(held: &ChangeReport) -> String {
+    let partners: Vec<String> = held.with.iter().flatten().map(|id| label(id)).collect();
+    match partners[..] {
+        [] if held.verdict == Verdict::Conflict => "with the base".to_owned(),
+        [] => "alone".to_owned(),
+        _ => format!("with {}", words::some(&partners)),
+    }
 }
 
 fn next_command(report: &Report, steps: bool, next: &Next) -> String {
-    let mut reasons = report.changes.iter().filter_map(|change| change.reason.as_ref());
-    let asks_for_votes = reasons.any(|reason| reason.contains("vote"));
-    let plan = report.plan.iter().flatten().map(String::as_str);
-    let waiting = report
-        .changes
-        .iter()
-        .filter(|change| change.state == Some(QueueState::Waits) && change.title.is_some());
-    let waiting: Vec<&str> = waiting.map(|change| change.id.as_str()).collect();
     if report.tree.is_some() && report.landed.flatten().is_none() {
+        let plan = report.plan.iter().flatten().map(String::as_str);
         return next.judging("queue", plan.chain(steps.then_some("--steps")).chain(["--land"]));
     }
-    verdicts::next_after_trouble(report).unwrap_or_else(|| match &report.base {
-        _ if asks_for_votes && !waiting.is_empty() => next.looking("votes", waiting),
+    let before_voters = report.changes.iter().filter(|change| change.next.is_some());
+    let before_voters: Vec<&str> = before_voters.map(|change| change.id.as_str()).collect();
+    advice::after_trouble(report).unwrap_or_else(|| match &report.base {
+        _ if !before_voters.is_empty() => next.looking("votes", before_voters),
         Some(base) if !base.name.starts_with("refs/remotes/") => {
             next::line(["git", "log", "--first-parent", words::short_ref(&base.name)])
         }

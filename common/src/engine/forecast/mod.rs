@@ -9,16 +9,16 @@ mod renames;
 mod solo;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use self::renames::Renames;
-use super::land::Lander;
-use super::session::Session;
+use super::{Lander, Session};
 use crate::git::{Merger, Scratch};
+use crate::model::ancestry::Lineage;
 use crate::model::change::Change;
 use crate::model::digest::{KeyBuilder, key};
-use crate::model::forecast::ancestry::{Ancestry, Lineage};
 use crate::model::forecast::ordering::Constraints;
 use crate::model::forecast::rule::{Effect, Reach};
 use crate::model::ids::{CommitId, TreeId};
@@ -88,10 +88,8 @@ impl Forecaster<'_> {
     fn forecast(&self, changes: &[Change]) -> Result<Forecast> {
         let observer = self.lander.observer;
         observer.stage("reading history", 0);
-        let tips = changes.iter().map(|change| change.head).chain([self.base.commit]);
-        let ancestry = Ancestry::new(self.base.commit, self.scratch().history(tips)?);
-        let lineages: Vec<Lineage> =
-            changes.par_iter().map(|change| ancestry.lineage(change.head)).collect();
+        let heads = changes.iter().map(|change| change.head);
+        let lineages = self.session.scratch().lineages(self.base.commit, heads)?;
 
         let solos = self.solos(changes, &lineages)?;
         let landings: Vec<Landing> = solos.iter().map(|solo| solo.landing.clone()).collect();
@@ -102,7 +100,7 @@ impl Forecaster<'_> {
         let mergeable: Vec<Mergeable<'_>> = mergeable.collect::<Result<_>>()?;
 
         let mut dirties = vec![Vec::new(); changes.len()];
-        for (first, then, paths) in self.conflicting_pairs(&mergeable)? {
+        for ((first, then), paths) in self.conflicting_pairs(&mergeable)? {
             dirties[first].push((then, paths));
         }
         let contains = containment(changes, &lineages);
@@ -144,10 +142,7 @@ impl Forecaster<'_> {
     }
 
     fn answers(&self, name: &str) -> Result<Answers> {
-        Ok(Answers {
-            file: self.session.place.state.folder("forecast")?.join(format!("{name}.json")),
-            reuse: self.reuse,
-        })
+        self.session.place.state.answers(name, self.reuse)
     }
 
     /// What decides every answer.
@@ -162,12 +157,12 @@ impl Forecaster<'_> {
     }
 }
 
-fn containment(changes: &[Change], lineages: &[Lineage]) -> Vec<Vec<usize>> {
+fn containment(changes: &[Change], lineages: &[Arc<Lineage>]) -> Vec<Vec<usize>> {
     let mut at_head: HashMap<CommitId, Vec<usize>> = HashMap::new();
     for (place, change) in changes.iter().enumerate() {
         at_head.entry(change.head).or_default().push(place);
     }
-    let contained = |(change, lineage): (&Change, &Lineage)| {
+    let contained = |(change, lineage): (&Change, &Arc<Lineage>)| {
         let below_head = lineage.own.iter().filter(|&&commit| commit != change.head);
         let places: BTreeSet<usize> =
             below_head.filter_map(|commit| at_head.get(commit)).flatten().copied().collect();

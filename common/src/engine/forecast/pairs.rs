@@ -1,7 +1,7 @@
 //! Land one change, then merge another: for just the pairs that can conflict, and with as little
 //! for git to do as will decide it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::BStr;
 use rayon::prelude::*;
@@ -24,12 +24,17 @@ struct Pair<'m> {
     then: &'m Mergeable<'m>,
 }
 
+impl Pair<'_> {
+    fn places(self) -> (usize, usize) {
+        (self.first.place, self.then.place)
+    }
+}
+
+/// The paths, by the places of the change that lands and of the one that it puts in conflict.
+type Conflicts = BTreeMap<(usize, usize), Vec<String>>;
+
 impl Forecaster<'_> {
-    /// The place of the change that lands, that of the one it puts in conflict, and the paths. Sorted.
-    pub(super) fn conflicting_pairs(
-        &self,
-        mergeable: &[Mergeable<'_>],
-    ) -> Result<Vec<(usize, usize, Vec<String>)>> {
+    pub(super) fn conflicting_pairs(&self, mergeable: &[Mergeable<'_>]) -> Result<Conflicts> {
         let meetings = self.meetings(mergeable)?;
         let paths = meetings.iter().flat_map(|(_, meeting)| match meeting {
             Meeting::Files(files) => &files[..],
@@ -50,19 +55,16 @@ impl Forecaster<'_> {
             }
         }
 
-        let clashes =
-            by_file.iter().zip(self.file_conflicts(&by_file)?).filter(|(_, conflicts)| *conflicts);
-        let clashes: Vec<_> = clashes
-            .map(|((pair, file), _)| (pair.first.place, pair.then.place, file.path.to_string()))
-            .collect();
-        let mut conflicts: Vec<_> = (clashes
-            .chunk_by(|one, other| (one.0, one.1) == (other.0, other.1)))
-        .map(|files| (files[0].0, files[0].1, files.iter().map(|file| file.2.clone()).collect()))
-        .collect();
-        for (pair, paths) in whole.iter().zip(self.tree_conflicts(&whole)?) {
-            conflicts.extend(paths.map(|paths| (pair.first.place, pair.then.place, paths)));
+        let mut conflicts = Conflicts::new();
+        for ((pair, file), clashes) in by_file.iter().zip(self.file_conflicts(&by_file)?) {
+            if clashes {
+                conflicts.entry(pair.places()).or_default().push(file.path.to_string());
+            }
         }
-        conflicts.sort();
+        for (pair, paths) in whole.iter().zip(self.tree_conflicts(&whole)?) {
+            conflicts.extend(paths.map(|paths| (pair.places(), paths)));
+        }
+
         Ok(conflicts)
     }
 
@@ -99,28 +101,34 @@ impl Forecaster<'_> {
         let keys: Vec<String> = files.iter().map(|(_, file)| key(file.contents)).collect();
         self.answers("files")?.for_keys(&keys, |unknown| {
             let mut gone = Vec::new();
-            for (pair, FileMerge { contents: [_, ours, _], .. }) in unknown.iter().map(|&at| &files[at]) {
-                gone.extend((!self.scratch().has(*ours)?).then_some(pair.first));
+            for (pair, file) in unknown.iter().map(|&at| &files[at]) {
+                let [_, ours, _] = file.contents;
+                gone.extend((!self.scratch().has(ours)?).then_some(pair.first));
             }
             self.restore(gone)?;
-
-            let observer = self.lander.observer;
-            observer.stage("merging files that two changes edit", unknown.len());
-            let batches = || unknown.chunks(FILES_PER_MERGE);
-            let jobs = batches().collect::<Vec<_>>().into_par_iter().map(|batch| self.side_by_side(batch.iter().map(|&at| &files[at].1)));
-            let merger = Merger { honour_attributes: false, ..self.lander.merger };
-            let merged = merger.merge_all(&jobs.collect::<Result<Vec<_>>>()?, |jobs| observer.advance(jobs * FILES_PER_MERGE))?;
-            let verdicts = batches().zip(&merged).flat_map(|(batch, merged)| {
-                (0..batch.len()).map(move |name| matches!(merged, Merged::Conflict(conflict) if conflict.paths.contains(&name.to_string())))
-            });
-            Ok(verdicts.collect())
+            self.merge_files(&unknown.iter().map(|&at| &files[at].1).collect::<Vec<_>>())
         })
     }
 
+    /// Whether each conflicts.
+    fn merge_files(&self, files: &[&FileMerge]) -> Result<Vec<bool>> {
+        let observer = self.lander.observer;
+        observer.stage("merging files that two changes edit", files.len());
+        let jobs = files.par_chunks(FILES_PER_MERGE).map(|batch| self.side_by_side(batch));
+        let jobs: Vec<MergeJob> = jobs.collect::<Result<_>>()?;
+        let merger = Merger { honour_attributes: false, ..self.lander.merger };
+        let merged = merger.merge_all(&jobs, |jobs| observer.advance(jobs * FILES_PER_MERGE))?;
+        let conflicts = |at: usize| match &merged[at / FILES_PER_MERGE] {
+            Merged::Clean(_) => false,
+            Merged::Conflict(it) => it.paths.contains(&(at % FILES_PER_MERGE).to_string()),
+        };
+        Ok((0..files.len()).map(conflicts).collect())
+    }
+
     /// One merge of three flat trees, in which each file's name is its place in `files`.
-    fn side_by_side<'f>(&self, files: impl Iterator<Item = &'f FileMerge>) -> Result<MergeJob> {
+    fn side_by_side(&self, files: &[&FileMerge]) -> Result<MergeJob> {
         let files: Vec<(String, &FileMerge)> =
-            files.enumerate().map(|(name, file)| (name.to_string(), file)).collect();
+            files.iter().enumerate().map(|(name, &file)| (name.to_string(), file)).collect();
         let commit = |side: usize, parents: &[_]| {
             let entries = files.iter().map(|(name, file)| {
                 (BStr::new(name), Some(Entry { mode: Mode::File, id: file.contents[side] }))

@@ -10,7 +10,7 @@ use crate::model::forecast::rule::{Effect, Meeting};
 use crate::model::ids::{CommitId, TreeId};
 use crate::model::landing::{Method, Tip};
 use crate::model::tree::Delta;
-use crate::store::record::{self, Record};
+use crate::store::Record;
 
 /// The last plan that was proved. A new change usually comes last, and then costs one step.
 #[derive(Serialize, Deserialize)]
@@ -144,8 +144,7 @@ impl Forecaster<'_> {
             tip: self.base,
             unwritten: Delta::default(),
         };
-        let stored: Option<Checkpoint> =
-            if self.reuse { record::read(&self.answers("plan")?.file) } else { None };
+        let stored: Option<Checkpoint> = self.answers("plan")?.read();
         let starts_the_order = |stored: &Checkpoint| {
             stored.key == self.checkpoint_key()
                 && order
@@ -178,10 +177,7 @@ impl Forecaster<'_> {
             }
         }
         let heads = proof.landed.iter().map(|landed| landed.change.head).collect();
-        record::write(
-            &self.answers("plan")?.file,
-            &Checkpoint { key: self.checkpoint_key(), heads, delta },
-        )
+        self.answers("plan")?.write(&Checkpoint { key: self.checkpoint_key(), heads, delta })
     }
 
     fn checkpoint_key(&self) -> String {

@@ -1,14 +1,13 @@
 //! Where the base may have moved the files that a change edits.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::Hash;
 use std::sync::Arc;
 
 use bstr::BString;
-use parking_lot::RwLock;
 
 use crate::Result;
 use crate::git::Scratch;
+use crate::memo::Memo;
 use crate::model::forecast::likeness::{Likeness, Signature, sizes_rule_out};
 use crate::model::forecast::rule::{Edit, MOST_RENAME_CANDIDATES, Reach};
 use crate::model::ids::{ObjectId, TreeId};
@@ -129,25 +128,5 @@ impl<'a> Renames<'a> {
             Ok(Arc::new(copies))
         })?;
         Ok(copies.get(&content).copied().unwrap_or(0))
-    }
-}
-
-/// Two threads may both work a value out, which is cheaper than making one wait.
-struct Memo<K, V>(RwLock<HashMap<K, V>>);
-
-impl<K, V> Default for Memo<K, V> {
-    fn default() -> Self {
-        Self(RwLock::default())
-    }
-}
-
-impl<K: Eq + Hash, V: Clone> Memo<K, V> {
-    fn get(&self, key: K, work_out: impl FnOnce() -> Result<V>) -> Result<V> {
-        if let Some(known) = self.0.read().get(&key) {
-            return Ok(known.clone());
-        }
-        let value = work_out()?;
-        self.0.write().insert(key, value.clone());
-        Ok(value)
     }
 }

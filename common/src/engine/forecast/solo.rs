@@ -1,6 +1,7 @@
 //! Each change, landed alone.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use bstr::BString;
 use rayon::prelude::*;
@@ -9,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{Forecaster, Mergeable};
 use crate::Result;
 use crate::git::{Commit, MergeJob, Merged, Merger};
+use crate::model::ancestry::Lineage;
 use crate::model::change::Change;
-use crate::model::forecast::ancestry::Lineage;
 use crate::model::ids::TreeId;
 use crate::model::landing::{Landing, Method, Tip};
 use crate::model::tree::{Delta, Entry, FileChange, parent_directories};
@@ -27,7 +28,7 @@ pub(super) struct Solo {
 }
 
 impl Forecaster<'_> {
-    pub(super) fn solos(&self, changes: &[Change], lineages: &[Lineage]) -> Result<Vec<Solo>> {
+    pub(super) fn solos(&self, changes: &[Change], lineages: &[Arc<Lineage>]) -> Result<Vec<Solo>> {
         let on_base = self.key().with(self.base.commit);
         let keys: Vec<String> =
             changes.iter().map(|change| on_base.clone().with(change.head).finish()).collect();

@@ -4,9 +4,9 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::desk::{Desk, asks_the_forge};
-use super::landed::Standing;
-use super::sift::Fate;
-use crate::engine::changes::Resolver;
+use super::fate::{Fate, Wait};
+use super::kinship::Kinship;
+
 use crate::engine::{Changes, Pulls, Selection, Session};
 use crate::forge::Forge;
 use crate::model::change::{Change, ChangeName};
@@ -38,17 +38,17 @@ impl Admission {
         // After the list come the other open pull requests, which a change may contain.
         let mut all = changes.list.clone();
         if let Some(forge) = &forge {
-            all.extend(with_the_others(session, &**forge, &changes.list, &mut pulls)?);
+            all.extend(with_the_others(session, &**forge, changes, &mut pulls)?);
         }
-        let standings = session.standings(&all)?;
+        let kinship = Kinship::of(session, &all)?;
 
-        let mut desk = Desk::new(session, forge.as_deref(), &pulls, purpose, changes.by_default);
+        let desk = Desk::new(session, forge.as_deref(), &pulls, purpose, changes.by_default);
         let mut settled = BTreeMap::new();
-        for (place, (change, standing)) in changes.list.iter().zip(&standings).enumerate() {
-            let fate = standing.landed_as.map_or_else(
-                || desk.objection_to(change),
-                |commit| Ok(Some(Fate::Landed(commit))),
-            )?;
+        for (place, change) in changes.list.iter().enumerate() {
+            let fate = match kinship.landed_as(place) {
+                Some(commit) => Some(Fate::Landed(commit)),
+                None => desk.objection_to(change)?,
+            };
             settled.extend(fate.map(|fate| (place, fate)));
         }
 
@@ -56,12 +56,12 @@ impl Admission {
             (0..changes.list.len()).filter(|place| !settled.contains_key(place)).collect();
         let mut carried: BTreeMap<String, Vec<CommitId>> = BTreeMap::new();
         let mut carriers = Vec::new();
-        for (place, other) in relatives(&admitted, &standings) {
-            let is_held = if !standings[place].lineage.own.contains(&all[other].head) {
+        for (place, other) in kinship.relatives(&admitted) {
+            let is_held = if !kinship.contains(place, other) {
                 // A push to a vetoed parent must not set free the child that has its older commits.
                 let is_older = all[place].pull.is_none() || all[other].pull < all[place].pull;
                 is_older
-                    && shares_unvouched(place, other, &admitted, &all, &standings)
+                    && kinship.share_unvouched(place, other, &admitted)
                     && desk.is_vetoed(&all[other])?
             } else if other < changes.list.len() {
                 settled.contains_key(&other)
@@ -69,74 +69,38 @@ impl Admission {
                 carried.entry(all[place].id.clone()).or_default().push(all[other].head);
                 desk.objection_to(&all[other])?.is_some()
             };
-            carriers.extend(is_held.then(|| (place, Fate::carrying(&all[other].label()))));
+            carriers
+                .extend(is_held.then(|| (place, Fate::Waits(Wait::Contains(all[other].label())))));
         }
         settled.extend(carriers);
         Ok(Self { settled, pulls, carried })
     }
 }
 
-/// Enters in `pulls` those of `listed` and all open ones, and gives the open ones that are not listed.
+/// Enters in `pulls` those of `changes` and all open ones, and gives the open ones that are not listed.
 fn with_the_others(
     session: &Session<'_>,
     forge: &dyn Forge,
-    listed: &[Change],
+    changes: &Changes,
     pulls: &mut Pulls,
 ) -> Result<Vec<Change>> {
-    *pulls = forge
-        .open_pulls(session.base_branch()?)?
-        .into_iter()
-        .map(|pull| (pull.number, pull))
-        .collect();
-    let numbers: BTreeSet<u64> = listed.iter().filter_map(|change| change.pull).collect();
+    if changes.pulls.is_none() {
+        let open = forge.open_pulls(session.base_branch()?)?;
+        pulls.extend(open.into_iter().map(|pull| (pull.number, pull)));
+    }
+    let numbers: BTreeSet<u64> = changes.list.iter().filter_map(|change| change.pull).collect();
     let remotes = session.remotes();
-    let resolver = Resolver::new(&remotes);
+
     let mut targets = BTreeMap::new();
     for &number in pulls.keys().filter(|number| !numbers.contains(number)) {
-        targets.extend(resolver.pull_target(number)?.map(|target| (number, target)));
+        targets.extend(remotes.pull_target(number)?.map(|target| (number, target)));
     }
     for number in numbers {
         if let Entry::Vacant(not_open) = pulls.entry(number) {
             not_open.insert(forge.pull(number)?);
         }
     }
-    resolver.pulls(&targets)
-}
-
-/// Each admitted change, with each that is not admitted, has not landed, and shares a commit with it.
-fn relatives(admitted: &[usize], standings: &[Standing]) -> BTreeSet<(usize, usize)> {
-    let mut owners: BTreeMap<CommitId, Vec<usize>> = BTreeMap::new();
-    let is_out = |other: &usize| {
-        admitted.binary_search(other).is_err() && standings[*other].landed_as.is_none()
-    };
-    for other in (0..standings.len()).filter(is_out) {
-        standings[other]
-            .lineage
-            .own
-            .iter()
-            .for_each(|&commit| owners.entry(commit).or_default().push(other));
-    }
-    let sharing = |place: usize| {
-        let others = standings[place].lineage.own.iter().filter_map(|commit| owners.get(commit));
-        others.flatten().map(move |&other| (place, other))
-    };
-    admitted.iter().copied().flat_map(sharing).collect()
-}
-
-/// Whether two changes share more than the commits of admitted ones that `other` is stacked on.
-fn shares_unvouched(
-    place: usize,
-    other: usize,
-    admitted: &[usize],
-    all: &[Change],
-    standings: &[Standing],
-) -> bool {
-    let own = |place: usize| &standings[place].lineage.own;
-    let parents: Vec<usize> =
-        admitted.iter().copied().filter(|&parent| own(other).contains(&all[parent].head)).collect();
-    own(place)
-        .intersection(own(other))
-        .any(|commit| parents.iter().all(|&parent| !own(parent).contains(commit)))
+    remotes.pulls(&targets)
 }
 
 /// The forge that admission may ask. Refuses a landing whose conditions could not be checked.
@@ -147,10 +111,12 @@ fn forge_for<'a>(
 ) -> Result<Option<Box<dyn Forge + 'a>>> {
     let config = &session.policy.config;
     let location = session.forge_location()?;
-    let has_token = location.is_some_and(|location| location.token_source().is_some());
+    let has_token = session.has_forge_token()?;
     if purpose == Purpose::Preview {
         if !has_token && (location.is_some() || asks_the_forge(session)) {
-            session.place.observer.note("without a token for the forge, votes, vetoes and required checks are left to --land".into());
+            let note = "without a token for the forge, votes, vetoes and required checks are \
+                        left to --land";
+            session.place.observer.note(note.into());
         }
         return if has_token && session.base_branch().is_ok() { session.forge() } else { Ok(None) };
     }

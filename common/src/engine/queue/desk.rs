@@ -1,7 +1,7 @@
 //! What the policy and the forge have against one change.
 
 use super::admission::Purpose;
-use super::sift::{Fate, Hold};
+use super::fate::{Fate, Wait};
 use crate::Result;
 use crate::engine::{Pulls, Session, Teller};
 use crate::forge::Forge;
@@ -37,35 +37,28 @@ impl<'a> Desk<'a> {
     }
 
     /// `None` if it is admitted.
-    pub fn objection_to(&mut self, change: &Change) -> Result<Option<Fate>> {
+    pub fn objection_to(&self, change: &Change) -> Result<Option<Fate>> {
         let session = self.session;
         let Some(pull) = self.pull(change) else {
             let is_barred = self.purpose == Purpose::Landing && asks_the_forge(session);
-            return Ok(is_barred.then(|| {
-                Fate::Waits(
-                    "the policy asks for votes or checks, which only a pull request can have"
-                        .to_owned(),
-                )
-            }));
+            return Ok(is_barred.then_some(Fate::Waits(Wait::IsNoPullRequest)));
         };
         let label = session.policy.config.queue.label.as_ref();
         let missing_label =
             label.filter(|wanted| self.needs_label && !pull.labels.contains(wanted));
         let wait = match (pull.state, missing_label) {
-            (PullState::Closed | PullState::Merged, _) => "it is no longer open".to_owned(),
-            _ if pull.base != session.base_branch()? => format!("it is against `{}`", pull.base),
-            _ if pull.draft => "it is a draft".to_owned(),
-            (_, Some(label)) => format!("it lacks the label `{label}`"),
-            _ if pull.head != change.head => {
-                "the forge and its ref disagree about its head".to_owned()
-            }
+            (PullState::Closed | PullState::Merged, _) => Wait::IsNotOpen,
+            _ if pull.base != session.base_branch()? => Wait::IsAgainst(pull.base.clone()),
+            _ if pull.draft => Wait::IsDraft,
+            (_, Some(label)) => Wait::LacksLabel(label.clone()),
+            _ if pull.head != change.head => Wait::HeadIsDisputed,
             _ => return self.objection_of_voters(change, pull),
         };
         Ok(Some(Fate::Waits(wait)))
     }
 
-    pub fn is_vetoed(&mut self, change: &Change) -> Result<bool> {
-        let Some((pull, teller)) = self.pull(change).zip(self.teller.as_mut()) else {
+    pub fn is_vetoed(&self, change: &Change) -> Result<bool> {
+        let Some((pull, teller)) = self.pull(change).zip(self.teller.as_ref()) else {
             return Ok(false);
         };
         Ok(teller.standing(pull, change.head, None, 0)?.tally.vetoes().next().is_some())
@@ -75,43 +68,35 @@ impl<'a> Desk<'a> {
         self.pulls.get(&change.pull?)
     }
 
-    fn objection_of_voters(&mut self, change: &Change, pull: &PullRequest) -> Result<Option<Fate>> {
+    fn objection_of_voters(&self, change: &Change, pull: &PullRequest) -> Result<Option<Fate>> {
         let session = self.session;
-        let Some(teller) = &mut self.teller else { return Ok(None) };
+        let Some(teller) = &self.teller else { return Ok(None) };
         Ok(match session.lander().land(session.base.tip, change.head)? {
             // Even if it would merge after another: there is no patch that its votes could be on.
-            Landing::Conflict(conflict) => {
-                Some(Fate::Held(Hold { with: Vec::new(), evidence: Err(conflict) }))
-            }
+            Landing::Conflict(conflict) => Some(Fate::conflicts_alone(conflict)),
             Landing::Clean(landed) => {
                 let needed = session.policy.config.votes.min.unwrap_or(0);
-                wait_of(&teller.standing(pull, change.head, Some(landed.tree), needed)?)
+                wait_of(teller.standing(pull, change.head, Some(landed.tree), needed)?)
                     .map(Fate::Waits)
             }
         })
     }
 }
 
-fn wait_of(Standing { tally, needed, checks, .. }: &Standing) -> Option<String> {
+fn wait_of(Standing { tally, needed, mut checks, .. }: Standing) -> Option<Wait> {
     let vetoes: Vec<String> = tally.vetoes().map(ToString::to_string).collect();
-    let not_green: Vec<String> = checks
-        .iter()
-        .filter(|check| !check.is_green())
-        .map(|check| format!("`{}`", check.name))
-        .collect();
     let approvals = tally.approvals().count();
-    Some(if !vetoes.is_empty() {
-        format!("it is vetoed by {}", vetoes.join(", "))
-    } else if approvals < *needed {
-        format!("it has {approvals} of {needed} votes")
-    // Not on today's tree, which every landing would change: the queue measures the one that lands.
-    } else if *needed > 0 && !tally.approvals().any(|approval| approval.is_same_patch) {
-        "what it lands has changed with the base, so it needs a new vote".to_owned()
-    } else if !not_green.is_empty() {
-        format!("its required check {} is not green", not_green.join(", "))
+    checks.retain(|check| !check.is_green());
+    if !vetoes.is_empty() {
+        Some(Wait::VetoedBy(vetoes))
+    } else if approvals < needed {
+        Some(Wait::LacksVotes { has: approvals, needs: needed })
+        // Not on today's tree, which every landing would change: the queue measures the one that lands.
+    } else if needed > 0 && !tally.approvals().any(|approval| approval.is_same_patch) {
+        Some(Wait::LacksNewVote)
     } else {
-        return None;
-    })
+        (!checks.is_empty()).then_some(Wait::NotGreen(checks))
+    }
 }
 
 pub(super) fn asks_the_forge(session: &Session<'_>) -> bool {

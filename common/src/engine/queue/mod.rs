@@ -4,12 +4,14 @@ mod admission;
 mod commits;
 mod deliver;
 mod desk;
-mod landed;
+mod fate;
+mod kinship;
 mod outage;
 mod sift;
 mod trials;
 
 pub use admission::{Admission, Purpose};
 pub use deliver::{Delivery, Destination};
-pub use sift::{Fate, Hold, Sifted};
-pub use trials::Trial;
+pub use fate::{Fate, Hold};
+pub use sift::Sifted;
+pub use trials::Effort;

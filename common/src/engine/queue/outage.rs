@@ -1,10 +1,11 @@
 //! Tells changes that fail from a suite that has stopped working.
 
-use super::sift::{Fate, Sifted};
+use super::fate::Fate;
+use super::sift::Sifted;
 use super::trials::Trial;
 use crate::engine::{Judge, JudgeOptions, Subject};
 use crate::model::verdict::Verdict;
-use crate::store::Verdicts;
+
 use crate::{Error, ErrorKind, Result};
 
 impl Sifted {
@@ -41,8 +42,7 @@ impl Sifted {
             return Ok(());
         };
         // Or they would hold the changes back long after the cause has gone.
-        Verdicts { folder: session.place.state.folder("verdicts")? }
-            .forget_failures_of(&session.place.run.token)?;
+        session.place.state.verdicts()?.forget_failures_of(&session.place.run.token)?;
         Err(Error::new(
             ErrorKind::Check,
             format!(

@@ -1,35 +1,15 @@
 //! Sorts the admitted changes into what can land together and what is held back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::trials::{Trial, Trials};
+use super::fate::{Fate, Hold, Wait};
+use super::trials::{Effort, Trial, Trials};
 use crate::Result;
 use crate::engine::{Forecast, Judge, Judgement};
 use crate::model::change::Change;
-use crate::model::ids::CommitId;
-use crate::model::landing::{Conflict, Landing, Method};
+
+use crate::model::landing::{Landing, Method};
 use crate::model::search::{self, Options, Stacks, Stage};
-
-/// Changes are known by their places in the list that was given.
-#[derive(Clone, Debug)]
-pub enum Fate {
-    Lands,
-    /// It has already, as this commit.
-    Landed(CommitId),
-    /// A squash or a rebase of it would change nothing.
-    Empty,
-    /// For a vote, a label or the like. Nothing is known against it.
-    Waits(String),
-    Held(Hold),
-}
-
-#[derive(Clone, Debug)]
-pub struct Hold {
-    /// The changes that it fails or conflicts together with, of which none can be dropped.
-    pub with: Vec<usize>,
-    /// The tree that does not pass, or else the conflict.
-    pub evidence: std::result::Result<Trial, Conflict>,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Sifted {
@@ -38,8 +18,7 @@ pub struct Sifted {
     pub plan: Vec<(usize, Trial)>,
     /// Empty unless blame called for it.
     pub base: Judgement,
-    /// Checks that were run, and checks whose verdicts were reused.
-    pub effort: (usize, usize),
+    pub effort: Effort,
 }
 
 struct Sifter<'a> {
@@ -74,10 +53,7 @@ impl Sifted {
 
         let Sifter { mut trials, mut settled, .. } = sifter;
         settled.extend(rivals.into_iter().map(|(place, hold)| (place, Fate::Held(hold))));
-        let mut plan = Vec::new();
-        for (step, &place) in landing.iter().enumerate() {
-            plan.extend(trials.of(&landing[..=step])?.ok().map(|trial| (place, trial)));
-        }
+        let plan = landing.iter().copied().zip(trials.along(&landing)).collect();
         let fates =
             (0..changes.len()).map(|place| settled.remove(&place).unwrap_or(Fate::Lands)).collect();
         let base = trials.of(&[])?.map(|base| base.judgement).unwrap_or_default();
@@ -104,18 +80,19 @@ impl Sifter<'_> {
                 blockers
                     .extend(forecast.dirties[planned].iter().map(|(other, _)| (*other, planned)));
             }
-            blockers.retain(|at, _| !forecast.plan.contains(at));
+            let in_plan: BTreeSet<usize> = forecast.plan.iter().copied().collect();
+            blockers.retain(|at, _| !in_plan.contains(at));
             if self.settle_by_forecast(&open, &forecast, &blockers) {
                 continue;
             }
 
             // What only three together put in conflict is left to the search, parents first.
-            let mut planned = forecast.plan.clone();
-            planned.retain(|&at| {
-                forecast.contains[at].iter().all(|parent| forecast.plan.contains(parent))
-            });
+            let is_planned = |at: &usize| {
+                forecast.contains[*at].iter().chain([at]).all(|part| in_plan.contains(part))
+            };
+            let planned: Vec<usize> = forecast.plan.iter().copied().filter(is_planned).collect();
             let mut rest: Vec<usize> = (0..open.len())
-                .filter(|at| !planned.contains(at) && !blockers.contains_key(at))
+                .filter(|at| !is_planned(at) && !blockers.contains_key(at))
                 .collect();
             rest.sort_by_key(|&at| forecast.contains[at].len());
             let queue = [planned, rest].concat();
@@ -146,9 +123,7 @@ impl Sifter<'_> {
             };
             let fate = match (landing, forecast.contains[at].iter().find(|&&parent| is_out(parent)))
             {
-                (Landing::Conflict(conflict), _) => {
-                    Fate::Held(Hold { with: Vec::new(), evidence: Err(conflict.clone()) })
-                }
+                (Landing::Conflict(conflict), _) => Fate::conflicts_alone(conflict.clone()),
                 (Landing::Clean(tip), _)
                     if tip.tree == session.base.tip.tree && session.method != Method::Merge =>
                 {
@@ -175,7 +150,7 @@ impl Sifter<'_> {
             let fate = match fate {
                 search::Fate::Lands => continue,
                 search::Fate::Contains(parent) => self.carries(queue[parent]),
-                search::Fate::WaitsForBase => Fate::Waits("the base does not pass".to_owned()),
+                search::Fate::WaitsForBase => Fate::Waits(Wait::BaseDoesNotPass),
                 search::Fate::Blamed(blame) => Fate::Held(Hold {
                     with: places(&blame.with),
                     evidence: self.trials.of(&places(&blame.plan))?,
@@ -187,13 +162,6 @@ impl Sifter<'_> {
     }
 
     fn carries(&self, parent: usize) -> Fate {
-        Fate::carrying(&self.changes[parent].label())
-    }
-}
-
-impl Fate {
-    /// A change that is held back must not land by way of another.
-    pub(super) fn carrying(parent: &str) -> Self {
-        Self::Waits(format!("it contains {parent}, which is held back"))
+        Fate::Waits(Wait::Contains(self.changes[parent].label()))
     }
 }

@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::Result;
 use crate::config::{AnyCheck, CheckKind};
-use crate::engine::shortcuts::Shortcuts;
+use crate::engine::land::Shortcuts;
 use crate::engine::{Judge, Judgement, Subject};
 use crate::model::change::Change;
 use crate::model::landing::{Conflict, Landing};
@@ -18,6 +21,13 @@ pub struct Trial {
     pub judgement: Judgement,
 }
 
+/// Checks, over the whole search.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Effort {
+    pub run: usize,
+    pub reused: usize,
+}
+
 /// Plans are lists of places in `changes`.
 pub(super) struct Trials<'a> {
     judge: &'a Judge<'a>,
@@ -26,8 +36,7 @@ pub(super) struct Trials<'a> {
     /// The base comes first. Plans share their beginnings, so each step is merged once.
     trials: Vec<Trial>,
     steps: HashMap<(usize, usize), Merged>,
-    /// Checks that were run, and checks whose verdicts were reused.
-    pub effort: (usize, usize),
+    pub effort: Effort,
 }
 
 /// The place of a trial.
@@ -47,7 +56,7 @@ impl<'a> Trials<'a> {
             shortcuts,
             trials: vec![base],
             steps: HashMap::new(),
-            effort: (0, 0),
+            effort: Effort::default(),
         })
     }
 
@@ -77,6 +86,14 @@ impl<'a> Trials<'a> {
         Ok(self.merge(plan)?.1.map(|trial| self.trials[trial].clone()))
     }
 
+    /// The trial after each step of a plan that has been merged.
+    pub fn along(&self, plan: &[usize]) -> impl Iterator<Item = Trial> {
+        plan.iter().scan(0, |trial, &change| {
+            *trial = *self.steps.get(&(*trial, change))?.as_ref().ok()?;
+            Some(self.trials[*trial].clone())
+        })
+    }
+
     /// Also gives the number of steps that merge.
     fn merge(&mut self, plan: &[usize]) -> Result<(usize, Merged)> {
         let mut trial = 0;
@@ -95,16 +112,23 @@ impl<'a> Trials<'a> {
 
     fn step(&mut self, before: usize, change: &Change) -> Result<Merged> {
         let before = &self.trials[before].subject;
-        Ok(match self.judge.session.lander().land_by(&self.shortcuts, before.tip, change.head)? {
-            Landing::Conflict(conflict) => Err(conflict),
-            Landing::Clean(tip) => {
-                self.trials.push(Trial {
-                    subject: before.then(change, tip),
-                    judgement: Judgement::default(),
-                });
-                Ok(self.trials.len() - 1)
-            }
-        })
+        Ok(
+            match self
+                .judge
+                .session
+                .lander()
+                .land_one(self.shortcuts.job(before.tip, change.head))?
+            {
+                Landing::Conflict(conflict) => Err(conflict),
+                Landing::Clean(tip) => {
+                    self.trials.push(Trial {
+                        subject: before.then(change, tip),
+                        judgement: Judgement::default(),
+                    });
+                    Ok(self.trials.len() - 1)
+                }
+            },
+        )
     }
 
     fn judge(&mut self, kind: CheckKind, trials: &[usize]) -> Result<Vec<Verdict>> {
@@ -117,7 +141,7 @@ impl<'a> Trials<'a> {
         for (&trial, judgement) in trials.iter().zip(judgements) {
             let known = &mut self.trials[trial].judgement.checks;
             for check in judgement.checks {
-                *if check.cached { &mut self.effort.1 } else { &mut self.effort.0 } += 1;
+                *if check.cached { &mut self.effort.reused } else { &mut self.effort.run } += 1;
                 match known.iter_mut().find(|other| other.name == check.name) {
                     // A second search may ask again, and the first run is the one to show.
                     Some(_) if check.cached => {}

@@ -1,6 +1,5 @@
 //! The rules of the forecast: which pairs need a merge at all, and which order lands the most.
 
-pub mod ancestry;
 mod independent;
 pub mod index;
 pub mod likeness;
