@@ -5,6 +5,7 @@ mod checkout;
 mod day;
 mod order;
 mod queue;
+mod scale;
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -21,8 +22,11 @@ use crate::build;
 pub enum Bench {
     /// `order`, cold and warm, beside a git process per pair and one unpruned batch
     Order(order::Args),
-    /// How the time and memory of `order` grow with the queue
-    Scale(order::ScaleArgs),
+    /// How time and memory grow with the job, up to the limits and under a cap
+    Scale(scale::Args),
+    /// Runs one program for `scale`
+    #[command(hide = true)]
+    Capped(scale::Capped),
     /// `tree-health -- true` for each tree, beside `git worktree add` and `remove`
     Checkout(checkout::Args),
     /// A simulated day of 1,000 pull requests through the queue's search
@@ -33,7 +37,8 @@ impl Bench {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Order(args) => order::race(&args, &release_binary()?),
-            Self::Scale(args) => order::scale(&args, &release_binary()?),
+            Self::Scale(args) => scale::run(&args, &release_binary()?),
+            Self::Capped(program) => program.run(),
             Self::Checkout(args) => checkout::race(&args, &release_binary()?),
             Self::Day => {
                 day::run();

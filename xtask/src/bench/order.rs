@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::resource::{UsageWho, getrusage};
 use serde_json::Value;
 
 use super::queue::{Queue, Shape};
@@ -20,17 +19,6 @@ pub struct Args {
     #[arg(long, default_value_t = 3000)]
     files: usize,
     #[arg(long, value_enum, default_value = "busy")]
-    shape: Shape,
-}
-
-#[derive(clap::Args)]
-pub struct ScaleArgs {
-    /// The sizes of queue to compare, smallest first
-    #[arg(default_values_t = [200, 2000])]
-    changes: Vec<usize>,
-    #[arg(long, default_value_t = 5000)]
-    files: usize,
-    #[arg(long, value_enum, default_value = "sparse")]
     shape: Shape,
 }
 
@@ -70,27 +58,6 @@ pub fn race(args: &Args, binary: &Path) -> Result<()> {
         println!("{name:26}{seconds:8.2} s{:8.1}x", script / seconds);
     }
     Ok(())
-}
-
-pub fn scale(args: &ScaleArgs, binary: &Path) -> Result<()> {
-    let mut first = None;
-    for &changes in &args.changes {
-        let queue = Queue::generate(changes, args.files, args.shape)?;
-        let (_, seconds) =
-            landgate(binary, &queue.clone, &queue.path("state"), &queue.arguments("order"))?;
-        let growth = seconds / *first.get_or_insert(seconds);
-        println!(
-            "{changes:6} changes{seconds:8.2} s{growth:6.1}x   peak memory at most {} MB",
-            largest_child_megabytes()?
-        );
-    }
-    Ok(())
-}
-
-/// Of every process started so far, so cargo and the git that made the queue count too.
-fn largest_child_megabytes() -> Result<i64> {
-    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    Ok(getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() * unit / 1_000_000)
 }
 
 fn conflicts(report: &Value) -> BTreeSet<(String, String)> {

@@ -16,6 +16,8 @@ const FILES_PER_FOLDER: usize = 30;
 pub enum Shape {
     /// Each change edits a file of its own, and one in fifty that of its neighbour too
     Sparse,
+    /// Each change edits a file of its own
+    Apart,
     /// One change in three also edits one of five busy files
     Busy,
     /// As busy, and the base has moved every file since half of the changes began
@@ -73,6 +75,16 @@ impl Queue {
         Ok(self.path(name))
     }
 
+    /// Each keeps a commit of its own alive in the clone.
+    pub fn leak_refs(&self, count: usize) -> Result<()> {
+        let leak = |number: usize| {
+            let commit = commit(&format!("refs/pr/{number}/head"), number + 1);
+            format!("{commit}from refs/heads/main^0\n{}", file("leaked", number, None))
+        };
+        git(&self.clone, &["fast-import", "--quiet"], &(0..count).map(leak).collect::<String>())?;
+        git(&self.clone, &["pack-refs", "--all"], "").map(drop)
+    }
+
     /// A place that goes with the queue.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
@@ -87,12 +99,7 @@ impl Queue {
 /// For `git fast-import`.
 fn history(changes: usize, files: usize, shape: Shape) -> Result<String> {
     let mut random = fastrand::Rng::with_seed(1);
-    let commit = |name: &str, mark: usize| {
-        format!(
-            "commit {name}\nmark :{mark}\ncommitter bench <bench@localhost> {} +0000\ndata 0\n",
-            1_700_000_000 + mark
-        )
-    };
+
     let mut stream = commit("refs/heads/main", 1);
     (0..files).for_each(|number| stream += &file("old", number, None));
     stream += &commit("refs/heads/main", 2);
@@ -107,6 +114,7 @@ fn history(changes: usize, files: usize, shape: Shape) -> Result<String> {
             commit(&format!("refs/pull/{change}/head"), 2 + change)
         )?;
         let second = match shape {
+            Shape::Apart => None,
             Shape::Sparse => (change % 50 == 0).then(|| change - 1),
             Shape::Busy | Shape::Moved => (change % 3 == 0).then(|| random.usize(..5)),
         };
@@ -115,6 +123,11 @@ fn history(changes: usize, files: usize, shape: Shape) -> Result<String> {
         }
     }
     Ok(stream)
+}
+
+fn commit(name: &str, mark: usize) -> String {
+    let time = 1_700_000_000 + mark;
+    format!("commit {name}\nmark :{mark}\ncommitter bench <bench@localhost> {time} +0000\ndata 0\n")
 }
 
 /// `edit` is a line, and the change that rewrites it.
