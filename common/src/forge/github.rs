@@ -98,7 +98,7 @@ impl Forge for GitHub<'_> {
         statuses.sort_by_key(|status| status.id);
 
         // Ids order runs among runs and statuses among statuses; only times compare the two.
-        let mut runs: HashMap<&str, &RawRun> = runs.iter().map(|run| (&*run.name, run)).collect();
+        let mut runs = deciding_runs(&runs);
         for status in &statuses {
             let name = status.run().name;
             let started = runs.get(&*name).and_then(|run| run.started_at.as_ref());
@@ -167,6 +167,26 @@ struct RawRun {
     conclusion: Option<String>,
     started_at: Option<String>,
     html_url: Option<String>,
+    check_suite: Option<Suite>,
+}
+
+/// One run of a workflow, with all its attempts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
+struct Suite {
+    id: u64,
+}
+
+/// By name. Two workflows may have jobs of one name, so a run replaces only those of its own suite,
+/// and another suite's failure or wait is not hidden by whichever job happened to start last.
+fn deciding_runs(oldest_first: &[RawRun]) -> HashMap<&str, &RawRun> {
+    let newest: HashMap<_, &RawRun> =
+        oldest_first.iter().map(|run| ((&run.name, run.check_suite), run)).collect();
+    let mut runs: Vec<&RawRun> = newest.into_values().collect();
+    runs.sort_by_key(|run| {
+        let state = run.run().state;
+        (state == CheckState::Failure, state == CheckState::Pending, run.id)
+    });
+    runs.into_iter().map(|run| (&*run.name, run)).collect()
 }
 
 impl RawRun {

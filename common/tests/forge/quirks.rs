@@ -76,6 +76,23 @@ fn github_takes_the_newest_of_check_runs_and_statuses() {
 }
 
 #[test]
+fn on_github_one_workflows_job_does_not_hide_anothers_of_the_same_name() {
+    let fake = Fake::github();
+    let scene = Scene::on(&fake);
+    for (suite, conclusion, state) in [
+        (1, None, CheckState::Pending),
+        (2, Some("success"), CheckState::Pending),
+        (1, Some("failure"), CheckState::Failure),
+        (2, Some("success"), CheckState::Failure),
+        (1, Some("cancelled"), CheckState::Inconclusive),
+        (3, Some("success"), CheckState::Success),
+    ] {
+        fake.add_check_run_in(suite, &scene.head.to_string(), "test", conclusion);
+        assert_eq!(scene.check_states(), [state], "{suite} {conclusion:?}");
+    }
+}
+
+#[test]
 fn github_is_told_the_commit_and_its_refusal_is_passed_on() {
     let fake = Fake::github();
     let scene = Scene::on(&fake);

@@ -144,12 +144,17 @@ impl Fake {
 
     /// GitHub's other kind of check. Without a conclusion it is in progress.
     pub fn add_check_run(&self, commit: &str, name: &str, conclusion: Option<&str>) {
+        self.add_check_run_in(1, commit, name, conclusion);
+    }
+
+    /// Each run of a workflow has a suite of its own.
+    pub fn add_check_run_in(&self, suite: u64, commit: &str, name: &str, conclusion: Option<&str>) {
         let state = &mut self.lock().state;
         let id = state.next_id();
         let run = json!({
             "id": id, "name": name, "conclusion": conclusion, "started_at": state::time(id),
             "status": if conclusion.is_some() { "completed" } else { "in_progress" },
-            "html_url": format!("{}/runs/{id}", self.url()),
+            "html_url": format!("{}/runs/{id}", self.url()), "check_suite": { "id": suite },
         });
         state.check_runs.push((commit.into(), run));
     }
