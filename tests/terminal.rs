@@ -167,3 +167,20 @@ fn a_pass_that_cannot_be_written_is_unmeasured() {
     assert_eq!(ran.status.code(), Some(2));
     assert!(ran.stderr.starts_with(b"error  cannot write the report"));
 }
+
+#[test]
+fn a_terminal_is_shown_the_words_that_a_pipe_is_and_they_fit() {
+    let world = World::with_policy("guard.g.run = 'true'\nsuite.s.run = 'true'", "");
+    for command in ["order 1", "tree-health 1", "plan-suite 1", "queue 1", "vote 1 --dry-run"] {
+        let call = || world.landgate(command).env("NO_COLOR", "1");
+        // From now on its verdicts are reused, so no time is shown.
+        call().run().exits(0);
+        let shown = in_terminal(call());
+        let after_the_bar = shown.rsplit("\x1b[2K").next().unwrap();
+        assert!(
+            after_the_bar.split_whitespace().eq(call().run().stdout.split_whitespace()),
+            "{shown}"
+        );
+        assert!(after_the_bar.lines().all(|line| line.chars().count() <= 80), "{shown}");
+    }
+}

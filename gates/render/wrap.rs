@@ -30,7 +30,8 @@ impl Width {
             .word_separator(WordSeparator::Custom(words))
             .word_splitter(WordSplitter::NoHyphenation)
             .break_words(false);
-        textwrap::wrap(text, options).join("\n").split_off(column)
+        // With nothing after it, the first indent is left out.
+        textwrap::wrap(text, options).join("\n").get(column..).unwrap_or_default().to_owned()
     }
 }
 
