@@ -16,6 +16,7 @@ rm $ROOT/state/filler; cp -a $ROOT/state $ROOT/moved; umount $ROOT/state
 rmdir $ROOT/state; mv $ROOT/moved $ROOT/state; exit $code"#;
 
 fn with_room(world: &World, kilobytes: u32, arguments: &str) -> Ran {
+    world.install("small-disk", ON_A_SMALL_DISK);
     let landgate = env!("CARGO_BIN_EXE_landgate");
     let call = world.binary("unshare", &format!("-rm small-disk '{landgate}' --json {arguments}"));
     call.env("FREE", kilobytes.to_string()).run()
@@ -28,7 +29,6 @@ fn world() -> World {
                      head -c "$(cat needs)" /dev/zero >$part 2>&1 || { rm $part; exit 1; }
                  done; echo done; test ! -e bug"#;
     let world = World::with_guard(run, "", "echo 0 >needs");
-    world.install("small-disk", ON_A_SMALL_DISK);
     world.pull(2, "touch bug");
     world.json("tree-health 1 2").exits(1);
     world
@@ -67,4 +67,12 @@ fn wherever_it_fills_the_run_is_unmeasured_until_there_is_room_to_pass() {
         false
     });
     assert!(enough.unwrap() > 16);
+}
+
+#[test]
+#[ignore = "needs Linux, and the right to `unshare -rm`"]
+fn nor_has_one_that_tidies_up_before_it_ends() {
+    let world = World::with_guard("cat /dev/zero >big 2>&1; sleep 1; rm big; exit 1", "", "");
+    world.json("order 1").exits(0);
+    with_room(&world, 4096, "tree-health 1").gives_no_verdict("failed on a full disk");
 }

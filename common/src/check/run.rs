@@ -11,11 +11,11 @@ use super::junit::Junit;
 use super::log::Log;
 use super::watch::{Stop, Watch};
 use crate::config::{Check, Program};
-use crate::error::InState;
+
+use crate::Result;
 use crate::model::ids::CommitId;
 use crate::model::test_run::TestRun;
-use crate::process::{Marker, cancel};
-use crate::{Result, files};
+use crate::process::Marker;
 
 pub struct Measured {
     pub measurement: Measurement,
@@ -39,8 +39,8 @@ pub struct Site<'a> {
 
 impl Site<'_> {
     pub fn measure(&self, check: &Check, log: &mut Log) -> Result<Measured> {
-        let (mut measurement, peak_memory_bytes) =
-            self.watching(check, log, |watch| self.run_in_turn(check, watch))?;
+        let mut watch = self.watch(check, log);
+        let mut measurement = watch.through(|watch| self.run_in_turn(check, watch))?;
         let mut tests = None;
         if let Some(junit) = self.junit(check)
             && !matches!(measurement, Measurement::Unmeasured { .. })
@@ -49,12 +49,12 @@ impl Site<'_> {
             measurement = in_light_of(&read, measurement);
             tests = read.ok();
         }
-        if matches!(measurement, Measurement::Fail { .. }) && files::is_nearly_full(&self.tree) {
+        if matches!(measurement, Measurement::Fail { .. }) && watch.saw_full_disk {
             measurement = Measurement::unmeasured("failed on a full disk", "free some space");
         }
         let flaky =
             measurement == Measurement::Pass && tests.as_ref().is_some_and(|tests| tests.flaky);
-        Ok(Measured { measurement, tests, peak_memory_bytes, flaky })
+        Ok(Measured { measurement, tests, peak_memory_bytes: watch.meter.peak, flaky })
     }
 
     /// Writes what `toolchain` prints to `output`. `Some` if it could not be asked.
@@ -64,22 +64,14 @@ impl Site<'_> {
         check: &Check,
         output: &mut Log,
     ) -> Result<Option<Measurement>> {
-        let (stop, _) = self
-            .watching(check, output, |watch| watch.run(self.command(toolchain), check.timeout()))?;
+        let stop = self
+            .watch(check, output)
+            .through(|watch| watch.run(self.command(toolchain), check.timeout()))?;
         Ok(meaning_of(stop, check).as_preparation("toolchain"))
     }
 
-    /// Gives the peak of memory too.
-    fn watching<T>(
-        &self,
-        check: &Check,
-        log: &mut Log,
-        work: impl FnOnce(&mut Watch<'_>) -> io::Result<T>,
-    ) -> Result<(T, Option<u64>)> {
-        let mut watch = Watch::new(self.marker, check.table.memory.map(|limit| limit.0), log);
-        let done = work(&mut watch).in_state(&watch.log.path)?;
-        cancel::check()?;
-        Ok((done, watch.meter.peak))
+    fn watch<'w>(&'w self, check: &Check, log: &'w mut Log) -> Watch<'w> {
+        Watch::new(&self.tree, self.marker, check.table.memory.map(|limit| limit.0), log)
     }
 
     fn run_in_turn(&self, check: &Check, watch: &mut Watch<'_>) -> io::Result<Measurement> {

@@ -1,11 +1,14 @@
-//! Watches the commands of one run of a check: their time, their memory, and the service beside them.
+//! Watches the commands of one run of a check: their time, memory and disk, and the service beside them.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::log::Log;
 use super::mask::Masked;
+use crate::error::InState;
+use crate::files;
 use crate::process::{End, Job, Marker, MemoryMeter, Reach, cancel};
 
 const LONGEST_PAUSE_BETWEEN_PROBES: Duration = Duration::from_secs(1);
@@ -24,6 +27,9 @@ pub(super) enum Stop {
 pub(super) struct Watch<'a> {
     pub log: &'a mut Log,
     pub meter: MemoryMeter,
+    /// At any look. A compiler removes what it could not finish, which makes room again.
+    pub saw_full_disk: bool,
+    tree: &'a Path,
     marker: &'a Marker,
     most_memory: Option<u64>,
     service: Option<Service>,
@@ -36,8 +42,30 @@ struct Service {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(marker: &'a Marker, most_memory: Option<u64>, log: &'a mut Log) -> Self {
-        Self { log, meter: MemoryMeter::new(marker), marker, most_memory, service: None }
+    pub fn new(
+        tree: &'a Path,
+        marker: &'a Marker,
+        most_memory: Option<u64>,
+        log: &'a mut Log,
+    ) -> Self {
+        Self {
+            log,
+            meter: MemoryMeter::new(marker),
+            saw_full_disk: false,
+            tree,
+            marker,
+            most_memory,
+            service: None,
+        }
+    }
+
+    /// What `work` gives, unless the log could not be written or the run was cancelled.
+    pub fn through<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> io::Result<T>,
+    ) -> crate::Result<T> {
+        let done = work(self).in_state(&self.log.path)?;
+        cancel::check().map(|()| done)
     }
 
     pub fn run(&mut self, command: Command, limit: Duration) -> io::Result<Stop> {
@@ -105,6 +133,7 @@ impl<'a> Watch<'a> {
         let start = Instant::now();
         loop {
             let end = job.as_mut().map_or(Ok(None), |job| job.ended())?;
+            self.saw_full_disk |= files::is_nearly_full(self.tree);
             // Asked after the job, so that no end counts which the service did not live to see.
             if let Some(end) = self.tend_service()? {
                 return Ok(Stop::ServiceDied(end));
