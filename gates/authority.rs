@@ -12,7 +12,8 @@ use crate::report::ChangeReport;
 use crate::saved::Saved;
 
 /// The arguments that a report leaves no use for.
-pub const FOR_CHECKS: [&str; 4] = ["command", "pass_env", "rerun", "jobs"];
+pub const FOR_CHECKS: [&str; 7] =
+    ["command", "timeout", "junit", "warm", "pass_env", "rerun", "jobs"];
 
 /// Where the base has a policy, no other is accepted.
 pub fn require_base_policy(session: &Session<'_>, checks: &CheckArgs) -> Result<()> {

@@ -72,6 +72,8 @@ fn forge_tokens_and_repository_variables_cannot_be_let_through() {
     world.landgate("tree-health 1 -- true").run().refuses("GH_TOKEN is a forge token");
     let ran = world.landgate("tree-health 1 --pass-env GIT_DIR -- true").run().exits(2);
     assert!(ran.stderr.contains("your own repository"), "{}", ran.stderr);
+    let ran = world.landgate("tree-health 1 --pass-env LANDGATE_CHANGED -- true").run().exits(2);
+    assert!(ran.stderr.contains("only landgate"), "{}", ran.stderr);
 }
 
 #[test]

@@ -153,6 +153,13 @@ fn a_flag_that_could_have_no_effect_is_bad_usage() {
         ("vote 1 --veto --rerun", "--rerun"),
         ("vote 1 --report - --jobs 2", "--jobs"),
         ("queue --report - -- true", "COMMAND"),
+        ("queue --report - --branches", "--branches"),
+        ("queue --report - --timeout 1m", "--timeout"),
+        ("vote 1 --veto --junit out.xml", "--junit"),
+        ("vote 1 --report - --warm out", "--warm"),
+        ("--json order 1 --format text", "--format"),
+        ("--quiet order 1 --verbose", "--verbose"),
+        ("doctor --method squash", "--method"),
         ("refs --bundle file", "--prune"),
         ("status --base main", "--base"),
     ] {

@@ -22,6 +22,7 @@ fn tests_must_fail_without_the_change_and_pass_with_it() {
     );
     let text = world.landgate("control 3").run().exits(1).stdout;
     assert!(text.starts_with("the tests of #3 pass without the change"), "{text}");
+    assert!(text.contains("checks 2 run"), "{text}");
     world.json("control 4").refuses("fail with the change too");
     world.json("control 5").refuses("gave no verdict on the tests of #5 alone");
 }
@@ -35,4 +36,12 @@ fn the_flag_says_which_files_are_tests() {
     world.json("control 1,2").refuses("takes one change");
     world.advance("echo other >one");
     world.json("control 1").exits(3);
+}
+
+#[test]
+fn without_junit_a_red_base_is_no_evidence() {
+    let world = world();
+    world.advance("echo 'test -e fix' >tests/a.sh");
+    world.pull(2, "touch fix; echo true >tests/b.sh");
+    world.json("control 2").refuses("fails on the base as well");
 }

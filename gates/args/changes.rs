@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use clap::Args;
+use clap::{Arg, Args};
 use landgate_common::Result;
 use landgate_common::engine::Selection;
 use landgate_common::model::change::ChangeName;
@@ -27,6 +27,11 @@ pub struct ChangeArgs {
 struct Words(Vec<String>);
 
 impl ChangeArgs {
+    /// For `mut_args`. `mut_arg` would move it behind `-- COMMAND`.
+    pub fn described_as(help: &'static str) -> impl FnMut(Arg) -> Arg {
+        move |arg| if arg.get_id() == "changes" { arg.help(help) } else { arg }
+    }
+
     pub fn asks_for_none(&self) -> bool {
         self.changes.is_empty() && !self.branches
     }

@@ -50,9 +50,10 @@ impl Cli {
         let matches = Self::command().get_matches_from(&words);
         let words: Vec<String> =
             words[1..].iter().map(|word| word.to_string_lossy().into()).collect();
-        Self {
-            asked: Asked::new(matches.subcommand_name().unwrap_or_default(), &words),
-            ..Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+        let cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let Some(clash) = cli.output.clash() {
+            Self::command().error(clap::error::ErrorKind::ArgumentConflict, clash).exit();
         }
+        Self { asked: Asked::new(matches.subcommand_name().unwrap_or_default(), &words), ..cli }
     }
 }

@@ -12,16 +12,16 @@ pub enum Format {
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// The form of the report
-    #[arg(long, global = true, value_enum, default_value = "text")]
-    format: Format,
+    /// The form of the report [default: text]
+    #[arg(long, global = true, value_enum)]
+    format: Option<Format>,
 
     /// Short for --format json
-    #[arg(long, global = true, conflicts_with = "format")]
+    #[arg(long, global = true)]
     json: bool,
 
     /// Print the answer alone
-    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    #[arg(short, long, global = true)]
     pub quiet: bool,
 
     /// Also show each stage with its time, and lists in full
@@ -35,6 +35,15 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     pub fn format(&self) -> Format {
-        if self.json { Format::Json } else { self.format }
+        if self.json { Format::Json } else { self.format.unwrap_or(Format::Text) }
+    }
+
+    /// clap's own test would miss two flags that stand on either side of the subcommand.
+    pub(super) fn clash(&self) -> Option<&'static str> {
+        if self.json && self.format.is_some() {
+            Some("--json cannot be used with --format")
+        } else {
+            (self.quiet && self.verbose).then_some("--quiet cannot be used with --verbose")
+        }
     }
 }

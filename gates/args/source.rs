@@ -65,6 +65,10 @@ impl SourceArgs {
         }
     }
 
+    pub fn without_config(&self) -> Self {
+        Self { config: None, ..self.clone() }
+    }
+
     pub fn flags(&self) -> Flags {
         Flags::default()
             .values("--base", &self.base)

@@ -61,9 +61,10 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     let next = advice::after_trouble(report).filter(|_| controls.is_empty()).unwrap_or_else(|| {
         Next::new(context, &args.source, None).looking("landing-diff", [&*args.change, "--patch"])
     });
-    let mut view = verdicts::view(report, answer, Against::Base, next);
-    view.rows.extend(controls.iter().map(row));
+    let rows: Vec<Row> = controls.iter().map(row).collect();
     report.control = Some(controls);
+    let mut view = verdicts::view(report, answer, Against::Base, next);
+    view.rows.extend(rows);
     Ok(view)
 }
 
@@ -83,6 +84,14 @@ fn conclude(controls: &[Control], report: &mut Report) -> Vec<String> {
         format!("the tests of {label} were not measured without the change")
     } else if controls.iter().any(Control::is_evidence) {
         format!("the tests of {label} fail without the change, and pass with it")
+    } else if let Some(control) = controls.iter().find(|control| control.is_drowned_out()) {
+        let message = format!(
+            "`{}` fails on the base as well, so its failure proves nothing",
+            control.check.name
+        );
+        let remedy = "give it `junit` (--junit), which tells new failures from the base's";
+        report.fail_with(Error::new(ErrorKind::Check, message, remedy));
+        format!("the tests of {label} cannot be told from the base's failures")
     } else {
         report.outcome = Outcome::Finding;
         format!("the tests of {label} pass without the change")

@@ -1,5 +1,6 @@
 use landgate_common::Result;
 use landgate_common::engine::{Diagnosis, Doctor, Health};
+use landgate_common::model::landing::Method;
 use landgate_common::model::verdict::Outcome;
 
 use crate::args::SourceArgs;
@@ -10,6 +11,7 @@ use crate::report::Report;
 
 /// Is everything set up for a true verdict?
 #[derive(clap::Args)]
+#[command(mut_arg("method", |method| method.hide(true).value_parser(no_method)))]
 #[command(after_help = "\
 It tests git, the state folder, the remote, the config, the forge and the token,
 and looks for ways in which a check could run your checkout's code. It runs no
@@ -21,6 +23,10 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
+}
+
+fn no_method(_: &str) -> std::result::Result<Method, &'static str> {
+    Err("`doctor` lands nothing")
 }
 
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {

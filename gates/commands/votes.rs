@@ -12,8 +12,13 @@ use crate::next::Next;
 use crate::render::{Line, Row, Tone, View, advice, verdicts, words};
 use crate::report::{ChangeReport, Report};
 
+const CHANGES_HELP: &str = "A pull request (12, 12@3fa9c1e, its URL); `-` reads standard input \
+    [default: the open pull requests against the base]";
+
 /// Count the votes that still hold, and say what each pull request needs next
 #[derive(clap::Args)]
+#[command(mut_args(ChangeArgs::described_as(CHANGES_HELP)))]
+#[command(mut_arg("branches", |branches| branches.hide(true)))]
 #[command(after_help = "\
 A pull request is ready with enough approvals, one of them on today's landing
 tree, no veto, and its required checks green. Runs no check. Exits 1 if one is

@@ -13,9 +13,13 @@ use crate::next;
 use crate::render::{Fact, Row, Tone, View, advice, answer, verdicts, words};
 use crate::report::Report;
 
+const CHANGES_HELP: &str = "A pull request (12, 12@3fa9c1e, its URL), a branch or a commit; `-` \
+    reads standard input [default: none, which leaves the base]";
+
 /// Which of your variables flip the suite's verdict?
 #[derive(clap::Args)]
 #[command(mut_arg("jobs", |jobs| jobs.hide(true)), mut_arg("rerun", |rerun| rerun.hide(true)))]
+#[command(mut_args(ChangeArgs::described_as(CHANGES_HELP)))]
 #[command(after_help = "\
 Runs each suite on the plan's tree (the base's, with no change named) with parts
 of your environment: 12 times to find one variable. It prints names only, and

@@ -161,9 +161,10 @@ impl Report {
         }
     }
 
-    /// Those of every change, and then the base's.
+    /// Those of every change, of its tests alone, and of the base.
     pub fn checks(&self) -> impl Iterator<Item = &CheckResult> {
-        self.changes.iter().flat_map(|change| &change.checks).chain(self.base_checks())
+        let alone = self.control.iter().flatten().map(|control| &control.check);
+        self.changes.iter().flat_map(|change| &change.checks).chain(alone).chain(self.base_checks())
     }
 
     pub fn base_checks(&self) -> &[CheckResult] {

@@ -50,6 +50,8 @@ fn votes_and_required_checks_are_asked_of_a_named_change_too() {
         let reason =
             || hosted.by(&bot, "queue 1 --land --json").run().exits(0).each("reason")[0].clone();
         assert_eq!(reason(), "it has 0 of 1 votes");
+        assert_eq!(hosted.by(&bot, "queue 1 --json").run().each("next"), json!(["vote"]));
+        assert!(hosted.by(&bot, "queue 1").run().stdout.contains("next   landgate votes 1"));
         hosted.by(&bot, "vote 1").run().exits(0);
         assert_eq!(reason(), "its required check `build` is not green");
 

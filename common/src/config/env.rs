@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::model::variables::{is_forge_token, is_repository_variable};
+use crate::model::variables::{is_forge_token, is_repository_variable, is_set_by_landgate};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -42,6 +42,8 @@ impl FromStr for VariableName {
             Err(format!("{name} is a forge token, which a change's code must never see"))
         } else if is_repository_variable(name) {
             Err(format!("{name} would point the check's git at your own repository"))
+        } else if is_set_by_landgate(name) {
+            Err(format!("{name} tells a check what it judges, so only landgate sets it"))
         } else {
             Ok(Self(name.to_owned()))
         }

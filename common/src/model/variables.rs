@@ -37,13 +37,17 @@ pub fn is_forge_token(name: &str) -> bool {
     TOKENS.contains(&name)
 }
 
+/// Whether `name` is landgate's word to a check.
+pub fn is_set_by_landgate(name: &str) -> bool {
+    matches!(name, "LANDGATE_BASE" | "LANDGATE_CHANGED" | "LANDGATE_SLOT")
+}
+
 /// Whether `why-env` may hand a check the caller's `name`.
 pub fn may_be_tried(name: &str) -> bool {
-    // These lead to the caller's checkout, or are landgate's word to the check.
-    const OWN: &[&str] = &["LANDGATE_BASE", "LANDGATE_CHANGED", "LANDGATE_SLOT", "OLDPWD", "PWD"];
+    let leads_to_checkout = matches!(name, "OLDPWD" | "PWD") || is_repository_variable(name);
     // Config can name a work tree, and carry a forge's token in a header.
     let is_git_config = ["COUNT", "KEY_", "PARAMETERS", "VALUE_"]
         .iter()
         .any(|part| name.strip_prefix("GIT_CONFIG_").is_some_and(|rest| rest.starts_with(part)));
-    !(OWN.contains(&name) || is_git_config || is_repository_variable(name) || is_forge_token(name))
+    !(leads_to_checkout || is_git_config || is_set_by_landgate(name) || is_forge_token(name))
 }

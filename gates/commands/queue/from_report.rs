@@ -1,10 +1,12 @@
 //! A plan that another job measured. Its report says what passed. Who may land, and what has landed,
 //! is asked here, since that job may have run a fork's code.
 
+use std::collections::HashSet;
+
 use landgate_common::Result;
 use landgate_common::engine::queue::{Admission, Fate};
 use landgate_common::engine::{Changes, OnConflict, Selection, Session};
-use landgate_common::model::change::{Change, ChangeName};
+use landgate_common::model::change::{Change, ChangeName, label};
 
 use super::{Args, Steps, record};
 use crate::authority;
@@ -22,6 +24,10 @@ pub fn selection(saved: &Saved) -> Result<Selection> {
 /// A report cannot name its changes for the user: that would stand in for their label.
 pub fn is_named_in_full(saved: &Saved, selection: &Selection) -> Result<bool> {
     let Selection::Named(names) = selection else { return Ok(false) };
+    let measured: HashSet<&String> = saved.report.changes.iter().map(|entry| &entry.id).collect();
+    if let Some(id) = names.iter().map(ChangeName::id).find(|id| !measured.contains(id)) {
+        return Err(authority::refuse(format!("it says nothing of {}", label(&id))));
+    }
     let is_named = |change: &&Change| {
         names.iter().any(|name| name.id() == change.id && name.admits(change.head))
     };

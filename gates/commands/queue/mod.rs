@@ -4,7 +4,7 @@ mod record;
 mod view;
 
 use landgate_common::engine::queue::{Admission, Delivery, Destination, Purpose, Sifted};
-use landgate_common::engine::{Changes, Selection, Session, Workplace};
+use landgate_common::engine::{Changes, Selection, Session};
 use landgate_common::model::change::Change;
 use landgate_common::model::landing::Tip;
 use landgate_common::model::message::Wording;
@@ -46,7 +46,8 @@ pub struct Args {
     land: bool,
 
     /// Take the plan and its verdicts from this report, if it is current; `-` reads standard input
-    #[arg(long, value_name = "FILE", conflicts_with_all = authority::FOR_CHECKS)]
+    #[arg(long, value_name = "FILE", conflicts_with = "branches")]
+    #[arg(conflicts_with_all = authority::FOR_CHECKS)]
     report: Option<ReportFile>,
 
     #[command(flatten)]
@@ -59,12 +60,16 @@ pub struct Args {
 type Steps = Vec<(Change, Tip)>;
 
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
-    let selection = args.changes.selection()?;
     let saved = args.report.as_ref().map(ReportFile::read_even_if_empty).transpose()?;
+    let wanted = saved.as_ref().map_or_else(|| args.changes.selection(), from_report::selection)?;
     let place = context.workplace(args.source.offline)?;
     // What another job measured cannot be planned again here.
     let mut plans_left = if saved.is_some() { 1 } else { MOST_PLANS };
-    while let Some(upset) = attempt(args, &place, &selection, saved.as_ref(), report)? {
+    loop {
+        let session = Session::open(&place, &args.source.request(), &wanted)?;
+        let Some(upset) = attempt(args, &session, &wanted, saved.as_ref(), report)? else {
+            return Ok(view::of(report, next_command(args, context, &session, report)));
+        };
         plans_left -= 1;
         if plans_left == 0 {
             let message = format!("nothing has landed: {upset} since the last plan was tested");
@@ -76,40 +81,56 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         }
         context.observer.note(format!("{upset}; planning again"));
     }
-    let next = Next::new(context, &args.source, Some(&args.checks)).keeping_pins(&args.changes);
-    Ok(view::of(report, args.steps, &next))
+}
+
+fn next_command(
+    args: &Args,
+    context: &Context<'_>,
+    session: &Session<'_>,
+    report: &Report,
+) -> String {
+    let next = |source, checks| Next::new(context, source, checks).keeping_pins(&args.changes);
+    if report.tree.is_none() || report.landed.flatten().is_some() {
+        return view::next_with_nothing_to_land(report, &next(&args.source, None));
+    }
+    let plan = report.plan.iter().flatten().map(String::as_str);
+    let plan = plan.chain(args.steps.then_some("--steps"));
+    if authority::require_base_policy(session, &args.checks).is_ok() {
+        next(&args.source, Some(&args.checks)).judging("queue", plan.chain(["--land"]))
+    } else {
+        // It would be refused, and the base's own policy has yet to be heard.
+        next(&args.source.without_config(), None).looking("queue", plan)
+    }
 }
 
 /// Gives what upset the plan, if it could not land as it was tested.
 fn attempt(
     args: &Args,
-    place: &Workplace<'_>,
-    selection: &Selection,
+    session: &Session<'_>,
+    wanted: &Selection,
     saved: Option<&Saved>,
     report: &mut Report,
 ) -> Result<Option<String>> {
-    let wanted = saved.map_or_else(|| Ok(selection.clone()), from_report::selection)?;
-    let session = Session::open(place, &args.source.request(), &wanted)?;
-    record::begin(report, &session);
+    record::begin(report, session);
     if args.land {
-        authority::require_base_policy(&session, &args.checks)?;
+        authority::require_base_policy(session, &args.checks)?;
     }
-    let destination = args.land.then(|| Destination::of(&session)).transpose()?;
-    let mut changes = session.changes(&wanted)?;
+    let destination = args.land.then(|| Destination::of(session)).transpose()?;
+    let mut changes = session.changes(wanted)?;
     if let Some(saved) = saved {
-        changes.by_default = !from_report::is_named_in_full(saved, selection)?;
+        changes.by_default = !from_report::is_named_in_full(saved, &args.changes.selection()?)?;
     }
     report.enter(&changes.list);
     let admission = Admission::of(
-        &session,
+        session,
         &changes,
         if args.land { Purpose::Landing } else { Purpose::Preview },
     )?;
     report.entitle(&admission.pulls);
 
     let steps = match saved {
-        Some(saved) => from_report::take(saved, args, &session, &changes, &admission, report)?,
-        None => measure(args, &session, &changes, &admission, report)?,
+        Some(saved) => from_report::take(saved, args, session, &changes, &admission, report)?,
+        None => measure(args, session, &changes, &admission, report)?,
     };
     let Some(destination) = destination else { return Ok(None) };
     if !steps.is_empty() {
@@ -118,13 +139,13 @@ fn attempt(
         {
             return Ok(Some(upset));
         }
-        match destination.land(&worded(&session, &steps, &admission)?)? {
+        match destination.land(&worded(session, &steps, &admission)?)? {
             Delivery::Landed(commits) => record::landed(report, &commits),
             Delivery::BaseMoved => return Ok(Some("the base has moved".to_owned())),
         }
     }
     if let Some(forge) = session.forge()?.filter(|_| destination.is_the_forges()) {
-        announce::all(&session, &*forge, report)?;
+        announce::all(session, &*forge, report)?;
     }
     Ok(None)
 }

@@ -9,12 +9,11 @@ use crate::render::verdicts::{self, Rows};
 use crate::render::{Fact, Row, Tone, View, advice, answer, words};
 use crate::report::{ChangeReport, QueueState, Report};
 
-pub fn of(report: &Report, steps: bool, next: &Next) -> View {
+pub fn of(report: &Report, next: String) -> View {
     let mut judged = Rows::against(Against::Base);
     let changes = report.plan_first(|change| change.state).into_iter();
     let rows = changes.map(|change| row(change, &mut judged)).collect();
-    let mut view =
-        verdicts::view_with(report, answer(report), rows, next_command(report, steps, next));
+    let mut view = verdicts::view_with(report, answer(report), rows, next);
     if report
         .checks()
         .any(|check| check.cached && check.verdict == Verdict::Fail && check.log.is_some())
@@ -79,11 +78,7 @@ fn company(held: &ChangeReport) -> String {
     }
 }
 
-fn next_command(report: &Report, steps: bool, next: &Next) -> String {
-    if report.tree.is_some() && report.landed.flatten().is_none() {
-        let plan = report.plan.iter().flatten().map(String::as_str);
-        return next.judging("queue", plan.chain(steps.then_some("--steps")).chain(["--land"]));
-    }
+pub fn next_with_nothing_to_land(report: &Report, next: &Next) -> String {
     let before_voters = report.changes.iter().filter(|change| change.next.is_some());
     let before_voters: Vec<&str> = before_voters.map(|change| change.id.as_str()).collect();
     advice::after_trouble(report).unwrap_or_else(|| match &report.base {

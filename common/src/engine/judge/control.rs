@@ -34,7 +34,12 @@ pub struct Control {
 impl Control {
     /// Tests that fail on the base anyway are none of the change's doing.
     pub fn is_evidence(&self) -> bool {
-        self.check.verdict == Verdict::Fail && !(self.check.inherited && self.check.tests.is_some())
+        self.check.verdict == Verdict::Fail && !self.check.inherited
+    }
+
+    /// The suite fails on the base too, and nothing tells whether the change's tests add to that.
+    pub fn is_drowned_out(&self) -> bool {
+        self.check.inherited && self.check.tests.is_none()
     }
 }
 

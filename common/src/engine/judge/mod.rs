@@ -101,14 +101,20 @@ impl<'a> Judge<'a> {
             .enumerate()
             .flat_map(|(at, subject)| checks.iter().map(move |check| (at, *subject, *check)));
         let name = match subjects {
+            [only] if only.changes().nth(1).is_some() => {
+                format!("judging the plan up to {}", only.label)
+            }
             [only] => format!("judging {}", only.label),
             _ => "judging".to_owned(),
         };
-        observer.stage(&name, subjects.len() * checks.len());
+        let total = subjects.len() * checks.len();
+        if total > 0 {
+            observer.stage(&name, total);
+        }
 
         // A pool of its own, since its threads wait for locks and for whole suites.
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.options.jobs.get().min(subjects.len() * checks.len()).max(1));
+        let pool =
+            rayon::ThreadPoolBuilder::new().num_threads(self.options.jobs.get().min(total).max(1));
         let mut results = pool.build().map_err(no_threads)?.install(|| {
             let results = work.enumerate().par_bridge().map(|(turn, (at, subject, check))| {
                 let result = self.check(check, subject)?;

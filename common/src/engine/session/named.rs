@@ -31,7 +31,10 @@ impl Remotes<'_> {
         for (index, name) in names.iter().enumerate() {
             let target = self.on_remote(name)?;
             match (name, &target) {
-                (ChangeName::Pull { number, pin: None, .. }, None) => {
+                // A pinned one may be about to appear.
+                (ChangeName::Pull { number, pin, .. }, None)
+                    if pin.is_none() || self.contacts.offline =>
+                {
                     return Err(self.no_such_pull(*number)?);
                 }
                 (ChangeName::Pull { .. }, _) => {}
