@@ -158,7 +158,10 @@ fn a_required_check_must_be_present_and_its_newest_run_green() {
         poll.vote(&poll.bot, "");
         poll.forge.add_status(&poll.head, "other", "success");
         poll.stands(1, 0, "await-checks");
-        poll.forge.add_status(&poll.head, "build", if is_github { "failure" } else { "failed" });
+        match is_github {
+            true => poll.forge.add_check_run(&poll.head, "build", Some("failure")),
+            false => poll.forge.add_status(&poll.head, "build", "failed"),
+        }
         poll.stands(1, 0, "fix-checks");
         match is_github {
             true => poll.forge.add_check_run(&poll.head, "build", Some("cancelled")),

@@ -45,7 +45,7 @@ pub trait Forge: Send + Sync {
 
     fn edit_comment(&self, number: u64, id: u64, body: &str) -> Result<()>;
 
-    /// The newest run of each name, in order of name.
+    /// The run that decides for each name, as a rule the newest. In order of name.
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>>;
 
     fn has_write_access(&self, account: &str) -> Result<bool>;
@@ -71,9 +71,9 @@ impl Location {
     }
 }
 
-fn newest_of_each_name(oldest_first: impl IntoIterator<Item = CheckRun>) -> Vec<CheckRun> {
+fn last_of_each_name(runs: impl IntoIterator<Item = CheckRun>) -> Vec<CheckRun> {
     let mut by_name = BTreeMap::new();
-    for run in oldest_first {
+    for run in runs {
         by_name.insert(run.name.clone(), run);
     }
     by_name.into_values().collect()

@@ -144,7 +144,7 @@ impl Status {
 
 pub fn newest_statuses(mut statuses: Vec<Status>) -> Vec<CheckRun> {
     statuses.sort_by_key(|status| status.id);
-    super::newest_of_each_name(statuses.iter().map(Status::run))
+    super::last_of_each_name(statuses.iter().map(Status::run))
 }
 
 #[derive(Deserialize)]

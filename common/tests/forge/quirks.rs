@@ -54,7 +54,7 @@ fn a_merged_pull_is_left_merged() {
 }
 
 #[test]
-fn github_takes_the_newest_of_check_runs_and_statuses() {
+fn github_takes_the_newest_check_run_and_a_status_of_its_name_must_pass_too() {
     let fake = Fake::github();
     let scene = Scene::on(&fake);
     let head = scene.head.to_string();
@@ -68,6 +68,11 @@ fn github_takes_the_newest_of_check_runs_and_statuses() {
         fake.add_check_run(&head, "build", conclusion);
         assert_eq!(scene.check_states(), [state]);
     }
+    fake.add_status(&head, "build", "success");
+    assert_eq!(scene.check_states(), [CheckState::Failure]);
+    fake.add_status(&head, "build", "failure");
+    fake.add_check_run(&head, "build", Some("success"));
+    assert_eq!(scene.check_states(), [CheckState::Failure]);
     fake.add_status(&head, "build", "success");
     assert_eq!(scene.check_states(), [CheckState::Success]);
     fake.add_check_run(&head, "build", None);
@@ -86,6 +91,10 @@ fn on_github_one_workflows_job_does_not_hide_anothers_of_the_same_name() {
         (2, Some("success"), CheckState::Failure),
         (1, Some("cancelled"), CheckState::Inconclusive),
         (3, Some("success"), CheckState::Success),
+        (1, Some("timed_out"), CheckState::Inconclusive),
+        (3, Some("success"), CheckState::Inconclusive),
+        (1, Some("action_required"), CheckState::Inconclusive),
+        (3, Some("success"), CheckState::Inconclusive),
     ] {
         fake.add_check_run_in(suite, &scene.head.to_string(), "test", conclusion);
         assert_eq!(scene.check_states(), [state], "{suite} {conclusion:?}");

@@ -1,17 +1,20 @@
 //! GitHub and GitHub Enterprise.
 
+mod checks;
+
 use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::json;
 use ureq::http::Method;
 
+use self::checks::RunPage;
 use super::http::{Api, escape};
-use super::{Forge, alike, newest_of_each_name, wire};
+use super::{Forge, alike, wire};
 use crate::Result;
 use crate::model::ids::CommitId;
 use crate::model::pull::{
-    Authorship, CheckRun, CheckState, Comment, PullRequest, PullState, Review, ReviewKind,
+    Authorship, CheckRun, Comment, PullRequest, PullState, Review, ReviewKind,
 };
 
 const EDITORS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -91,23 +94,8 @@ impl Forge for GitHub<'_> {
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>> {
         let path = self.api.in_repo(format!("commits/{commit}/check-runs"));
         let pages: Vec<RunPage> = self.api.linked_pages(&path)?;
-        let mut runs: Vec<RawRun> = pages.into_iter().flat_map(|page| page.check_runs).collect();
-        runs.sort_by_key(|run| run.id);
-        let path = self.api.in_repo(format!("commits/{commit}/statuses"));
-        let mut statuses: Vec<wire::Status> = self.api.linked_list(&path)?;
-        statuses.sort_by_key(|status| status.id);
-
-        // Ids order runs among runs and statuses among statuses; only times compare the two.
-        let mut runs = deciding_runs(&runs);
-        for status in &statuses {
-            let name = status.run().name;
-            let started = runs.get(&*name).and_then(|run| run.started_at.as_ref());
-            if started.is_some_and(|started| *started < status.created_at) {
-                runs.remove(&*name);
-            }
-        }
-        let statuses = statuses.iter().map(wire::Status::run);
-        Ok(newest_of_each_name(statuses.chain(runs.into_values().map(RawRun::run))))
+        let statuses = self.api.in_repo(format!("commits/{commit}/statuses"));
+        Ok(checks::deciding(pages, self.api.linked_list(&statuses)?))
     }
 
     fn has_write_access(&self, account: &str) -> Result<bool> {
@@ -152,51 +140,4 @@ enum ReviewState {
     Commented,
     Dismissed,
     Pending,
-}
-
-#[derive(Deserialize)]
-struct RunPage {
-    check_runs: Vec<RawRun>,
-}
-
-#[derive(Deserialize)]
-struct RawRun {
-    id: u64,
-    name: String,
-    status: String,
-    conclusion: Option<String>,
-    started_at: Option<String>,
-    html_url: Option<String>,
-    check_suite: Option<Suite>,
-}
-
-/// One run of a workflow, with all its attempts.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
-struct Suite {
-    id: u64,
-}
-
-/// By name. Two workflows may have jobs of one name, so a run replaces only those of its own suite,
-/// and another suite's failure or wait is not hidden by whichever job happened to start last.
-fn deciding_runs(oldest_first: &[RawRun]) -> HashMap<&str, &RawRun> {
-    let newest: HashMap<_, &RawRun> =
-        oldest_first.iter().map(|run| ((&run.name, run.check_suite), run)).collect();
-    let mut runs: Vec<&RawRun> = newest.into_values().collect();
-    runs.sort_by_key(|run| {
-        let state = run.run().state;
-        (state == CheckState::Failure, state == CheckState::Pending, run.id)
-    });
-    runs.into_iter().map(|run| (&*run.name, run)).collect()
-}
-
-impl RawRun {
-    fn run(&self) -> CheckRun {
-        let state = match (self.status.as_str(), self.conclusion.as_deref()) {
-            ("completed", Some("success")) => CheckState::Success,
-            ("completed", Some("failure")) => CheckState::Failure,
-            ("completed", _) => CheckState::Inconclusive,
-            _ => CheckState::Pending,
-        };
-        CheckRun { name: self.name.clone(), state, url: self.html_url.clone() }
-    }
 }
