@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fmt::Display;
 
-use landgate_common::engine::Selection;
-use landgate_common::model::change::ChangeName;
-
-use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
+use crate::args::{CheckArgs, SourceArgs};
 use crate::context::Context;
+use crate::report::{ChangeReport, Report};
+use crate::saved::ReportFile;
 
 /// Flags of this run that the next one needs too.
 #[derive(Clone, Default)]
@@ -40,25 +39,27 @@ pub struct Next {
 }
 
 impl Next {
-    pub fn new(context: &Context<'_>, source: &SourceArgs, checks: Option<&CheckArgs>) -> Self {
-        let source = source.flags().values("-C", context.folder.map(|folder| folder.display()));
+    /// It keeps the pins of the changes in `report`, or the next command would run whatever has been
+    /// pushed since.
+    pub fn new(context: &Context<'_>, source: &SourceArgs, report: &Report) -> Self {
+        let pinned = |change: &ChangeReport| {
+            Some((change.id.clone(), format!("{}@{}", change.id, change.pin.as_ref()?)))
+        };
         Self {
-            source,
-            checks: checks.map(CheckArgs::flags).unwrap_or_default(),
-            pins: HashMap::new(),
+            source: source.flags().values("-C", context.folder.map(|folder| folder.display())),
+            checks: Flags::default(),
+            pins: report.changes.iter().filter_map(pinned).collect(),
         }
     }
 
-    /// Or the next command would run whatever has been pushed since.
-    pub fn keeping_pins(self, changes: &ChangeArgs) -> Self {
-        let Ok(Selection::Named(names)) = changes.selection() else { return self };
-        let pin = |name: ChangeName| match name {
-            ChangeName::Pull { number, pin: Some(pin), .. } => {
-                Some((number.to_string(), format!("{number}@{pin}")))
-            }
-            _ => None,
-        };
-        Self { pins: names.into_iter().filter_map(pin).collect(), ..self }
+    pub fn with_checks(self, checks: &CheckArgs) -> Self {
+        Self { checks: checks.flags(), ..self }
+    }
+
+    /// A job that takes a report may hold a token, and must not be told to run a change's code.
+    pub fn or_report(self, file: Option<&ReportFile>) -> Self {
+        let Some(file) = file else { return self };
+        Self { checks: Flags::default().values("--report", [file.path.display()]), ..self }
     }
 
     /// A command that runs no check.

@@ -45,3 +45,17 @@ fn without_junit_a_red_base_is_no_evidence() {
     world.pull(2, "touch fix; echo true >tests/b.sh");
     world.json("control 2").refuses("fails on the base as well");
 }
+
+#[test]
+fn nor_is_a_failure_beside_an_unmeasured_base_or_outside_the_tests_as_there() {
+    let passing = "echo '<testsuite><testcase name=\"a\"/></testsuite>' >j.xml";
+    for (keys, start, cause) in [
+        ("", "test -d tests || exit 125", "gave no verdict on the base"),
+        ("junit = 'j.xml'", passing, "fails on the base as well"),
+    ] {
+        let policy = format!("[suite.s]\n{keys}\nrun = '''{start}; test -e fix'''");
+        let world = World::with_policy(&policy, "");
+        world.pull(2, "touch fix; mkdir tests; echo true >tests/b.sh");
+        world.json("control 2").refuses(cause);
+    }
+}

@@ -72,7 +72,7 @@ fn wherever_it_fills_the_run_is_unmeasured_until_there_is_room_to_pass() {
 #[test]
 #[ignore = "needs Linux, and the right to `unshare -rm`"]
 fn nor_has_one_that_tidies_up_before_it_ends() {
-    let world = World::with_guard("cat /dev/zero >big 2>&1; sleep 1; rm big; exit 1", "", "");
+    let world = World::with_guard("cat /dev/zero >big 2>&1 || sleep 1; rm big; exit 1", "", "");
     world.json("order 1").exits(0);
     with_room(&world, 4096, "tree-health 1").gives_no_verdict("failed on a full disk");
 }

@@ -30,6 +30,7 @@ mod landings;
 mod lfs;
 mod markdown;
 mod naming;
+mod next;
 mod open_pulls;
 mod parked_refs;
 mod plans;

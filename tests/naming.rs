@@ -155,3 +155,11 @@ fn each_gate_is_a_binary_too() {
         assert_eq!(ran.each("tree"), json!([world.author("git rev-parse pr12:")]));
     }
 }
+
+#[test]
+fn a_branch_whose_name_reads_as_several_changes_is_known_by_its_commit() {
+    let world = World::with_policy("", "");
+    let head = world
+        .sh("git checkout -qb 1,2; touch new; git add new; git commit -qm new; git rev-parse HEAD");
+    assert_eq!(world.json("order").exits(0).each("id"), json!([head.trim()]));
+}

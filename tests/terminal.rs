@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::process::Stdio;
 
+use landgate_test_forges::{Fake, NewPull};
 use nix::pty::{Winsize, openpty};
 
-use crate::support::{Invocation, World};
+use crate::support::{Hosted, Invocation, World};
 
 /// All that an 80-column terminal is sent.
 fn in_terminal(invocation: Invocation) -> String {
@@ -183,4 +184,22 @@ fn a_terminal_is_shown_the_words_that_a_pipe_is_and_they_fit() {
         );
         assert!(after_the_bar.lines().all(|line| line.chars().count() <= 80), "{shown}");
     }
+}
+
+#[test]
+fn wide_characters_and_a_lone_backtick_leave_rows_aligned_and_wrapped() {
+    let hosted = Hosted::new(Fake::github(), "");
+    hosted.open(NewPull { title: &"漢".repeat(60), ..NewPull::default() }, "echo 1 >a");
+    let title = format!("`{}", "word ".repeat(12));
+    hosted.open(NewPull { title: &title, ..NewPull::default() }, "echo 2 >a");
+    let columns = |text: &str| text.chars().count() + text.matches('漢').count();
+    for command in ["order", "doctor"] {
+        let shown = in_terminal(hosted.anonymous(command).env("NO_COLOR", "1"));
+        let mut lines = shown.rsplit("\x1b[2K").next().unwrap().lines();
+        assert!(lines.all(|line| columns(line) <= 80 || line.starts_with("next")), "{shown}");
+    }
+
+    hosted.sh("git checkout -qb 漢漢漢; touch b; git add b; git commit -qm b; git branch b");
+    let text = hosted.landgate("landing-diff 漢漢漢 b").run().exits(0).stdout;
+    assert!(text.contains("  漢漢漢  lands") && text.contains("  b       lands"), "{text}");
 }

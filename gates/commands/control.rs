@@ -1,5 +1,5 @@
 use landgate_common::config::CheckKind;
-use landgate_common::engine::{Control, Selection};
+use landgate_common::engine::{CheckResult, Control, Selection, Shows};
 use landgate_common::model::change::ChangeName;
 use landgate_common::model::path_set::PathSet;
 use landgate_common::model::verdict::{Outcome, Verdict};
@@ -59,7 +59,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     }
     let answer = conclude(&controls, report);
     let next = advice::after_trouble(report).filter(|_| controls.is_empty()).unwrap_or_else(|| {
-        Next::new(context, &args.source, None).looking("landing-diff", [&*args.change, "--patch"])
+        Next::new(context, &args.source, report).looking("landing-diff", [&*args.change, "--patch"])
     });
     let rows: Vec<Row> = controls.iter().map(row).collect();
     report.control = Some(controls);
@@ -73,6 +73,7 @@ fn conclude(controls: &[Control], report: &mut Report) -> Vec<String> {
     report.conclude();
     let label = report.changes[0].label();
     let mut checks = controls.iter().map(|control| &control.check);
+    let showing = |shows| controls.iter().find(|control| control.shows == shows);
     let main = if report.outcome == Outcome::Finding {
         let message = format!("the tests of {label} fail with the change too");
         report.fail_with(Error::new(ErrorKind::Check, &message, "make them pass first"));
@@ -82,16 +83,11 @@ fn conclude(controls: &[Control], report: &mut Report) -> Vec<String> {
     } else if let Some(check) = checks.find(|check| check.verdict == Verdict::Unmeasured) {
         report.fail_with(check.lack_of_verdict(&format!("the tests of {label} alone")));
         format!("the tests of {label} were not measured without the change")
-    } else if controls.iter().any(Control::is_evidence) {
+    } else if showing(Shows::TheyFail).is_some() {
         format!("the tests of {label} fail without the change, and pass with it")
-    } else if let Some(control) = controls.iter().find(|control| control.is_drowned_out()) {
-        let message = format!(
-            "`{}` fails on the base as well, so its failure proves nothing",
-            control.check.name
-        );
-        let remedy = "give it `junit` (--junit), which tells new failures from the base's";
-        report.fail_with(Error::new(ErrorKind::Check, message, remedy));
-        format!("the tests of {label} cannot be told from the base's failures")
+    } else if let Some(control) = showing(Shows::Nothing) {
+        report.fail_with(drowned_out(&control.check.name, report.base_checks()));
+        format!("the tests of {label} cannot be told from the base's")
     } else {
         report.outcome = Outcome::Finding;
         format!("the tests of {label} pass without the change")
@@ -102,10 +98,22 @@ fn conclude(controls: &[Control], report: &mut Report) -> Vec<String> {
     [main].into_iter().chain(idle).chain(answer::troubles(report)).collect()
 }
 
+/// Why the failure of the check called `name` says nothing of the change's tests.
+fn drowned_out(name: &str, on_base: &[CheckResult]) -> Error {
+    match on_base.iter().find(|check| check.name == name && check.verdict == Verdict::Unmeasured) {
+        Some(unmeasured) => unmeasured.lack_of_verdict("the base"),
+        None => Error::new(
+            ErrorKind::Check,
+            format!("`{name}` fails on the base as well, so its failure proves nothing"),
+            "mend the base, or have it name its failing tests in the files of `junit` (--junit)",
+        ),
+    }
+}
+
 fn row(control: &Control) -> Row {
     let check = &control.check;
     let (status, tone) = match check.verdict {
-        Verdict::Fail if control.is_evidence() => ("fail", Tone::Good),
+        Verdict::Fail if control.shows == Shows::TheyFail => ("fail", Tone::Good),
         Verdict::Fail => ("fail", Tone::Warning),
         Verdict::Pass => ("pass", Tone::Bad),
         _ => ("unmeasured", Tone::Warning),

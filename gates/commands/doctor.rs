@@ -1,5 +1,5 @@
 use landgate_common::Result;
-use landgate_common::engine::{Diagnosis, Doctor, Health};
+use landgate_common::engine::{Diagnosis, Doctor, Examination, Health};
 use landgate_common::model::landing::Method;
 use landgate_common::model::verdict::Outcome;
 
@@ -32,14 +32,22 @@ fn no_method(_: &str) -> std::result::Result<Method, &'static str> {
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
     let doctor =
         Doctor { opening: context.opening(args.source.offline), request: args.source.request() };
-    let diagnoses = doctor.examine(context.workplace(args.source.offline))?;
+    let Examination { diagnoses, has_suite } =
+        doctor.examine(context.workplace(args.source.offline))?;
     let problems = diagnoses.iter().filter(|diagnosis| diagnosis.health == Health::Problem).count();
-    let (outcome, answer, command) = match problems {
-        0 => (Outcome::Pass, "no problem found".to_owned(), "order"),
-        _ => (Outcome::Finding, words::count(problems, "problem", "problems"), "doctor"),
+    let next = Next::new(context, &args.source, report);
+    // `HEAD` is there even where no pull request is.
+    let first_run = next.looking(if has_suite { "plan-suite" } else { "order" }, ["HEAD"]);
+    let (outcome, answer, next) = match problems {
+        0 => (Outcome::Pass, "no problem found".to_owned(), first_run),
+        _ => (
+            Outcome::Finding,
+            words::count(problems, "problem", "problems"),
+            next.looking("doctor", []),
+        ),
     };
     report.outcome = outcome;
-    let next = Next::new(context, &args.source, None).looking(command, []);
+
     let view = View::new(report, vec![answer], diagnoses.iter().map(row).collect(), next);
     report.doctor = Some(diagnoses);
     Ok(view)
@@ -57,6 +65,6 @@ fn row(diagnosis: &Diagnosis) -> Row {
         diagnosis.message.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned);
     row.detail.extend(lines.next());
     let remedy = diagnosis.remedy.iter().map(|remedy| format!("remedy: {remedy}"));
-    row.lines.extend(lines.chain(remedy).map(Line::Text));
+    row.lines.extend(lines.chain(remedy).map(Line::Prose));
     row
 }

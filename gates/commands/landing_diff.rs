@@ -69,7 +69,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         (change.verdict, change.since) = (Verdict::of_all([change.verdict, verdict]), Some(since));
     }
     report.conclude();
-    Ok(view(args, report, &Next::new(context, &args.source, None).keeping_pins(&args.changes)))
+    Ok(view(args, report, &Next::new(context, &args.source, report)))
 }
 
 fn compare(

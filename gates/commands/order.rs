@@ -46,7 +46,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     report.tree = (!forecast.plan.is_empty()).then_some(forecast.tree);
     report.plan = Some(forecast.plan.into_iter().map(id).collect());
     report.conclude();
-    Ok(view(report, &Next::new(context, &args.source, None).keeping_pins(&args.changes)))
+    Ok(view(report, &Next::new(context, &args.source, report)))
 }
 
 fn view(report: &Report, next: &Next) -> View {

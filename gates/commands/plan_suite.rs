@@ -62,8 +62,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     }
     report.conclude();
 
-    let following =
-        Next::new(context, &args.source, Some(&args.checks)).keeping_pins(&args.changes);
+    let following = Next::new(context, &args.source, report).with_checks(&args.checks);
     let next = next_command(args, report, &following);
     let mut view = match (report.tree, report.counted().last()) {
         (Some(tree), Some(last)) if !args.steps => final_tree_view(report, tree, last, next),

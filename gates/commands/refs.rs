@@ -33,6 +33,7 @@ pub struct Args {
 
 pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<View> {
     let prefix = args.prune.as_deref().map(Census::prefix).transpose()?;
+
     let place = context.workplace(true)?;
     let census = Census::take(&place)?;
     (report.families, report.pinned) = (Some(census.families.clone()), Some(census.pinned));

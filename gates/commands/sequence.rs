@@ -40,7 +40,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     judging::judge(&judge, plan.landed(), Against::StepBefore, report)?;
     report.conclude();
 
-    let next = Next::new(context, &args.source, Some(&args.checks)).keeping_pins(&args.changes);
+    let next = Next::new(context, &args.source, report).with_checks(&args.checks);
     let next = advice::after_stop(report, &next)
         .or_else(|| advice::after_trouble(report))
         .unwrap_or_else(|| next.judging("plan-suite", report.ids(Verdict::Pass)));

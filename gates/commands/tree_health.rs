@@ -38,10 +38,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         report,
     )?;
     report.conclude();
-    Ok(view(
-        report,
-        &Next::new(context, &args.source, Some(&args.checks)).keeping_pins(&args.changes),
-    ))
+    Ok(view(report, &Next::new(context, &args.source, report).with_checks(&args.checks)))
 }
 
 fn view(report: &Report, next: &Next) -> View {

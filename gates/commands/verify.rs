@@ -46,7 +46,7 @@ fn verify(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vie
     let mut request = args.source.request();
     request.base.get_or_insert_with(|| saved.base_name.clone());
     request.remote = request.remote.or_else(|| saved.report.remote.clone());
-    let mut session = Session::open(&place, &request, &saved.selection()?)?;
+    let mut session = Session::open(&place, &request, &saved.selection())?;
     // With no policy, only the report knows how this project lands its changes.
     if request.method.is_none() && (args.landed || session.policy.origin == PolicyOrigin::None) {
         session.method = saved.method;
@@ -54,12 +54,12 @@ fn verify(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vie
     report.begin(&session);
     note_limits(&saved, &session);
 
-    let next = Next::new(context, &args.source.found_by(&request, &session), None);
+    let next = Next::new(context, &args.source.found_by(&request, &session), report);
     let (answer, rows, freshness) = if args.landed {
         report.enter(&saved.changes);
         has_landed(&saved, &session, &next)?
     } else {
-        let changes = session.changes(&saved.selection()?)?.list;
+        let changes = session.changes(&saved.selection())?.list;
         report.enter(&changes);
         is_current(args, &saved, saved.staleness(&session, &changes)?, &next)
     };

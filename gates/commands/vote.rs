@@ -1,5 +1,4 @@
 use landgate_common::engine::{Changes, Poll, Selection, Session, Subject};
-
 use landgate_common::model::change::ChangeName;
 use landgate_common::model::pull::ReviewKind;
 use landgate_common::model::verdict::Outcome;
@@ -143,7 +142,10 @@ fn refusal(args: &Args, context: &Context<'_>, report: &Report) -> View {
     let mut answer = vec![format!("{} is not approved", report.changes[0].label())];
     answer.extend(answer::troubles(report));
     let next = advice::after_trouble(report).unwrap_or_else(|| {
-        Next::new(context, &args.source, Some(&args.checks)).judging("vote", [&*args.change])
+        Next::new(context, &args.source, report)
+            .with_checks(&args.checks)
+            .or_report(args.report.as_ref())
+            .judging("vote", [&*args.change])
     });
     verdicts::view(report, answer, Against::Base, next)
 }
@@ -161,7 +163,9 @@ fn view(args: &Args, context: &Context<'_>, report: &Report, cast: &CastReport) 
     answer.extend(cast.account.iter().map(|account| format!(", by {account}")));
     answer.extend(cast.name.iter().map(|name| format!(" as {name}")));
 
-    let next = Next::new(context, &args.source, Some(&args.checks));
+    let next = Next::new(context, &args.source, report)
+        .with_checks(&args.checks)
+        .or_report(args.report.as_ref());
     let next = if cast.posted {
         next.looking("votes", [&*change.id])
     } else {

@@ -70,7 +70,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     };
     // Where every one conflicts, none is ready.
     report.outcome = report.counted().map(outcome).max().unwrap_or(Outcome::Finding);
-    Ok(view(report, &standings, &Next::new(context, &args.source, None)))
+    Ok(view(report, &standings, &Next::new(context, &args.source, report)))
 }
 
 fn ask(session: &Session<'_>, forge: &dyn Forge, changes: &[Change]) -> Result<Pulls> {

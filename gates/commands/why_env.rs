@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 
 use landgate_common::config::CheckKind;
 use landgate_common::engine::{Inquiry, Selection, Subject};
-
 use landgate_common::model::verdict::{Outcome, Verdict};
 use landgate_common::{Error, ErrorKind, Result};
 

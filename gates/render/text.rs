@@ -29,17 +29,22 @@ pub fn view(view: &View, output: &OutputArgs, width: Width) -> String {
     text.push('\n');
 
     let widest = |width: fn(&Row) -> usize| view.rows.iter().map(width).max().unwrap_or(0);
-    let label_width = widest(|row| inert(&row.label).chars().count()).min(WIDEST_LABEL);
+    let label_width = widest(|row| display_width(&inert(&row.label))).min(WIDEST_LABEL);
     let status_width = widest(|row| row.status.len());
     for row in &view.rows {
         let style = style_of(row.tone);
         let gap = if row.detail.is_empty() { 0 } else { status_width - row.status.len() + 2 };
-        let label = format!("  {:label_width$}  ", inert(&row.label));
+        let label = inert(&row.label);
+        let padding = label_width.saturating_sub(display_width(&label));
+        let label = format!("  {label}{:padding$}  ", "");
         let column = display_width(&label) + status_width + 2;
         let detail = width.wrap(&inert(&row.detail.join("; ")), column);
         _ = writeln!(text, "{label}{style}{}{style:#}{:gap$}{detail}", row.status, "");
         text.extend(
-            row.lines.iter().flat_map(|line| below(line, output.verbose)).map(|line| line + "\n"),
+            row.lines
+                .iter()
+                .flat_map(|line| below(line, output.verbose, width))
+                .map(|line| line + "\n"),
         );
     }
     if !view.rows.is_empty() {
@@ -69,10 +74,11 @@ fn fact(label: &str, tone: Tone, value: &str, width: Width) -> String {
     format!("{style}{label:6}{style:#} {}\n", width.wrap(&inert(value), label.len().max(6) + 1))
 }
 
-fn below(line: &Line, in_full: bool) -> Vec<String> {
+fn below(line: &Line, in_full: bool, width: Width) -> Vec<String> {
     let indented = |text: &String| format!("{INDENT}{}", inert(text));
     match line {
         Line::Text(text) => vec![indented(text)],
+        Line::Prose(text) => vec![format!("{INDENT}{}", width.wrap(&inert(text), INDENT.len()))],
         Line::List(items) if in_full || items.len() <= LISTED + 1 => {
             items.iter().map(indented).collect()
         }

@@ -45,7 +45,9 @@ pub struct Row {
 
 /// What stands below a row.
 pub enum Line {
+    /// It may hold a path, and stays whole.
     Text(String),
+    Prose(String),
     /// One item to a line, and cut short if it is long.
     List(Vec<String>),
     /// A program's own words.

@@ -1,5 +1,7 @@
 //! Small pieces of English.
 
+use textwrap::core::display_width;
+
 pub fn count(number: usize, one: &str, several: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { several })
 }
@@ -40,9 +42,11 @@ pub fn duration(seconds: f64) -> String {
 
 /// In quotes, and short enough to leave room on its line.
 pub fn title(title: &str) -> String {
-    const SHOWN: usize = 50;
-    let cut = if title.chars().count() > SHOWN { "…" } else { "" };
-    format!("\"{title:.SHOWN$}{cut}\"")
+    const COLUMNS: usize = 50;
+    let ends = title.char_indices().map(|(start, character)| start + character.len_utf8());
+    let fitting = ends.take_while(|&end| display_width(&title[..end]) <= COLUMNS).last();
+    let (shown, rest) = title.split_at(fitting.unwrap_or(0));
+    format!("\"{shown}{}\"", if rest.is_empty() { "" } else { "…" })
 }
 
 pub fn size(bytes: u64) -> String {

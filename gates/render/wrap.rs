@@ -35,11 +35,14 @@ impl Width {
     }
 }
 
-/// A command in backticks is one word.
+/// A command between backticks is one word.
 fn words(text: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
-    let mut is_code = false;
+    let (mut is_code, mut ticks_left) = (false, text.matches('`').count());
     let ends_word = move |character| {
-        is_code ^= character == '`';
+        if character == '`' {
+            ticks_left -= 1;
+            is_code = !is_code && ticks_left > 0;
+        }
         character == ' ' && !is_code
     };
     Box::new(text.split_inclusive(ends_word).map(Word::from))

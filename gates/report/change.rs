@@ -21,6 +21,8 @@ pub struct ChangeReport {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     pub head: CommitId,
+    #[serde(skip)]
+    pub pin: Option<String>,
     /// The tree after it, alone or as a step.
     pub tree: Option<TreeId>,
     pub conflicts: Vec<String>,
@@ -76,6 +78,7 @@ impl ChangeReport {
             id: change.id.clone(),
             title: None,
             head: change.head,
+            pin: change.pin.clone(),
             tree: None,
             conflicts: Vec::new(),
             reason: None,

@@ -20,7 +20,6 @@ use landgate_common::model::ids::{CommitId, TreeId};
 use landgate_common::model::landing::Method;
 use landgate_common::model::leaks::{Family, Weight};
 use landgate_common::model::verdict::{Outcome, Verdict};
-
 use landgate_common::starter::Starter;
 use landgate_common::store::{AttemptStatus, Cleaned};
 use schemars::JsonSchema;

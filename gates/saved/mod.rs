@@ -71,9 +71,8 @@ impl Saved {
     }
 
     /// Finds its changes again, at their heads of now.
-    pub fn selection(&self) -> Result<Selection> {
-        let names = self.changes.iter().map(|change| ChangeName::parse(&change.id));
-        names.collect::<Result<_>>().map(Selection::Named)
+    pub fn selection(&self) -> Selection {
+        Selection::Named(self.changes.iter().map(Change::name).collect())
     }
 
     /// What it says of each of `changes`.

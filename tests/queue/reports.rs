@@ -78,16 +78,3 @@ fn a_named_change_that_the_report_lacks_is_not_passed_over() {
     world.json("queue 1 --report ../report.json").exits(0);
     world.json("queue 1 2 --report ../report.json").refuses("says nothing of #2");
 }
-
-#[test]
-fn no_landing_is_suggested_that_would_be_refused() {
-    let world = World::with_policy("suite.s.run = 'true'", "");
-    let next = |flags: &str| {
-        let text = world.landgate(&format!("queue 1 {flags}")).run().exits(0).stdout;
-        text.lines().last().unwrap().to_owned()
-    };
-    assert_eq!(next(""), "next   landgate queue 1 --land");
-    for flags in ["-- true", "--pass-env V", "--config landgate.toml"] {
-        assert_eq!(next(flags), "next   landgate queue 1", "{flags}");
-    }
-}

@@ -10,9 +10,8 @@ use super::env::Environment;
 use super::junit::Junit;
 use super::log::Log;
 use super::watch::{Stop, Watch};
-use crate::config::{Check, Program};
-
 use crate::Result;
+use crate::config::{Check, Program};
 use crate::model::ids::CommitId;
 use crate::model::test_run::TestRun;
 use crate::process::Marker;

@@ -13,10 +13,11 @@ mod since;
 mod teller;
 mod workplace;
 
-pub use doctor::{Diagnosis, Doctor, Health};
+pub use doctor::{Diagnosis, Doctor, Examination, Health};
 pub use forecast::Forecast;
 pub use judge::{
-    CheckResult, Control, Controlled, Inquiry, Judge, JudgeOptions, Judgement, KeptFolder, Subject,
+    CheckResult, Control, Controlled, Inquiry, Judge, JudgeOptions, Judgement, KeptFolder, Shows,
+    Subject,
 };
 pub use land::{Lander, OnConflict, Plan, Step};
 pub use leaks::{Census, Pruned};

@@ -6,9 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
-use crate::git::diff::FileStat;
-
 use crate::Result;
+use crate::git::diff::FileStat;
 use crate::model::ids::{CommitId, TreeId};
 use crate::model::landing::Landing;
 

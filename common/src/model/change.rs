@@ -27,12 +27,22 @@ pub struct Change {
     pub pull: Option<u64>,
     /// The user asked for this very one, and not for whatever there is.
     pub is_named: bool,
+    /// The prefix of its head that it was named at.
+    pub pin: Option<String>,
 }
 
 impl Change {
     /// As messages show it.
     pub fn label(&self) -> String {
         label(&self.id)
+    }
+
+    /// Finds it again, wherever its head is by then.
+    pub fn name(&self) -> ChangeName {
+        match self.pull {
+            Some(number) => ChangeName::Pull { number, pin: None, repository: None },
+            None => ChangeName::Revision(self.id.clone()),
+        }
     }
 }
 
@@ -70,6 +80,12 @@ impl ChangeName {
         Ok(Self::Revision(text.to_owned()))
     }
 
+    /// `None` if the command line would take `text` for a pull request, or for several names.
+    pub fn if_read_as_revision(text: &str) -> Option<Self> {
+        let name = Self::Revision(text.to_owned());
+        (Self::parse_all([text]).ok()? == std::slice::from_ref(&name)).then_some(name)
+    }
+
     fn pull_from_number(text: &str) -> Option<Self> {
         let text = text.strip_prefix(['#', '!']).unwrap_or(text);
         let (digits, pin) = text.split_once('@').map_or((text, None), |(n, pin)| (n, Some(pin)));
@@ -105,7 +121,11 @@ impl ChangeName {
 
     /// The change that it names, once that is found at `head`.
     pub fn at(&self, head: CommitId) -> Change {
-        Change { id: self.id(), head, pull: self.pull(), is_named: false }
+        let pin = match self {
+            Self::Pull { pin, .. } => pin.clone(),
+            Self::Revision(_) => None,
+        };
+        Change { id: self.id(), head, pull: self.pull(), is_named: false, pin }
     }
 
     pub fn id(&self) -> String {

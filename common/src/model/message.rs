@@ -97,7 +97,7 @@ mod tests {
 
     fn with_wording(title: Option<&str>, write: impl Fn(Wording<'_>) -> BString) -> String {
         let change =
-            Change { id: "7".into(), head: HEAD.parse().unwrap(), pull: Some(7), is_named: true };
+            crate::model::change::ChangeName::parse("7").unwrap().at(HEAD.parse().unwrap());
         write(Wording { change: &change, title, carried: &[], sigil: '#' })
             .to_string()
             .replace(HEAD, "HEAD")

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;

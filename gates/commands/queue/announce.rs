@@ -3,7 +3,6 @@
 
 use landgate_common::engine::Session;
 use landgate_common::forge::Forge;
-
 use landgate_common::model::ids::CommitId;
 use landgate_common::model::landing::Method;
 use landgate_common::model::pull::PullState;

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use landgate_common::Result;
 use landgate_common::engine::queue::{Admission, Fate};
 use landgate_common::engine::{Changes, OnConflict, Selection, Session};
-use landgate_common::model::change::{Change, ChangeName, label};
+use landgate_common::model::change::{ChangeName, label};
 
 use super::{Args, Steps, record};
 use crate::authority;
@@ -22,23 +22,24 @@ pub fn selection(saved: &Saved) -> Result<Selection> {
 }
 
 /// A report cannot name its changes for the user: that would stand in for their label.
-pub fn is_named_in_full(saved: &Saved, selection: &Selection) -> Result<bool> {
-    let Selection::Named(names) = selection else { return Ok(false) };
+pub fn hold_against_names(saved: &Saved, typed: &Selection, changes: &mut Changes) -> Result<()> {
+    let Selection::Named(names) = typed else {
+        changes.by_default = true;
+        return Ok(());
+    };
     let measured: HashSet<&String> = saved.report.changes.iter().map(|entry| &entry.id).collect();
     if let Some(id) = names.iter().map(ChangeName::id).find(|id| !measured.contains(id)) {
         return Err(authority::refuse(format!("it says nothing of {}", label(&id))));
     }
-    let is_named = |change: &&Change| {
-        names.iter().any(|name| name.id() == change.id && name.admits(change.head))
-    };
-    match saved.changes.iter().find(|change| !is_named(change)) {
-        None => Ok(true),
-        Some(change) => Err(authority::refuse(format!(
-            "its plan holds {} at {}, which was not named",
-            change.label(),
-            change.head.short()
-        ))),
+    for (then, now) in saved.changes.iter().zip(&mut changes.list) {
+        let name = names.iter().find(|name| name.id() == then.id && name.admits(then.head));
+        let name = name.ok_or_else(|| {
+            let (label, head) = (then.label(), then.head.short());
+            authority::refuse(format!("its plan holds {label} at {head}, which was not named"))
+        })?;
+        now.pin = name.at(then.head).pin;
     }
+    Ok(())
 }
 
 pub fn take(

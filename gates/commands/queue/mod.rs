@@ -8,7 +8,6 @@ use landgate_common::engine::{Changes, Selection, Session};
 use landgate_common::model::change::Change;
 use landgate_common::model::landing::Tip;
 use landgate_common::model::message::Wording;
-
 use landgate_common::{Error, ErrorKind, Result};
 
 use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
@@ -89,17 +88,18 @@ fn next_command(
     session: &Session<'_>,
     report: &Report,
 ) -> String {
-    let next = |source, checks| Next::new(context, source, checks).keeping_pins(&args.changes);
+    let next = Next::new(context, &args.source, report);
     if report.tree.is_none() || report.landed.flatten().is_some() {
-        return view::next_with_nothing_to_land(report, &next(&args.source, None));
+        return view::next_with_nothing_to_land(report, &next);
     }
     let plan = report.plan.iter().flatten().map(String::as_str);
     let plan = plan.chain(args.steps.then_some("--steps"));
     if authority::require_base_policy(session, &args.checks).is_ok() {
-        next(&args.source, Some(&args.checks)).judging("queue", plan.chain(["--land"]))
+        let next = next.with_checks(&args.checks).or_report(args.report.as_ref());
+        next.judging("queue", plan.chain(["--land"]))
     } else {
         // It would be refused, and the base's own policy has yet to be heard.
-        next(&args.source.without_config(), None).looking("queue", plan)
+        Next::new(context, &args.source.without_config(), report).looking("queue", plan)
     }
 }
 
@@ -118,7 +118,7 @@ fn attempt(
     let destination = args.land.then(|| Destination::of(session)).transpose()?;
     let mut changes = session.changes(wanted)?;
     if let Some(saved) = saved {
-        changes.by_default = !from_report::is_named_in_full(saved, &args.changes.selection()?)?;
+        from_report::hold_against_names(saved, &args.changes.selection()?, &mut changes)?;
     }
     report.enter(&changes.list);
     let admission = Admission::of(

@@ -76,7 +76,7 @@ pub fn taken_from(
             && saved.changes.iter().all(|change| change.id != entry.id)
     };
     for mut entry in saved.report.changes.iter().filter(is_held).cloned() {
-        entry.checks.iter_mut().for_each(|check| check.log = None);
+        entry.checks.iter_mut().for_each(|check| (check.cached, check.log) = (true, None));
         report.changes.push(ChangeReport { commit: None, ..entry });
     }
     report.policy = Some(saved.policy.clone());

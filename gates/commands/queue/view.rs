@@ -79,14 +79,18 @@ fn company(held: &ChangeReport) -> String {
 }
 
 pub fn next_with_nothing_to_land(report: &Report, next: &Next) -> String {
-    let before_voters = report.changes.iter().filter(|change| change.next.is_some());
-    let before_voters: Vec<&str> = before_voters.map(|change| change.id.as_str()).collect();
+    let ids = |applies: fn(&ChangeReport) -> bool| -> Vec<&str> {
+        report.changes.iter().filter(|it| applies(it)).map(|it| it.id.as_str()).collect()
+    };
+    let before_voters = ids(|change| change.next.is_some());
+    let has_landed = !ids(|change| change.commit.is_some()).is_empty();
     advice::after_trouble(report).unwrap_or_else(|| match &report.base {
         _ if !before_voters.is_empty() => next.looking("votes", before_voters),
         Some(base) if !base.name.starts_with("refs/remotes/") => {
             next::line(["git", "log", "--first-parent", words::short_ref(&base.name)])
         }
-        _ if report.tree.is_some() => "git fetch --all".to_owned(),
-        _ => next.looking("order", []),
+        _ if has_landed => "git fetch --all".to_owned(),
+        _ if report.changes.is_empty() => "landgate queue --help".to_owned(),
+        _ => next.looking("order", ids(|_| true)),
     })
 }

@@ -76,7 +76,7 @@ fn table(rows: &[Row]) -> String {
 
 fn details(rows: &[Row]) -> String {
     let block = |line: &Line| match line {
-        Line::Text(text) => Some(inert(text)),
+        Line::Text(text) | Line::Prose(text) => Some(inert(text)),
         Line::List(lines) | Line::Quote(lines) if lines.is_empty() => None,
         Line::List(lines) | Line::Quote(lines) => Some(fenced(
             "text",

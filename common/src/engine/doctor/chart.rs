@@ -60,6 +60,7 @@ pub(super) struct Chart {
     diagnoses: Vec<Diagnosis>,
     /// Trouble that rebuilding the scratch repository may mend.
     pub damage: Option<Error>,
+    pub has_suite: bool,
 }
 
 impl Chart {

@@ -7,14 +7,12 @@ pub use chart::{Diagnosis, Health};
 
 use self::chart::{Chart, Part};
 use self::forge::ask_forge;
-
 use super::{Opening, Policy, PolicyOrigin, Request, Selection, Session, Workplace};
+use crate::Result;
 use crate::check::Environment;
-use crate::config::{AnyCheck, Check, FILE_NAME};
+use crate::config::{AnyCheck, Check, CheckKind, FILE_NAME};
 use crate::engine::own_code::OwnCode;
 use crate::git::{self, Upkeep, UserRepo};
-
-use crate::Result;
 use crate::process::cancel;
 use crate::store::State;
 
@@ -23,9 +21,14 @@ pub struct Doctor<'a> {
     pub request: Request,
 }
 
+pub struct Examination {
+    pub diagnoses: Vec<Diagnosis>,
+    pub has_suite: bool,
+}
+
 impl Doctor<'_> {
     /// `place` is what came of opening the usual one.
-    pub fn examine(&self, place: Result<Workplace<'_>>) -> Result<Vec<Diagnosis>> {
+    pub fn examine(&self, place: Result<Workplace<'_>>) -> Result<Examination> {
         let mut chart = Chart::default();
         self.fill(&mut chart, place);
         cancel::check()?;
@@ -33,7 +36,7 @@ impl Doctor<'_> {
         if let (Some(damage), Upkeep::Reuse) = (chart.damage.take(), self.opening.upkeep) {
             return Err(damage);
         }
-        Ok(chart.finish())
+        Ok(Examination { has_suite: chart.has_suite, diagnoses: chart.finish() })
     }
 
     /// Gives up only where nothing more can be tested.
@@ -63,6 +66,7 @@ impl Doctor<'_> {
         }
         let config = &session.policy.config;
         let environment = Environment::new(std::env::vars_os(), &config.env, &[]);
+        chart.has_suite = !config.checks(CheckKind::Suite).is_empty();
         let checks = config.all_checks();
         let checks: Vec<&Check> = checks.iter().filter_map(AnyCheck::local).collect();
         find_tools(chart, &checks, &environment);

@@ -29,17 +29,33 @@ pub struct Control {
     pub check: CheckResult,
     /// The new tests that pass there. `None` where no JUnit file tells.
     pub prove_nothing: Option<Vec<String>>,
+    #[serde(default)]
+    pub shows: Shows,
 }
 
-impl Control {
-    /// Tests that fail on the base anyway are none of the change's doing.
-    pub fn is_evidence(&self) -> bool {
-        self.check.verdict == Verdict::Fail && !self.check.inherited
-    }
+/// What a suite's run on the tests alone shows of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shows {
+    TheyFail,
+    TheyPass,
+    /// It has no verdict, or its failure cannot be told from the base's.
+    #[default]
+    Nothing,
+}
 
-    /// The suite fails on the base too, and nothing tells whether the change's tests add to that.
-    pub fn is_drowned_out(&self) -> bool {
-        self.check.inherited && self.check.tests.is_none()
+impl Shows {
+    /// `alone` has inherited from `base`, which was measured if `alone` fails.
+    fn of(alone: &CheckResult, base: Option<&CheckResult>) -> Self {
+        let names_failures = alone.tests.as_ref().is_some_and(|tests| !tests.inherited.is_empty());
+        match alone.passed() {
+            Some(true) => Self::TheyPass,
+            Some(false) if base.and_then(CheckResult::passed).is_none() => Self::Nothing,
+            Some(false) if !alone.inherited => Self::TheyFail,
+            // Tests that fail on the base anyway are none of the change's doing.
+            Some(false) if names_failures => Self::TheyPass,
+            _ => Self::Nothing,
+        }
     }
 }
 
@@ -106,6 +122,7 @@ impl Judge<'_> {
                 files: edits.files.keys().map(ToString::to_string).collect(),
                 tree,
                 prove_nothing: runs.and_then(|(alone, base)| new_passes(&alone.run, &base.run)),
+                shows: Shows::of(&alone, before),
                 check: alone,
             });
         }

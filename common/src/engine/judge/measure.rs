@@ -14,7 +14,6 @@ use super::verdict_key;
 use crate::check::{Log, Measurement};
 use crate::config::{AnyCheck, Check, Program};
 use crate::error::InState;
-
 use crate::model::ids::TreeId;
 use crate::store::{Slot, Verdicts};
 use crate::{ErrorKind, Result};

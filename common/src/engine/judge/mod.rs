@@ -16,7 +16,7 @@ use std::num::NonZeroUsize;
 
 use rayon::prelude::*;
 
-pub use control::{Control, Controlled};
+pub use control::{Control, Controlled, Shows};
 pub use judgement::{CheckResult, Judgement};
 pub use keep::KeptFolder;
 pub use subject::Subject;

@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use super::Lander;
 use crate::Result;
 use crate::git::MergeJob;
-
 use crate::model::ids::CommitId;
 use crate::model::landing::{Method, Tip};
 

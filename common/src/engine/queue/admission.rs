@@ -6,10 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::desk::{Desk, asks_the_forge};
 use super::fate::{Fate, Wait};
 use super::kinship::Kinship;
-
-use crate::engine::{Changes, Pulls, Selection, Session};
+use crate::engine::{Changes, Pulls, Session};
 use crate::forge::Forge;
-use crate::model::change::{Change, ChangeName};
+use crate::model::change::Change;
 use crate::model::ids::CommitId;
 use crate::{Error, ErrorKind, Result};
 
@@ -143,31 +142,4 @@ fn forge_for<'a>(
         ));
     }
     Ok(Some(forge))
-}
-
-impl Session<'_> {
-    /// What has happened since `plan` was admitted, if it can no longer land as it was tested.
-    pub fn upset(&self, changes: &Changes, plan: &[&Change]) -> Result<Option<String>> {
-        let names = Selection::Named(
-            plan.iter().map(|change| ChangeName::parse(&change.id)).collect::<Result<_>>()?,
-        );
-        let now = Session::open(self.place, &self.request, &names)?;
-        if now.base.tip != self.base.tip {
-            return Ok(Some("the base has moved".to_owned()));
-        }
-        let list = now.changes(&names)?.list;
-        if let Some((moved, _)) = plan.iter().zip(&list).find(|(then, now)| then.head != now.head) {
-            return Ok(Some(format!("the head of {} has moved", moved.label())));
-        }
-        let admission = Admission::of(
-            &now,
-            &Changes { list, by_default: changes.by_default, pulls: None },
-            Purpose::Landing,
-        )?;
-        Ok(admission
-            .settled
-            .keys()
-            .next()
-            .map(|&place| format!("{} is no longer admitted", plan[place].label())))
-    }
 }

@@ -9,6 +9,7 @@ mod kinship;
 mod outage;
 mod sift;
 mod trials;
+mod upset;
 
 pub use admission::{Admission, Purpose};
 pub use deliver::{Delivery, Destination};

@@ -5,7 +5,6 @@ use super::sift::Sifted;
 use super::trials::Trial;
 use crate::engine::{Judge, JudgeOptions, Subject};
 use crate::model::verdict::Verdict;
-
 use crate::{Error, ErrorKind, Result};
 
 impl Sifted {

@@ -7,7 +7,6 @@ use super::trials::{Effort, Trial, Trials};
 use crate::Result;
 use crate::engine::{Forecast, Judge, Judgement};
 use crate::model::change::Change;
-
 use crate::model::landing::{Landing, Method};
 use crate::model::search::{self, Options, Stacks, Stage};
 

@@ -1,5 +1,7 @@
 //! The changes that a run is about.
 
+use std::collections::HashSet;
+
 use rayon::prelude::*;
 
 use super::Session;
@@ -52,22 +54,22 @@ impl Session<'_> {
         let outside = self.scratch().commits_outside(self.base.tip.commit, &heads)?;
 
         let tags = user.refs(&["refs/tags"])?;
-        let mut changes = Vec::new();
+        let (mut changes, mut ids) = (Vec::new(), HashSet::new());
         for (full_name, head) in
             branches.into_keys().zip(heads).filter(|(_, head)| outside.contains(head))
         {
             // An id must mean the same change when it is typed back.
             let short = full_name.trim_start_matches("refs/heads/");
-            let reads_as_branch = ChangeName::parse(short)
-                == Ok(ChangeName::Revision(short.into()))
-                && !tags.contains_key(&format!("refs/tags/{short}"))
-                && user.tracking_name(short)?.is_none();
-            changes.push(Change {
-                is_named: false,
-                id: if reads_as_branch { short.to_owned() } else { full_name },
-                head,
-                pull: None,
+            let is_shadowed = tags.contains_key(&format!("refs/tags/{short}"))
+                || user.tracking_name(short)?.is_some();
+            let mut names = [short, &full_name].into_iter().skip(usize::from(is_shadowed));
+            let name = names.find_map(ChangeName::if_read_as_revision).unwrap_or_else(|| {
+                let note =
+                    format!("the branch `{short}` cannot be typed, so it goes by its commit");
+                self.place.observer.note(note);
+                ChangeName::Revision(head.to_string())
             });
+            changes.extend(ids.insert(name.id()).then(|| name.at(head)));
         }
         within_limit(changes.len())?;
         Ok(changes)

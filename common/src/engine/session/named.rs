@@ -1,6 +1,6 @@
 //! From the names of changes to commits that the scratch repository has.
 
-use std::collections::HashSet;
+use indexmap::IndexMap;
 
 use super::changes::Selection;
 use super::remotes::{Remotes, Target};
@@ -17,11 +17,15 @@ impl Remotes<'_> {
     pub fn named(&self, names: &[ChangeName]) -> Result<Vec<Change>> {
         let targets = self.await_pins(names)?;
         self.fetch(&targets, false)?;
-        let mut seen = HashSet::new();
-        let distinct = names.iter().zip(targets).filter(|(name, _)| seen.insert(name.id()));
-        distinct
-            .map(|(name, target)| Ok(Change { is_named: true, ..self.pin(name, &target)? }))
-            .collect()
+
+        // Of `12` and `12@3fa9c1e`, the first gives the place and the second the pin.
+        let mut changes: IndexMap<String, Change> = IndexMap::new();
+        for (name, target) in names.iter().zip(targets) {
+            let change = Change { is_named: true, ..self.pin(name, &target)? };
+            let first = changes.entry(name.id()).or_insert_with(|| change.clone());
+            first.pin = first.pin.take().or(change.pin);
+        }
+        Ok(changes.into_values().collect())
     }
 
     fn locate_all(&self, names: &[ChangeName]) -> Result<Vec<Option<Target>>> {

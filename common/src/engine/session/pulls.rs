@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use super::Session;
 use super::remotes::Target;
 use crate::forge::Forge;
-
 use crate::model::change::within_limit;
 use crate::model::ids::CommitId;
 use crate::model::pull::{PullRequest, PullState};
-
 use crate::{Error, ErrorKind, Patience, Result};
 
 /// By number.
@@ -70,7 +68,9 @@ impl Session<'_> {
             PullState::Open => {
                 (format!("is against `{}`, not `{base}`", pull.base), "name its base with --base")
             }
-            PullState::Closed => ("is closed".to_owned(), "reopen it, or leave it out"),
+            PullState::Closed => {
+                ("is closed".to_owned(), "leave it out; if it has not landed, reopen it")
+            }
             PullState::Merged => ("has landed already".to_owned(), "leave it out"),
         };
         Err(Error::new(ErrorKind::Change, format!("#{number} {trouble}"), remedy))

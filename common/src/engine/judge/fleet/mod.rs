@@ -15,7 +15,6 @@ use crate::config::FleetCheck;
 use crate::memo::Memo;
 use crate::model::digest::key;
 use crate::model::ids::{CommitId, TreeId};
-
 use crate::{Error, ErrorKind, Result};
 
 /// What a judge does only once.
