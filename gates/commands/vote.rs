@@ -72,6 +72,9 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     let poll =
         (!args.dry_run).then(|| Poll::open(&session, number, args.name.as_ref())).transpose()?;
     report.changes[0].title = poll.as_ref().map(|poll| poll.pull.title.clone());
+    let next = Next::new(context, &args.source, report)
+        .with_checks(&args.checks)
+        .or_report(args.report.as_ref());
     let landed = judging::land_alone(&session, &changes, report)?;
     if !args.veto {
         if let Some((_, subject)) = landed.first() {
@@ -79,7 +82,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
         }
         report.conclude();
         if report.outcome != Outcome::Pass {
-            return Ok(refusal(args, context, report));
+            return Ok(refusal(args, report, &next));
         }
     }
 
@@ -97,7 +100,7 @@ pub fn run(args: &Args, context: &Context<'_>, report: &mut Report) -> Result<Vi
     let account = poll.map(|poll| poll.account);
     let cast =
         CastReport { veto: args.veto, posted: !args.dry_run, account, name: name.cloned(), text };
-    let view = view(args, context, report, &cast);
+    let view = view(args, report, &cast, &next);
     report.vote = Some(cast);
     Ok(view)
 }
@@ -138,19 +141,15 @@ fn judge(
     Ok(())
 }
 
-fn refusal(args: &Args, context: &Context<'_>, report: &Report) -> View {
+fn refusal(args: &Args, report: &Report, next: &Next) -> View {
     let mut answer = vec![format!("{} is not approved", report.changes[0].label())];
     answer.extend(answer::troubles(report));
-    let next = advice::after_trouble(report).unwrap_or_else(|| {
-        Next::new(context, &args.source, report)
-            .with_checks(&args.checks)
-            .or_report(args.report.as_ref())
-            .judging("vote", [&*args.change])
-    });
+    let next =
+        advice::after_trouble(report).unwrap_or_else(|| next.judging("vote", [&*args.change]));
     verdicts::view(report, answer, Against::Base, next)
 }
 
-fn view(args: &Args, context: &Context<'_>, report: &Report, cast: &CastReport) -> View {
+fn view(args: &Args, report: &Report, cast: &CastReport, next: &Next) -> View {
     let change = &report.changes[0];
     let verb = match (cast.veto, cast.posted) {
         (false, true) => "approved",
@@ -163,9 +162,6 @@ fn view(args: &Args, context: &Context<'_>, report: &Report, cast: &CastReport) 
     answer.extend(cast.account.iter().map(|account| format!(", by {account}")));
     answer.extend(cast.name.iter().map(|name| format!(" as {name}")));
 
-    let next = Next::new(context, &args.source, report)
-        .with_checks(&args.checks)
-        .or_report(args.report.as_ref());
     let next = if cast.posted {
         next.looking("votes", [&*change.id])
     } else {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anstream::AutoStream;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use landgate_common::Observer;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::text;
 use super::view::Tone;
@@ -55,11 +55,7 @@ impl Console {
     pub fn finish(self) -> Vec<String> {
         self.detail("done");
         self.bar.finish_and_clear();
-        self.notes().clone()
-    }
-
-    fn notes(&self) -> MutexGuard<'_, Vec<String>> {
-        self.notes.lock()
+        self.notes.lock().clone()
     }
 
     fn print(&self, text: &str) {
@@ -72,7 +68,7 @@ impl Console {
 
 impl Observer for Console {
     fn note(&self, note: String) {
-        let mut notes = self.notes();
+        let mut notes = self.notes.lock();
         if !notes.contains(&note) {
             if !self.quiet {
                 self.print(&text::paragraph("note", Tone::Warning, &note, Width::of(io::stderr())));

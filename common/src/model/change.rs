@@ -108,7 +108,14 @@ impl ChangeName {
 
     /// Whether `head` is at its pin, if it has one.
     pub fn admits(&self, head: CommitId) -> bool {
-        !matches!(self, Self::Pull { pin: Some(pin), .. } if !head.to_string().starts_with(pin))
+        self.pin().is_none_or(|pin| head.to_string().starts_with(pin))
+    }
+
+    pub fn pin(&self) -> Option<&String> {
+        match self {
+            Self::Pull { pin, .. } => pin.as_ref(),
+            Self::Revision(_) => None,
+        }
     }
 
     /// Its number, if it is a pull request.
@@ -121,11 +128,7 @@ impl ChangeName {
 
     /// The change that it names, once that is found at `head`.
     pub fn at(&self, head: CommitId) -> Change {
-        let pin = match self {
-            Self::Pull { pin, .. } => pin.clone(),
-            Self::Revision(_) => None,
-        };
-        Change { id: self.id(), head, pull: self.pull(), is_named: false, pin }
+        Change { id: self.id(), head, pull: self.pull(), is_named: false, pin: self.pin().cloned() }
     }
 
     pub fn id(&self) -> String {

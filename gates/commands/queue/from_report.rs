@@ -37,7 +37,7 @@ pub fn hold_against_names(saved: &Saved, typed: &Selection, changes: &mut Change
             let (label, head) = (then.label(), then.head.short());
             authority::refuse(format!("its plan holds {label} at {head}, which was not named"))
         })?;
-        now.pin = name.at(then.head).pin;
+        now.pin = name.pin().cloned();
     }
     Ok(())
 }

@@ -83,7 +83,7 @@ pub fn next_with_nothing_to_land(report: &Report, next: &Next) -> String {
         report.changes.iter().filter(|it| applies(it)).map(|it| it.id.as_str()).collect()
     };
     let before_voters = ids(|change| change.next.is_some());
-    let has_landed = !ids(|change| change.commit.is_some()).is_empty();
+    let has_landed = report.changes.iter().any(|change| change.commit.is_some());
     advice::after_trouble(report).unwrap_or_else(|| match &report.base {
         _ if !before_voters.is_empty() => next.looking("votes", before_voters),
         Some(base) if !base.name.starts_with("refs/remotes/") => {

@@ -5,7 +5,6 @@ use std::fmt;
 use super::trials::Trial;
 use crate::model::ids::CommitId;
 use crate::model::landing::Conflict;
-use crate::model::pull::CheckState;
 use crate::model::votes::{NextAction, RequiredCheck};
 
 /// Changes are known by their places in the list that was given.
@@ -59,13 +58,14 @@ impl Fate {
 impl Wait {
     /// `None` unless it is something that `votes` tells of.
     pub fn next_action(&self) -> Option<NextAction> {
-        let has_failed = |check: &RequiredCheck| check.state == Some(CheckState::Failure);
         match self {
             Self::IsDraft => Some(NextAction::LeaveDraft),
             Self::VetoedBy(_) => Some(NextAction::AnswerVeto),
             Self::LacksVotes { .. } => Some(NextAction::Vote),
             Self::LacksNewVote => Some(NextAction::VoteAgain),
-            Self::NotGreen(checks) if checks.iter().any(has_failed) => Some(NextAction::FixChecks),
+            Self::NotGreen(checks) if checks.iter().any(RequiredCheck::has_failed) => {
+                Some(NextAction::FixChecks)
+            }
             Self::NotGreen(_) => Some(NextAction::AwaitChecks),
             _ => None,
         }

@@ -106,7 +106,7 @@ impl Remotes<'_> {
 
 /// What is wrong, if a pinned pull request is not at its pin.
 fn off_its_pin(name: &ChangeName, target: Option<&Target>) -> Option<String> {
-    let ChangeName::Pull { number, pin: Some(pin), .. } = name else { return None };
+    let (number, pin) = (name.pull()?, name.pin()?);
     match target {
         Some(target) if target.id.to_string().starts_with(pin) => None,
         Some(target) => Some(format!("#{number} is at {}, not at {pin:.7}", target.id.short())),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::config::PullRef;
 use crate::engine::Workplace;
@@ -85,11 +85,7 @@ impl Contacts {
 
     /// The next question goes to the remote again.
     pub fn forget(&self) {
-        self.known().clear();
-    }
-
-    fn known(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Contact>>> {
-        self.known.lock()
+        self.known.lock().clear();
     }
 }
 
@@ -99,7 +95,7 @@ impl<'a> Remotes<'a> {
     }
 
     pub fn contact(&self, name: &str) -> Result<Arc<Contact>> {
-        let mut known = self.contacts.known();
+        let mut known = self.contacts.known.lock();
         if let Some(contact) = known.get(name) {
             return Ok(contact.clone());
         }

@@ -37,6 +37,10 @@ impl RequiredCheck {
         Self { name: name.to_owned(), state }
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.state == Some(CheckState::Failure)
+    }
+
     pub fn is_green(&self) -> bool {
         self.state == Some(CheckState::Success)
     }
@@ -57,12 +61,11 @@ impl Standing {
         needed: usize,
         checks: Vec<RequiredCheck>,
     ) -> Self {
-        let has_failed = |check: &RequiredCheck| check.state == Some(CheckState::Failure);
         let is_current = tally.approvals().any(|approval| approval.is_current);
         let wants = [
             (motion.lands.is_none(), NextAction::MendConflict),
             (tally.vetoes().next().is_some(), NextAction::AnswerVeto),
-            (checks.iter().any(has_failed), NextAction::FixChecks),
+            (checks.iter().any(RequiredCheck::has_failed), NextAction::FixChecks),
             (motion.pull.draft, NextAction::LeaveDraft),
             (tally.approvals().count() < needed, NextAction::Vote),
             (needed > 0 && !is_current, NextAction::VoteAgain),
