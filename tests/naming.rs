@@ -160,7 +160,7 @@ fn each_gate_is_a_binary_too() {
 #[test]
 fn a_link_to_landgate_is_the_gate_that_it_is_named_after() {
     let (world, _) = two_pulls();
-    for (name, arguments) in [("landgate-order", "12"), ("landgate-0.1.0", "order 12")] {
+    for (name, arguments) in [("landgate-order", "12"), ("landgate-0.2.0", "order 12")] {
         world.sh(&format!("ln -s {} $ROOT/bin/{name}", env!("CARGO_BIN_EXE_landgate")));
         let ran = world.binary(name, &format!("{arguments} --json")).run().exits(0);
         assert_eq!(ran.report()["command"], "order");
