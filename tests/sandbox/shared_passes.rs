@@ -295,21 +295,68 @@ fn eight_machines_push_at_once_and_all_are_kept() {
     assert!((0..8).all(|index| ran.check(index, "signed_by") == "ci"), "{}", ran.stdout);
 }
 
+/// Puts made-up records in place of the file that the pass of pull request 1 goes into, and has that pass
+/// signed again. Each group is a number of records, and how many hours their time is ahead of the signer's
+/// clock. It returns how many of each group are left.
+fn sign_beside(world: &World, groups: &[(usize, i64)]) -> Vec<usize> {
+    sign(world, 1, "ci").exits(0);
+    let own = records(world).pop().unwrap();
+    let [_, _, key, time, signature] = own.split(' ').collect::<Vec<_>>()[..] else { panic!() };
+    let record = |hours: i64| {
+        let time = time.parse::<i64>().unwrap() + hours * 3600;
+        format!("landgate-pass 1 {} {time} {signature}", &key[..2].repeat(32))
+    };
+    let text = groups.iter().map(|&(count, hours)| format!("{}\n", record(hours)).repeat(count));
+    std::fs::write(world.path("records"), String::from_iter(text)).unwrap();
+    edit_records(world, &format!("cp ../records {}", &key[..2]));
+    assert_eq!(records(world).len(), groups.iter().map(|(count, _)| count).sum::<usize>());
+
+    sign(world, 1, "ci").exits(0);
+    assert_eq!(look_up(world, 1).check(0, "signed_by"), "ci");
+    let kept = records(world);
+    groups
+        .iter()
+        .map(|&(_, hours)| kept.iter().filter(|it| **it == record(hours)).count())
+        .collect()
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_signer_whose_clock_is_wrong_keeps_the_fresh_records_of_others() {
+    // It is an hour slow, a year slow, or a year fast.
+    for hours in [1, 8760, -8760] {
+        assert_eq!(sign_beside(&world(), &[(40, hours)]), [40], "{hours}");
+    }
+    // It is a year fast, and has signed several times since the others did.
+    assert_eq!(sign_beside(&world(), &[(40, -8760), (14, 0)]), [40, 14]);
+}
+
 #[test]
 #[ignore = "needs bubblewrap"]
 fn old_records_go_as_new_ones_come_and_the_ref_has_no_history() {
     let world = world();
-    world.pull(2, "echo 2 >two");
-    sign(&world, 1, "ci").exits(0);
-    edit_records(
-        &world,
-        "echo 'landgate-pass 1 ab 1000 AAAA' >>ab; echo \"landgate-pass 2 cd $(date +%s) new\" >>cd",
-    );
-    assert_eq!(records(&world).len(), 3);
-    sign(&world, 2, "ci").exits(0);
-    let kept = records(&world);
-    assert!(kept.len() == 3 && kept.iter().all(|it| !it.contains(" 1000 ")), "{kept:?}");
+    assert_eq!(sign_beside(&world, &[(40, -8 * 24), (5, -6 * 24), (15, -1)]), [0, 5, 15]);
     assert_eq!(world.sh_in("remote.git", &format!("git rev-list --count {REF}")), "1");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_full_file_loses_only_its_first_record() {
+    let world = world();
+    sign(&world, 1, "ci").exits(0);
+    let room = (1 << 20) / (records(&world)[0].len() + 1);
+    assert_eq!(sign_beside(&world, &[(1, 8760), (room - 1, 8761)]), [0, room - 1]);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_record_of_a_later_format_is_kept() {
+    let world = world();
+    sign(&world, 1, "ci").exits(0);
+    edit_records(&world, "echo \"landgate-pass 2 cd $(date +%s) new\" >$(ls)");
+    sign(&world, 1, "ci").exits(0);
+    let kept = records(&world);
+    assert!(kept.len() == 2 && kept[0].ends_with(" new"), "{kept:?}");
 }
 
 #[test]

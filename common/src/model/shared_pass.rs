@@ -19,6 +19,13 @@ const VERSION: &str = "1";
 /// A signer's clock may be this far ahead of ours.
 const MAX_CLOCK_SKEW: Duration = Duration::from_mins(10);
 
+/// A line is dropped only if it has expired by the times of this many later ones. With 256 files, a
+/// signer whose clock is fast would have to write thousands of passes in a row to drop a fresh one.
+const CLOCKS_COMPARED: usize = 16;
+
+/// A larger file counts as damaged. This one has room for 3,000 passes.
+pub const MAX_PASS_FILE_BYTES: usize = 1 << 20;
+
 /// In an SSH signature, the public key follows a magic word, a version and its own length.
 const KEY_OFFSET: usize = 14;
 
@@ -66,10 +73,31 @@ impl<'a> SharedPass<'a> {
         }
     }
 
-    /// Tells whether a writer keeps `line`. Every version has its time as the fourth word.
-    pub fn is_current(line: &str, now: Duration, max_age: Duration) -> bool {
-        let time = line.split(' ').nth(3).and_then(|time| time.parse().ok());
-        time.is_some_and(|time| check_age(time, now, max_age).is_ok())
+    /// Returns the `text` of a file with this pass added, and without the lines that have expired.
+    ///
+    /// No one writer's clock is trusted: the present is the earliest time among the file's last lines.
+    /// A line that lies ahead of it stays, unless the file is full. Then the first lines go.
+    pub fn append_to(&self, text: &str, max_age: Duration) -> String {
+        let own = self.to_string();
+        // Every version has its time as the fourth word.
+        let dated = |line| Some((line, str::split(line, ' ').nth(3)?.parse::<u64>().ok()?));
+        let lines: Vec<(&str, u64)> = text.lines().chain([&*own]).filter_map(dated).collect();
+        let last_times = lines.iter().rev().take(CLOCKS_COMPARED).map(|(_, time)| *time);
+        let now = last_times.min().unwrap_or(self.time);
+
+        let mut kept = Vec::new();
+        let mut bytes = 0;
+        for (line, time) in lines.into_iter().rev() {
+            if Duration::from_secs(now.saturating_sub(time)) >= max_age {
+                continue;
+            }
+            bytes += line.len() + 1;
+            if bytes > MAX_PASS_FILE_BYTES {
+                break;
+            }
+            kept.push(line);
+        }
+        kept.into_iter().rev().flat_map(|line| [line, "\n"]).collect()
     }
 
     /// Finds the one of `signers` that the pass names, unless it is too old. That proves nothing yet.

@@ -1,10 +1,11 @@
 //! Reads signed passes from the remote, and pushes ours. Whatever goes wrong here is a note: the
 //! worst that can come of it is that a check runs.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use bstr::BStr;
+use bstr::BString;
 
 use super::CheckOptions;
 use crate::config::{LocalCheck, ShareTable};
@@ -12,14 +13,14 @@ use crate::engine::{Inputs, Policy, Workspace};
 use crate::events::Note;
 use crate::files::Lock;
 use crate::git::{NewCommit, PushResult, RefUpdate, Remote, RemoteRefs};
-use crate::model::{CommitId, Entry, Mode, ObjectId, PASSES_REF, PassFault, SharedPass, TreeId};
+use crate::model::{
+    CommitId, Entry, MAX_PASS_FILE_BYTES, Mode, ObjectId, PASSES_REF, PassFault, SharedPass, TreeId,
+};
 use crate::process::{Cancel, signals};
 use crate::retry::unix_time;
 use crate::store::{Evidence, StoredVerdict, VerdictStore};
 use crate::{Error, Result, signature};
 
-/// A larger file counts as damaged. This one has room for 3,000 passes, and there are 256 files.
-const MAX_FILE_BYTES: usize = 1 << 20;
 /// Of the records for one key, only so many of the newest are verified.
 const MAX_VERIFIED: usize = 8;
 /// A push that others keep overtaking is given up after this many tries.
@@ -119,9 +120,14 @@ impl<'a> SharedPasses<'a> {
     }
 
     fn read(&self, entry: Entry) -> Result<Option<String>> {
-        let scratch = &self.workspace.scratch;
-        let is_sound = entry.is_regular() && scratch.size(entry.id)? <= MAX_FILE_BYTES;
-        is_sound.then(|| Ok(String::from_utf8_lossy(&scratch.blob(entry.id)?).into())).transpose()
+        if !self.is_sound(entry)? {
+            return Ok(None);
+        }
+        Ok(Some(String::from_utf8_lossy(&self.workspace.scratch.blob(entry.id)?).into()))
+    }
+
+    fn is_sound(&self, entry: Entry) -> Result<bool> {
+        Ok(entry.is_regular() && self.workspace.scratch.size(entry.id)? <= MAX_PASS_FILE_BYTES)
     }
 
     /// Adds a pass to the ref. The push holds only if the ref is still as it was read, so a writer that
@@ -158,22 +164,23 @@ impl<'a> SharedPasses<'a> {
         Err(Error::remote(format!("the push failed: {message}"), remedy))
     }
 
-    /// Writes a tree with `pass`, and with those of `old` that are not too old.
+    /// Writes a tree with the sound files of `old`, and `pass` added to its own.
     fn tree_with(&self, old: Option<TreeId>, pass: &SharedPass<'_>) -> Result<TreeId> {
-        let (scratch, now) = (&self.workspace.scratch, unix_time());
-        let mut texts = std::collections::BTreeMap::new();
-        for (name, entry) in scratch.entries(old)?.into_iter().filter(|(name, _)| name.len() == 2) {
-            let text = self.read(entry)?.unwrap_or_default();
-            let kept =
-                text.lines().filter(|it| SharedPass::is_current(it, now, self.table.max_age()));
-            texts.insert(name, kept.flat_map(|line| [line, "\n"]).collect::<String>());
+        let scratch = &self.workspace.scratch;
+        let mut files = BTreeMap::new();
+        for (name, entry) in scratch.entries(old)? {
+            if name.len() == 2 && self.is_sound(entry)? {
+                files.insert(name, entry);
+            }
         }
-        *texts.entry(SharedPass::file_name(pass.key).into()).or_default() += &format!("{pass}\n");
-        let files = texts.iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| {
-            let entry = Entry { mode: Mode::File, id: scratch.write_blob(text.as_bytes())? };
-            Ok((BStr::new(name), Some(entry)))
-        });
-        scratch.edit(None, files.collect::<Result<Vec<_>>>()?)
+        let name = BString::from(SharedPass::file_name(pass.key));
+        let text = match files.get(&name) {
+            Some(&entry) => self.read(entry)?.unwrap_or_default(),
+            None => String::new(),
+        };
+        let id = scratch.write_blob(pass.append_to(&text, self.table.max_age()).as_bytes())?;
+        files.insert(name, Entry { mode: Mode::File, id });
+        scratch.edit(None, files.iter().map(|(name, &entry)| (name.as_ref(), Some(entry))))
     }
 }
 
