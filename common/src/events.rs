@@ -91,6 +91,10 @@ pub enum Note<'a> {
     UncommittedPassNotShared,
     VetoesNotRead,
     OrderMayNotBeBest,
+    /// Both sides of a merge move a submodule, whose commits cannot be compared for this reason.
+    SubmoduleNotMerged(&'a str),
+    /// A landing tree newly has these two paths.
+    CaseCollision(&'a [String; 2]),
     PolicyEdited,
     /// A `-- COMMAND` with these words was given in this subfolder of the work tree.
     CommandRunsAtRoot(&'a Path, &'a [&'a OsStr]),

@@ -315,6 +315,12 @@ fn note_text(note: Note<'_>) -> String {
         ),
         Note::UncommittedPassNotShared => "a pass on uncommitted work is not shared".into(),
         Note::VetoesNotRead => "without a token for the forge, vetoes are not counted".into(),
+        Note::SubmoduleNotMerged(reason) => format!(
+            "a submodule that both sides move counts as a conflict until it can be fetched: {reason}"
+        ),
+        Note::CaseCollision([one, other]) => format!(
+            "a landing tree has both `{one}` and `{other}`, which macOS and Windows take for the same path"
+        ),
         Note::OrderMayNotBeBest => {
             "the conflicts are too tangled to be sure that no other order lands more".into()
         }

@@ -45,7 +45,8 @@ fn two_diffs_tell_what_a_merge_would() {
     let world = local("save");
     let user = UserRepo::discover(Some(&world.path("clone"))).unwrap();
     let scratch = &Scratch::open(&world.path("truth.git"), &user, ScratchMode::Reuse).unwrap();
-    let merge_tree = MergeTree { scratch, honour_attributes: false, temporary: &world.root };
+    let merge_tree =
+        MergeTree { scratch, honour_attributes: false, temporary: &world.root, submodules: None };
     for seed in seeds(3) {
         let random = &mut Rng::with_seed(seed);
         let (mut files, mut texts): (Vec<Versions>, _) = Default::default();

@@ -31,7 +31,8 @@ fn assert_exact(world: &World, branches: &[&str], method: Method, context: &str)
 
     let user = UserRepo::discover(Some(&world.path("clone"))).unwrap();
     let scratch = &Scratch::open(&world.path("truth.git"), &user, ScratchMode::Reuse).unwrap();
-    let merge_tree = MergeTree { scratch, honour_attributes: true, temporary: &world.root };
+    let merge_tree =
+        MergeTree { scratch, honour_attributes: true, temporary: &world.root, submodules: None };
     let merger = Merger { merge_tree, method, observer: &Unwatched };
     let commit = |name: &str| -> CommitId { user.resolve(&[name]).unwrap()[0].unwrap() };
     let heads: Vec<CommitId> = user.resolve(branches).unwrap().into_iter().flatten().collect();

@@ -254,7 +254,8 @@ fn a_rebase_loses_the_edits_in_a_merge_commit() {
     );
     let user = UserRepo::discover(Some(&world.path("clone"))).unwrap();
     let scratch = &Scratch::open(&world.path("own.git"), &user, ScratchMode::Reuse).unwrap();
-    let merge_tree = MergeTree { scratch, honour_attributes: true, temporary: &world.root };
+    let merge_tree =
+        MergeTree { scratch, honour_attributes: true, temporary: &world.root, submodules: None };
     let commit = |name: &str| user.resolve(&[name]).unwrap()[0].unwrap();
     for (method, base, head, lost) in [
         (Method::Rebase, "main", "edits", &["slipped"][..]),
@@ -265,6 +266,7 @@ fn a_rebase_loses_the_edits_in_a_merge_commit() {
     ] {
         let merger = Merger { merge_tree, method, observer: &Unwatched };
         let found = merger.lost_by_rebase(scratch.tip(commit(base)).unwrap(), commit(head));
-        assert_eq!(found.unwrap(), lost, "{method} {base} {head}");
+        let paths = found.unwrap().map(|conflict| conflict.paths).unwrap_or_default();
+        assert_eq!(paths, lost, "{method} {base} {head}");
     }
 }

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use rayon::prelude::*;
 
 use super::stacks::{EarlierSteps, Stack};
-use crate::events::Stage;
+use crate::events::{Note, Stage};
 use crate::git::{Commit, MergeJob, MergeTree, Merged, NewCommit, Scratch};
 use crate::model::{
     Candidate, Change, ChangeResult, CommitId, Conflict, Landing, MergedHeads, Method, Tip, TreeId,
@@ -80,12 +80,46 @@ impl<'a> Merger<'a> {
         changes: impl IntoIterator<Item = &'c Change>,
     ) -> Result<Vec<Landing>> {
         let changes: Vec<&Change> = changes.into_iter().collect();
-        let job = |(change, stack): (&&Change, Stack)| MergeJob {
-            merged: stack.landed,
+        let stacks = self.stacks(base, changes.iter().copied())?;
+        let job = |(change, stack): (&&Change, &Stack)| MergeJob {
+            merged: stack.landed.clone(),
             ..MergeJob::new(base, change.head)
         };
-        let stacks = self.stacks(base, changes.iter().copied())?;
-        self.merge_each(&Vec::from_iter(changes.iter().zip(stacks).map(job)))
+        let mut landings =
+            self.merge_each(&Vec::from_iter(changes.iter().zip(&stacks).map(job)))?;
+        for ((change, stack), landing) in changes.iter().zip(&stacks).zip(&mut landings) {
+            if let Some(conflict) = self.unresolved_conflict(change.head, stack) {
+                *landing = Landing::Conflict(conflict);
+            }
+        }
+        Ok(landings)
+    }
+
+    /// Merges one step of a plan. `stack` is that of the job's head.
+    pub(super) fn merge_step(&self, job: &MergeJob, stack: &Stack) -> Result<Landing> {
+        if let Some(conflict) = self.unresolved_conflict(job.theirs, stack) {
+            return Ok(Landing::Conflict(conflict));
+        }
+        let landing = self.merge_job(job)?;
+        if let Some(tip) = landing.tip() {
+            self.note_case_collisions(job.ours.tree, tip.tree)?;
+        }
+        Ok(landing)
+    }
+
+    /// Returns the conflict if a commit that jj has left unresolved would enter the base's history.
+    /// git sees none in such a commit, and merges it cleanly. A squash takes only the head's tree.
+    pub(super) fn unresolved_conflict(&self, head: CommitId, stack: &Stack) -> Option<Conflict> {
+        let would_land = |&&commit: &&CommitId| self.method != Method::Squash || commit == head;
+        stack.lineage.conflicted.iter().find(would_land).copied().map(Conflict::unresolved_in_jj)
+    }
+
+    /// Notes the paths that differ only in case `after` a landing, and did not `before`.
+    pub(super) fn note_case_collisions(&self, before: TreeId, after: TreeId) -> Result<()> {
+        for pair in self.scratch().new_case_collisions(before, after)? {
+            self.observer.note(Note::CaseCollision(&pair));
+        }
+        Ok(())
     }
 
     /// Finds what each of `changes` is stacked on, from one reading of the history.
@@ -104,11 +138,11 @@ impl<'a> Merger<'a> {
         self.merge_job(&MergeJob::new(onto, head))
     }
 
-    /// Lists the paths that the merge commits of `head` edit beyond an automatic merge. A rebase leaves
-    /// those commits out, and so loses the edits. The other methods lose nothing.
-    pub fn lost_by_rebase(&self, base: Tip, head: CommitId) -> Result<Vec<String>> {
+    /// Returns a conflict in the paths that the merge commits of `head` edit beyond an automatic merge. A
+    /// rebase leaves those commits out, and so loses the edits. The other methods lose nothing.
+    pub fn lost_by_rebase(&self, base: Tip, head: CommitId) -> Result<Option<Conflict>> {
         if self.method != Method::Rebase {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         let (scratch, mut paths) = (self.scratch(), BTreeSet::new());
         let Stack { lineage, landed } = Stack::of_head(scratch, base, head)?;
@@ -120,13 +154,20 @@ impl<'a> Merger<'a> {
             paths.extend(self.merge_tree.edits_in_merge(&scratch.commit(id)?)?);
         }
         if paths.is_empty() {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         // An edit that the base has too, or that a later commit undid, is not lost.
         let job = MergeJob { merged: landed, ..MergeJob::new(base, head) };
-        let rebased = self.merge_job(&job)?.tip().map(|tip| Merged::Clean(tip.tree));
-        let is_kept = rebased == self.merge_tree.merge_all(&[job], drop)?.pop();
-        Ok(paths.into_iter().filter(|_| !is_kept).collect())
+        let rebased = self.merge_job(&job)?;
+        if rebased.is_provisional() {
+            return Ok(rebased.conflict().cloned());
+        }
+        let rebased = rebased.tip().map(|tip| Merged::Clean(tip.tree));
+        if rebased == self.merge_tree.merge_all(&[job], drop)?.pop() {
+            return Ok(None);
+        }
+        let reason = "a rebase would lose the edits that one of its merge commits makes".into();
+        Ok(Some(Conflict::new(Vec::from_iter(paths), reason)))
     }
 
     pub(super) fn merge_job(&self, job: &MergeJob) -> Result<Landing> {
@@ -154,6 +195,11 @@ impl<'a> Merger<'a> {
             results.push(ChangeResult::merged(change, base.tree, &landing, !change.is_named));
             candidates.extend(landing.tip().map(|tip| Candidate::base(base).then(change, tip)));
         }
+        let collisions =
+            |it: &Candidate| self.scratch().new_case_collisions(base.tree, it.tip.tree);
+        for pair in candidates.par_iter().map(collisions).collect::<Result<Vec<_>>>()?.concat() {
+            self.observer.note(Note::CaseCollision(&pair));
+        }
         Ok(Merges { results, candidates, last: None })
     }
 
@@ -179,7 +225,8 @@ impl<'a> Merger<'a> {
         let mut heads = HashSet::new();
         for (change, stack) in changes.iter().zip(stacks) {
             let merged = stack.merged_after(|commit| heads.contains(commit));
-            let landing = self.merge_job(&merge_bases.job(so_far.tip, change.head, merged))?;
+            let landing =
+                self.merge_step(&merge_bases.job(so_far.tip, change.head, merged), &stack)?;
             results.push(ChangeResult::merged(change, so_far.tip.tree, &landing, leave_out));
             if let Some(tip) = landing.tip() {
                 so_far = so_far.then(change, tip);
@@ -311,9 +358,9 @@ impl<'a> Merger<'a> {
 
     fn commit_pick(&self, onto: Tip, pick: &Commit, merged: Merged) -> Result<Landing> {
         Ok(match merged {
-            Merged::Conflict(Conflict { paths, reason }) => {
-                let reason = format!("could not apply {}: {reason}", pick.id.short());
-                Landing::Conflict(Conflict { paths, reason })
+            Merged::Conflict(conflict) => {
+                let reason = format!("could not apply {}: {}", pick.id.short(), conflict.reason);
+                Landing::Conflict(Conflict { reason, ..conflict })
             }
             // git keeps a commit that is in its place already, which a stacked change relies on.
             Merged::Clean(_) if pick.parents == [onto.commit] => Landing::Clean(pick.tip()),

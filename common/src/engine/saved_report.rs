@@ -228,7 +228,7 @@ impl ChangeJson {
                 let (paths, reason) =
                     (self.conflicts.clone(), self.reason.clone().unwrap_or_default());
                 MergeResult::Conflict {
-                    conflict: Conflict { paths, reason },
+                    conflict: Conflict::new(paths, reason),
                     is_left_out: self.left_out,
                 }
             }

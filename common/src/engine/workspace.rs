@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use crate::events::{Event, Note};
-use crate::git::{self, Fetcher, Scratch, ScratchMode, UserRepo};
+use crate::git::{self, Fetcher, Scratch, ScratchMode, SubmoduleFetches, UserRepo};
 use crate::model::redact::CommandLine;
 use crate::model::{Conclude, Findings};
 use crate::store::{Attempt, Run, State};
@@ -26,6 +26,7 @@ pub(super) struct Workspace<'a> {
     pub scratch: Scratch,
     pub run: Run,
     pub git_version: String,
+    pub submodule_fetches: SubmoduleFetches,
     pub observer: &'a dyn Observer,
 }
 
@@ -91,7 +92,9 @@ impl<'a> Workspace<'a> {
         if offline {
             scratch.go_offline();
         }
-        let workspace = Self { user, state, scratch, run, git_version, observer };
+        let submodule_fetches = SubmoduleFetches::default();
+        let workspace =
+            Self { user, state, scratch, run, git_version, submodule_fetches, observer };
         workspace.fetcher().sweep(|parked| workspace.state.is_live(parked))?;
         Ok(workspace)
     }

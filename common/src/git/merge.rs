@@ -8,8 +8,10 @@ use bstr::{BStr, BString, ByteSlice};
 use rayon::prelude::*;
 
 use super::command::parse;
+use super::merge_submodules::{MergedSubmodule, SubmoduleMerger};
 use super::scratch::{Attributes, Commit, NewCommit, Scratch};
-use crate::model::{CommitId, Conflict, MergedHeads, Tip, TreeId};
+use crate::events::Note;
+use crate::model::{CommitId, Conflict, Entry, MergedHeads, Mode, Tip, TreeId};
 use crate::{Error, Result};
 
 /// The two sides of one merge.
@@ -44,6 +46,20 @@ pub struct MergeTree<'a> {
     pub honour_attributes: bool,
     /// Temporary work trees go in this folder.
     pub temporary: &'a Path,
+    /// Without this, a submodule that the two sides move to different commits is a conflict.
+    pub submodules: Option<SubmoduleMerger<'a>>,
+}
+
+/// What `git merge-tree` says of one merge.
+struct Answer {
+    is_clean: bool,
+    /// Where a path is in conflict, this tree has markers or our side.
+    tree: TreeId,
+    /// Maps each path in conflict to its commits at the merge base, on our side and on theirs, as far as
+    /// it is a submodule there.
+    unmerged: BTreeMap<BString, Vec<CommitId>>,
+    /// Each message about a conflict, after the paths that it is about.
+    messages: Vec<(Vec<BString>, String)>,
 }
 
 impl MergeTree<'_> {
@@ -187,45 +203,85 @@ impl MergeTree<'_> {
     fn run_merge_tree(&self, work_tree: &Path, jobs: &[MergeJob]) -> Result<(Vec<Merged>, String)> {
         let finished = (self.scratch.git().in_work_tree(work_tree).keeping_its_heap())
             // Without `--messages`, the first pair decides whether the whole batch gets messages.
-            .args(["merge-tree", "--stdin", "--name-only", "--messages"])
+            .args(["merge-tree", "--stdin", "--messages"])
             .input_lines(jobs.iter().map(|job| format!("{} {}", job.ours.commit, job.theirs)))
             .run()?;
         let complete_fields = finished.stdout.split_inclusive(|&byte| byte == 0);
         let mut fields = complete_fields.filter_map(|field| field.strip_suffix(b"\0"));
-        let answers = jobs.iter().map_while(|job| read_answer(&mut fields, job)).collect();
-        Ok((answers, finished.stderr))
+        let answers = jobs.iter().map_while(|job| read_answer(&mut fields, job));
+        let merged = answers.map(|answer| self.merge_submodules(answer)).collect::<Result<_>>()?;
+        Ok((merged, finished.stderr))
+    }
+
+    /// Completes git's answer with the submodules that it could not merge for want of their history.
+    fn merge_submodules(&self, answer: Answer) -> Result<Merged> {
+        let Answer { is_clean, tree, unmerged, mut messages } = answer;
+        if is_clean {
+            return Ok(Merged::Clean(tree));
+        }
+        let mut paths = Vec::new();
+        let mut merged = Vec::new();
+        let mut is_provisional = false;
+        for (path, commits) in &unmerged {
+            let (Some(submodules), Ok(commits)) = (self.submodules, commits[..].try_into()) else {
+                paths.push(path.to_string());
+                continue;
+            };
+            messages.retain(|(about, _)| about != slice::from_ref(path));
+            let reason = match submodules.merge(path.as_bstr(), commits)? {
+                MergedSubmodule::At(commit) => {
+                    let entry = Entry { mode: Mode::Submodule, id: commit.into() };
+                    merged.push((path.as_bstr(), Some(entry)));
+                    continue;
+                }
+                MergedSubmodule::Conflict(reason) => reason,
+                MergedSubmodule::Unknown(reason) => {
+                    submodules.fetcher.observer.note(Note::SubmoduleNotMerged(&reason));
+                    is_provisional = true;
+                    reason
+                }
+            };
+            paths.push(path.to_string());
+            messages.push((Vec::new(), reason));
+        }
+        if !merged.is_empty() && paths.is_empty() && messages.is_empty() {
+            return self.scratch.edit(Some(tree), merged).map(Merged::Clean);
+        }
+        let reasons: Vec<String> = messages.into_iter().map(|(_, message)| message).collect();
+        Ok(Merged::Conflict(Conflict { paths, reason: reasons.join("\n"), is_provisional }))
     }
 }
 
-fn read_answer<'a>(fields: &mut impl Iterator<Item = &'a [u8]>, job: &MergeJob) -> Option<Merged> {
+fn read_answer<'a>(fields: &mut impl Iterator<Item = &'a [u8]>, job: &MergeJob) -> Option<Answer> {
     let clean: u8 = parse(fields.next()?).ok()?;
     let tree = parse(fields.next()?).ok()?;
     let sides = [(job.ours.commit.to_string(), "the base"), (job.theirs.to_string(), "the change")];
 
-    let mut paths = Vec::new();
-    while let path @ [_, ..] = fields.next()? {
+    let mut unmerged: BTreeMap<BString, Vec<CommitId>> = BTreeMap::new();
+    // Each of these fields is `MODE ID STAGE`, a tab and a path. A path's stages come in order.
+    while let field @ [_, ..] = fields.next()? {
+        let (entry, path) = field.split_once_str("\t")?;
         // A file that is in a directory's way is listed under the name that git moved it to.
         let aside = sides.iter().find_map(|(id, _)| path.rfind(format!("~{id}")));
-        paths.push(path[..aside.unwrap_or(path.len())].as_bstr().to_string());
+        let commits = unmerged.entry(path[..aside.unwrap_or(path.len())].into()).or_default();
+        if entry.starts_with(b"160000 ") && aside.is_none() {
+            commits.push(parse(entry.split_str(" ").nth(1)?).ok()?);
+        }
     }
-    paths.sort();
-    paths.dedup();
 
-    let mut reasons = Vec::new();
+    let mut messages = Vec::new();
     // The closing field is empty, or holds the advice that git gives about submodules.
     while let Ok(path_count) = parse::<usize>(fields.next()?) {
-        let kind = fields.nth(path_count)?;
+        let paths = fields.take(path_count).map(BString::from).collect();
+        let kind = fields.next()?;
         let message = fields.next()?;
         if kind.starts_with(b"CONFLICT") {
             let message = message.trim().as_bstr().to_string();
             let plain = |text: String, (id, name): &(String, &str)| {
                 text.replace(&format!("~{id}"), "").replace(id, name)
             };
-            reasons.push(sides.iter().fold(message, plain));
+            messages.push((paths, sides.iter().fold(message, plain)));
         }
     }
-    Some(match clean {
-        1 => Merged::Clean(tree),
-        _ => Merged::Conflict(Conflict { paths, reason: reasons.join("\n") }),
-    })
+    Some(Answer { is_clean: clean == 1, tree, unmerged, messages })
 }

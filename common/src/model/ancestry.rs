@@ -24,6 +24,9 @@ pub struct Lineage {
     pub merge_bases: Vec<CommitId>,
     /// Those of `commits` that a `Landgate-Head` trailer on the base names, the latest landing first.
     pub landed: Vec<LandedHead>,
+    /// Those of `commits` in which jj records a conflict that nobody has resolved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conflicted: Vec<CommitId>,
 }
 
 /// Keeps the order of `changes`, but moves each parent up to just before its first child. `stack` gives

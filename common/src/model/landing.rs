@@ -57,13 +57,27 @@ pub struct Tip {
 pub struct Conflict {
     /// Some conflicts have no path.
     pub paths: Vec<String>,
-    /// The message that git gave.
+    /// The message that git gave, or our own.
     pub reason: String,
+    /// A submodule could not be fetched, and the change may merge once it can. So this answer is not kept.
+    #[serde(skip)]
+    pub is_provisional: bool,
 }
 
 impl Conflict {
+    pub fn new(paths: Vec<String>, reason: String) -> Self {
+        Self { paths, reason, is_provisional: false }
+    }
+
     pub fn unrelated() -> Self {
-        Self { paths: Vec::new(), reason: "refusing to merge unrelated histories".to_owned() }
+        Self::new(Vec::new(), "refusing to merge unrelated histories".to_owned())
+    }
+
+    pub fn unresolved_in_jj(commit: CommitId) -> Self {
+        let commit = commit.short();
+        let reason =
+            format!("{commit} has an unresolved jj conflict; run `jj resolve -r {commit}`");
+        Self::new(Vec::new(), reason)
     }
 }
 
@@ -81,6 +95,10 @@ impl Landing {
             Self::Clean(tip) => Some(*tip),
             Self::Conflict(_) => None,
         }
+    }
+
+    pub fn is_provisional(&self) -> bool {
+        self.conflict().is_some_and(|conflict| conflict.is_provisional)
     }
 
     pub fn conflict(&self) -> Option<&Conflict> {

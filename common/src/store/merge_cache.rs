@@ -69,6 +69,16 @@ impl MergeCache {
         keys: &[String],
         compute: impl FnOnce(&[usize]) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
+        self.for_keys_keeping(keys, |_| true, compute)
+    }
+
+    /// Does the same, but stores only the results for which `lasts` holds.
+    pub fn for_keys_keeping<T: Clone + Serialize + DeserializeOwned>(
+        &self,
+        keys: &[String],
+        lasts: impl Fn(&T) -> bool,
+        compute: impl FnOnce(&[usize]) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
         let stored = if keys.is_empty() { None } else { self.read() };
         let mut known = stored.unwrap_or(Entries(BTreeMap::new()));
         let mut asked = HashSet::new();
@@ -78,11 +88,13 @@ impl MergeCache {
         if !unknown.is_empty() {
             let answers = compute(&unknown)?;
             known.0.extend(unknown.iter().map(|&index| keys[index].clone()).zip(answers));
-            if known.0.len() > 2 * asked.len() + MAX_SPARE {
-                known.0.retain(|key, _| asked.contains(key));
-            }
+        }
+        let results = keys.iter().map(|key| known.0[key].clone()).collect();
+        if !unknown.is_empty() {
+            let has_room = known.0.len() <= 2 * asked.len() + MAX_SPARE;
+            known.0.retain(|key, result| lasts(result) && (has_room || asked.contains(key)));
             self.write(&known)?;
         }
-        Ok(keys.iter().map(|key| known.0[key].clone()).collect())
+        Ok(results)
     }
 }

@@ -19,7 +19,7 @@ use self::renames::Renames;
 use self::standalone::blobs;
 use super::{EarlierSteps, Merger, Stack, Workspace};
 use crate::error::InState;
-use crate::events::Stage;
+use crate::events::{Note, Stage};
 use crate::git::{MergeJob, MergeTree, Scratch};
 use crate::model::forecast::overlap::{Overlap, ReadSet, WriteSet};
 use crate::model::{
@@ -118,6 +118,9 @@ impl Forecaster<'_> {
         let observer = self.merger.observer;
         let standalone = self.land_standalone(changes, stacks)?;
         let landings: Vec<Landing> = standalone.iter().map(|alone| alone.landing.clone()).collect();
+        for pair in standalone.iter().flat_map(|alone| &alone.case_collisions) {
+            observer.note(Note::CaseCollision(pair));
+        }
         observer.stage(Stage::FindingOverlaps, 0);
         let mergeable = standalone.into_par_iter().enumerate().filter_map(|(index, alone)| {
             self.mergeable(index, &changes[index], &stacks[index], alone).transpose()
@@ -136,6 +139,7 @@ impl Forecaster<'_> {
         });
         let not_after: Vec<Vec<usize>> = not_after.collect();
         let plan = self.plan(&mergeable, &not_after, &contains)?;
+        self.merger.note_case_collisions(self.base.tree, plan.tree)?;
 
         let wanted = mergeable.iter().flat_map(|change| blobs(&change.delta)).chain(plan.blobs);
         self.scratch().delete_all_but(wanted, MAX_KEPT_BYTES);
@@ -175,9 +179,17 @@ impl Forecaster<'_> {
 
     /// Starts a cache key with the inputs that every answer depends on.
     fn key(&self) -> KeyBuilder {
-        let attributes = if self.merger.merge_tree.honour_attributes { "attributes" } else { "" };
+        let MergeTree { honour_attributes, submodules, .. } = self.merger.merge_tree;
+        let attributes = if honour_attributes { "attributes" } else { "" };
+        let submodules = if submodules.is_some() { "submodules" } else { "" };
         let method = self.merger.method.name();
-        key().with_all([env!("CARGO_PKG_VERSION"), self.git_version, method, attributes])
+        key().with_all([
+            env!("CARGO_PKG_VERSION"),
+            self.git_version,
+            method,
+            attributes,
+            submodules,
+        ])
     }
 
     fn job_key(&self, job: &MergeJob) -> String {

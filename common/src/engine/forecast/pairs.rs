@@ -10,7 +10,7 @@ use crate::Result;
 use crate::events::Stage;
 use crate::git::MergeJob;
 use crate::model::forecast::overlap::{FileMerge, Overlap, OverlapIndex};
-use crate::model::{Landing, Method, ObjectId};
+use crate::model::{Conflict, Landing, Method, ObjectId};
 
 /// Two changes, in the order in which they would land.
 #[derive(Clone, Copy)]
@@ -46,8 +46,8 @@ impl Forecaster<'_> {
                 conflicts.entry(pair.indices()).or_default().push(file.path.to_string());
             }
         }
-        for (pair, paths) in whole.iter().zip(self.tree_conflicts(&whole)?) {
-            conflicts.extend(paths.map(|paths| (pair.indices(), paths)));
+        for (pair, conflict) in whole.iter().zip(self.tree_conflicts(&whole)?) {
+            conflicts.extend(conflict.map(|conflict| (pair.indices(), conflict.paths)));
         }
 
         Ok(conflicts)
@@ -85,16 +85,20 @@ impl Forecaster<'_> {
         })
     }
 
-    /// Merges each pair in full, and returns the paths in conflict, or `None` for a clean merge.
-    fn tree_conflicts(&self, pairs: &[Pair<'_>]) -> Result<Vec<Option<Vec<String>>>> {
+    /// Merges each pair in full, and returns its conflict without the reason, or `None` for a clean merge.
+    fn tree_conflicts(&self, pairs: &[Pair<'_>]) -> Result<Vec<Option<Conflict>>> {
         let jobs: Vec<MergeJob> = pairs.iter().map(|pair| self.whole_merge(*pair)).collect();
         let keys: Vec<String> = jobs.iter().map(|job| self.job_key(job)).collect();
-        self.cache("pairs")?.for_keys(&keys, |unknown| {
+        let lasts =
+            |answer: &Option<Conflict>| !answer.as_ref().is_some_and(|it| it.is_provisional);
+        self.cache("pairs")?.for_keys_keeping(&keys, lasts, |unknown| {
             self.restore(unknown.iter().map(|&at| pairs[at].first))?;
             self.merger.observer.stage(Stage::MergingPairs, unknown.len());
             let jobs: Vec<MergeJob> = unknown.iter().map(|&at| jobs[at].clone()).collect();
-            let paths = |landing: Landing| Some(landing.conflict()?.paths.clone());
-            Ok(self.merger.merge_each(&jobs)?.into_iter().map(paths).collect())
+            let conflict = |landing: Landing| {
+                Some(Conflict { reason: String::new(), ..landing.conflict()?.clone() })
+            };
+            Ok(self.merger.merge_each(&jobs)?.into_iter().map(conflict).collect())
         })
     }
 

@@ -7,7 +7,6 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Forecaster, Mergeable};
-use crate::Result;
 use crate::engine::Stack;
 use crate::events::Stage;
 use crate::git::{Commit, MergeJob, MergeTree, Merged};
@@ -16,6 +15,7 @@ use crate::model::{
     Change, Delta, Entry, FileChange, KeyBuilder, Landing, Lineage, Method, ObjectId, Tip, TreeId,
     is_attributes_file, parent_directories,
 };
+use crate::{Error, Result};
 
 /// The result of landing one change alone, as it is cached.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub(super) struct Standalone {
     pub own_delta: Delta,
     /// Any other change could alter this one's merge.
     pub is_unbounded: bool,
+    /// The paths that differ only in case in the landing tree, and did not in the base.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub case_collisions: Vec<[String; 2]>,
 }
 
 impl Forecaster<'_> {
@@ -46,7 +49,8 @@ impl Forecaster<'_> {
                 .finish()
         };
         let keys: Vec<String> = changes.iter().zip(stacks).map(key).collect();
-        self.cache("landings")?.for_keys(&keys, |unknown| {
+        let lasts = |alone: &Standalone| !alone.landing.is_provisional();
+        let mut standalone = self.cache("landings")?.for_keys_keeping(&keys, lasts, |unknown| {
             let jobs: Vec<MergeJob> =
                 unknown.iter().map(|&index| self.job(&changes[index], &stacks[index])).collect();
             self.merger.observer.stage(Stage::Merging, jobs.len());
@@ -59,7 +63,13 @@ impl Forecaster<'_> {
                     .map(|((job, &at), it)| self.after_merge(job, &stacks[at].lineage, it))
                     .collect()
             }
-        })
+        })?;
+        for ((change, stack), alone) in changes.iter().zip(stacks).zip(&mut standalone) {
+            if let Some(conflict) = self.merger.unresolved_conflict(change.head, stack) {
+                *alone = self.with_delta(Landing::Conflict(conflict))?;
+            }
+        }
+        Ok(standalone)
     }
 
     /// Lands these changes again if their objects were deleted with an earlier run.
@@ -74,7 +84,14 @@ impl Forecaster<'_> {
         let jobs: Vec<MergeJob> = lost.map(|lost| self.job(lost.change, lost.stack)).collect();
         if !jobs.is_empty() {
             self.merger.observer.stage(Stage::MergingAgain, jobs.len());
-            self.merger.merge_each(&jobs)?;
+            let landings = self.merger.merge_each(&jobs)?;
+            // They have all merged before, but their submodules may have to be fetched again.
+            if let Some(conflict) = landings.iter().find_map(Landing::conflict) {
+                return Err(Error::remote(
+                    &conflict.reason,
+                    "give --rerun to merge the other changes without it",
+                ));
+            }
         }
         Ok(())
     }
@@ -135,8 +152,12 @@ impl Forecaster<'_> {
             [one, other] => {
                 let both_ways =
                     [MergeJob::new(one, other.commit), MergeJob::new(other, one.commit)];
-                // git merges them by the base's attributes, not by their own.
-                let merge_tree = MergeTree { honour_attributes: false, ..self.merger.merge_tree };
+                // git merges them by the base's attributes, not by their own, and without submodules.
+                let merge_tree = MergeTree {
+                    honour_attributes: false,
+                    submodules: None,
+                    ..self.merger.merge_tree
+                };
                 let [Merged::Clean(tree), Merged::Clean(again)] =
                     merge_tree.merge_all(&both_ways, drop)?[..]
                 else {
@@ -182,11 +203,14 @@ impl Forecaster<'_> {
     }
 
     fn with_delta(&self, landing: Landing) -> Result<Standalone> {
-        let delta = match landing.tip() {
-            Some(landed) => self.scratch().delta(self.base.tree, landed.tree)?,
-            None => Delta::default(),
-        };
-        Ok(Standalone { landing, delta, own_delta: Delta::default(), is_unbounded: false })
+        let tree = landing.tip().map_or(self.base.tree, |landed| landed.tree);
+        let delta = self.scratch().delta(self.base.tree, tree)?;
+        let mut case_collisions = Vec::new();
+        if delta.files.values().any(|change| change.old.is_none()) {
+            case_collisions = self.scratch().new_case_collisions(self.base.tree, tree)?;
+        }
+        let own_delta = Delta::default();
+        Ok(Standalone { landing, delta, own_delta, is_unbounded: false, case_collisions })
     }
 
     fn file_at(&self, tree: TreeId, path: &BString) -> Result<Option<Entry>> {
@@ -225,7 +249,7 @@ impl Forecaster<'_> {
         stack: &'c Stack,
         alone: Standalone,
     ) -> Result<Option<Mergeable<'c>>> {
-        let Standalone { landing, delta, own_delta, is_unbounded } = alone;
+        let Standalone { landing, delta, own_delta, is_unbounded, .. } = alone;
         let Some(landed) = landing.tip() else { return Ok(None) };
         let lineage = &stack.lineage;
         let mut whole = own_delta.clone();

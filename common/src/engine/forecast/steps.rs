@@ -61,6 +61,7 @@ impl Forecaster<'_> {
         }
         let answer = match self.merger.merge_tree.merge_all(&[job], drop)?.pop() {
             Some(Merged::Clean(after)) => Some(self.scratch().delta(before, after)?),
+            Some(Merged::Conflict(conflict)) if conflict.is_provisional => return Ok(None),
             _ => None,
         };
         known.trees.insert(key, answer.clone());

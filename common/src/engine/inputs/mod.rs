@@ -18,7 +18,7 @@ use self::remotes::Target;
 use super::{Merger, Workspace};
 use crate::config::LandBy;
 use crate::events::{Note, Stage};
-use crate::git::MergeTree;
+use crate::git::{MergeTree, SubmoduleMerger};
 use crate::model::{
     Base, Change, ChangeName, ChangeResult, CommitId, Conditions, Findings, Method, ObjectId,
     PAUSE_BRANCH,
@@ -69,12 +69,35 @@ impl<'a> Inputs<'a> {
         remotes.pull_ref.clone_from(&config.forge.pr_ref);
         let honour_attributes = config.merge.attributes;
         let merger = Merger {
-            merge_tree: MergeTree { scratch, honour_attributes, temporary: &run.folder },
+            merge_tree: MergeTree {
+                scratch,
+                honour_attributes,
+                temporary: &run.folder,
+                submodules: None,
+            },
             method: source.method.unwrap_or(config.merge.method),
             observer: *observer,
         };
         let forge = ForgeAccess::new(&remotes, source, config.forge.kind);
-        Ok(Self { base, policy, merger, remotes, forge })
+        let mut inputs = Self { base, policy, merger, remotes, forge };
+        // A forge merges without the submodules' history.
+        if !inputs.lands_by_forge() {
+            inputs.merger.merge_tree.submodules = Some(SubmoduleMerger {
+                fetcher: workspace.fetcher(),
+                user,
+                offline: source.offline,
+                base: inputs.base.tip.tree,
+                fetches: &workspace.submodule_fetches,
+            });
+        }
+        inputs.reset_submodule_fetches();
+        Ok(inputs)
+    }
+
+    fn reset_submodule_fetches(&self) {
+        if let Some(submodules) = self.merger.merge_tree.submodules {
+            submodules.fetches.reset(self.base.remote().or(self.remotes.main.as_deref()));
+        }
     }
 
     /// Pins the inputs, and publishes them as the run's first findings.
@@ -107,6 +130,7 @@ impl<'a> Inputs<'a> {
     /// Looks at the remote again, and returns the base as it is now.
     pub fn base_now(&self, source: &Source) -> Result<Base> {
         self.remotes.forget_listings();
+        self.reset_submodule_fetches();
         base::pin(source.base.as_deref(), &self.remotes, || Ok(Vec::new()))
     }
 

@@ -142,16 +142,22 @@ impl Unmergeable {
         let heads: BTreeMap<&ChangeId, _> = changes.iter().map(|it| (&it.id, it.head)).collect();
         self.0.retain(|id, (entry, _)| heads.get(id) == Some(&entry.result.change.head));
 
-        let mut outdated: Vec<_> =
-            self.0.values_mut().filter(|(_, seen_on)| *seen_on != base).collect();
-        let landings = merger.merge_changes(base, outdated.iter().map(|it| &it.0.result.change))?;
-        for ((entry, seen_on), landing) in outdated.iter_mut().zip(landings) {
+        // A conflict that rests on a failed fetch may be gone even on the same base.
+        let is_provisional =
+            |entry: &QueueEntry| entry.result.conflict().is_some_and(|it| it.is_provisional);
+        let outdated = |_: &ChangeId, (entry, seen_on): &mut (QueueEntry, Tip)| {
+            *seen_on != base || is_provisional(entry)
+        };
+        let outdated = Vec::from_iter(self.0.extract_if(.., outdated).map(|(_, (entry, _))| entry));
+        let landings = merger.merge_changes(base, outdated.iter().map(|it| &it.result.change))?;
+        for (entry, landing) in outdated.into_iter().zip(landings) {
             let was_empty = entry.status == ChangeStatus::Empty;
-            if landing.tip().map_or(!was_empty, |tip| was_empty && tip.tree == base.tree) {
-                *seen_on = base;
+            let is_same =
+                landing.tip().map_or(!was_empty, |tip| was_empty && tip.tree == base.tree);
+            if is_same && landing.is_provisional() == is_provisional(&entry) {
+                self.0.insert(entry.id().clone(), (entry, base));
             }
         }
-        self.0.retain(|_, (_, seen_on)| *seen_on == base);
         Ok(self.0.values().map(|(entry, _)| entry.clone()).collect())
     }
 }

@@ -75,15 +75,15 @@ impl<'a> Trees<'a> {
         for &key in plan {
             let (head, stack) = (self.changes[key.0].head, &self.stacks[&(start.base.commit, key)]);
             let step = (onto.commit, head, stack.merged_after(|commit| heads.contains(commit)));
-            if !self.steps.contains_key(&step) {
-                let landing =
-                    self.merger.merge_job(&merge_bases.job(onto, head, step.2.clone()))?;
-                self.steps.insert(step.clone(), landing);
-            }
+            let landing = match self.steps.get(&step) {
+                Some(known) if !known.is_provisional() => known.clone(),
+                _ => self.merger.merge_step(&merge_bases.job(onto, head, step.2.clone()), stack)?,
+            };
+            self.steps.insert(step, landing.clone());
             heads.insert(head);
-            match &self.steps[&step] {
-                Landing::Clean(tip) => onto = *tip,
-                Landing::Conflict(conflict) => return Ok(Err((key, conflict.clone()))),
+            match landing {
+                Landing::Clean(tip) => onto = tip,
+                Landing::Conflict(conflict) => return Ok(Err((key, conflict))),
             }
             tips.push(onto);
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use rayon::prelude::*;
 
-use super::Scratch;
+use super::{Commit, Scratch};
 use crate::git::command::parse;
 use crate::model::{Ancestry, CommitId, HEAD_TRAILER, LandedHead, Lineage, Tip, closing_values};
 use crate::{Error, Result};
@@ -61,7 +61,12 @@ impl Scratch {
         if !new.is_empty() {
             let ancestry = Ancestry::new(base, self.history(base, &new)?);
             let mut lineages: Vec<_> = new.par_iter().map(|&head| ancestry.lineage(head)).collect();
-            self.find_landed(base, &mut lineages)?;
+            let own: HashSet<&CommitId> = lineages.iter().flat_map(|it| &it.commits).collect();
+            let own = own.into_par_iter().map(|&id| Ok((id, self.commit(id)?)));
+            let own: HashMap<CommitId, Commit> = own.collect::<Result<_>>()?;
+            self.find_landed(base, &own, &mut lineages)?;
+            (new.par_iter().zip(&mut lineages))
+                .try_for_each(|(&head, lineage)| self.find_conflicted(head, &own, lineage))?;
             for (head, lineage) in new.into_iter().zip(lineages) {
                 self.lineages.insert((base, head), Arc::new(lineage));
             }
@@ -74,13 +79,42 @@ impl Scratch {
         self.lineages.insert((base, head), Arc::new(lineage));
     }
 
-    /// Marks the commits of `lineages` that have landed on `base` as copies.
-    fn find_landed(&self, base: CommitId, lineages: &mut [Lineage]) -> Result<()> {
+    /// Marks the commits of `lineage` that have a conflict of jj's. `own` has them all.
+    fn find_conflicted(
+        &self,
+        head: CommitId,
+        own: &HashMap<CommitId, Commit>,
+        lineage: &mut Lineage,
+    ) -> Result<()> {
+        lineage.conflicted.extend(lineage.commits.iter().filter(|id| own[id].has_jj_conflict));
+        if !lineage.commits.contains(&head) || lineage.conflicted.contains(&head) {
+            return Ok(());
+        }
+        // A commit that git makes from a conflicted one loses the header, but keeps the folders that
+        // hold the conflict's sides. Those that the base has had are not the change's doing.
+        let first_side =
+            |commit| self.entry_at(self.tip(commit)?.tree, ".jjconflict-side-0".into());
+        let Some(side) = first_side(head)? else { return Ok(()) };
+        for &merge_base in &lineage.merge_bases {
+            if first_side(merge_base)? == Some(side) {
+                return Ok(());
+            }
+        }
+        lineage.conflicted.push(head);
+        Ok(())
+    }
+
+    /// Marks the commits of `lineages` that have landed on `base` as copies. `own` has them all.
+    fn find_landed(
+        &self,
+        base: CommitId,
+        own: &HashMap<CommitId, Commit>,
+        lineages: &mut [Lineage],
+    ) -> Result<()> {
         // A commit lands later than the one that it forked from, even if the base was merged in since.
-        let own: HashSet<CommitId> = lineages.iter().flat_map(|it| &it.commits).copied().collect();
-        let parents = own.par_iter().map(|&id| Ok(self.commit(id)?.parents));
-        let parents = parents.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        let forks: BTreeSet<_> = parents.filter(|it| *it != base && !own.contains(it)).collect();
+        let parents = own.values().flat_map(|commit| &commit.parents).copied();
+        let forks: BTreeSet<_> =
+            parents.filter(|it| *it != base && !own.contains_key(it)).collect();
         if forks.is_empty() {
             return Ok(());
         }

@@ -4,6 +4,7 @@
 //! write what it holds.
 
 mod attributes;
+mod case;
 mod diff;
 mod history;
 mod messages;

@@ -31,6 +31,8 @@ pub struct Commit {
     pub message: BString,
     /// The author and the message may be in another encoding than UTF-8.
     pub(super) declares_encoding: bool,
+    /// jj made it, and records a conflict in it.
+    pub(super) has_jj_conflict: bool,
 }
 
 impl Commit {
@@ -75,6 +77,7 @@ impl Scratch {
             committed_at: time.and_then(|time| parse(time).ok()).unwrap_or(0),
             message: message.into(),
             declares_encoding: !field(b"encoding ").is_empty(),
+            has_jj_conflict: !field(b"jj:trees ").is_empty(),
         })
     }
 

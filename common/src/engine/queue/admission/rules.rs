@@ -212,10 +212,11 @@ impl<'a> AdmissionCheck<'a> {
         if merger.method != Method::Rebase || self.cache.rebase_whole.contains(&change.head) {
             return Ok(None);
         }
-        let paths = merger.lost_by_rebase(self.base.tip, change.head)?;
-        self.cache.rebase_whole.extend(paths.is_empty().then_some(change.head));
-        let reason = "a rebase would lose the edits that one of its merge commits makes".into();
-        Ok((!paths.is_empty()).then_some(Conflict { paths, reason }))
+        let conflict = merger.lost_by_rebase(self.base.tip, change.head)?;
+        if conflict.is_none() {
+            self.cache.rebase_whole.insert(change.head);
+        }
+        Ok(conflict)
     }
 
     /// Applies the policy's votes, approvals and required checks. `tree` is what the head lands alone.
