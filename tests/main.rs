@@ -33,6 +33,7 @@ mod landings;
 mod leftovers;
 mod letter_case;
 mod lfs;
+mod local_landing;
 mod local_use;
 mod manual;
 mod markdown;

@@ -1,7 +1,6 @@
 //! Nothing that an earlier run, another run or a collection of garbage leaves decides a verdict.
 
 mod links;
-mod local_landing;
 mod lost_objects;
 mod random;
 mod warm;

@@ -180,23 +180,6 @@ fn a_protected_branchs_refusal_comes_with_its_remedy() {
 }
 
 #[test]
-fn a_local_base_moves_with_its_checkout_but_never_under_uncommitted_edits() {
-    let world = world();
-    world.sh("git checkout -qb topic; touch one; save; git checkout -q main; echo edited >shared");
-    let before = world.sh("git rev-parse main");
-    world.json("queue topic --base main --land").refuses("commit or stash");
-    assert_eq!(world.sh("git rev-parse main; cat shared"), format!("{before}\nedited"));
-
-    world.sh("git checkout -q shared");
-    let report = world.json("queue topic --base main --land").exits(0).report();
-    assert_eq!(
-        report["landed"],
-        world.sh("test -e one; git status --porcelain; git fsck --no-dangling; git rev-parse main")
-    );
-    assert_eq!(landed_files(&world), "");
-}
-
-#[test]
 fn what_cannot_be_landed_safely_is_refused_before_any_check() {
     let world = two_changes();
     world.sh("git checkout -qb topic; touch mine; save");

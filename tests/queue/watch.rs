@@ -39,7 +39,7 @@ impl<'w> Watcher<'w> {
     }
 
     #[track_caller]
-    fn says(&self, text: &str) {
+    pub fn says(&self, text: &str) {
         wait_until(&format!("it says {text}"), || {
             (self.read("out") + &self.read("err")).contains(text)
         });

@@ -89,6 +89,18 @@ impl Git {
         Self::read_only().env("GIT_DIR", git_dir)
     }
 
+    /// Writes to the user's repository, with their config, filters and hooks.
+    pub fn writing(git_dir: &Path) -> Self {
+        Self::new().inherit(&["GIT_CONFIG_"]).env("GIT_DIR", git_dir).in_folder(git_dir)
+    }
+
+    /// Runs the hook at `path` as a push to the repository would, with all its output as errors. It goes
+    /// through an alias, since `git hook run` gives a hook no input before git 2.40.
+    pub fn hook(git_dir: &Path, path: &Path) -> Self {
+        let git = Self::writing(git_dir).env("LANDGATE_HOOK", path);
+        git.set("alias.landgate-hook", r#"!GIT_DIR=. "$LANDGATE_HOOK" >&2"#).args(["landgate-hook"])
+    }
+
     fn read_only() -> Self {
         Self::new()
             .inherit(&["GIT_CONFIG_"])

@@ -58,12 +58,6 @@ impl Remote {
         })
     }
 
-    /// Treats the user's own repository as a remote.
-    pub(super) fn of_user_repo(user: &UserRepo, scratch: &Scratch) -> Result<Self> {
-        let with_credentials = Self::named(URL_ALIAS, user, scratch)?;
-        Ok(Self::at(&user.common_dir.to_string_lossy(), Some(&with_credentials)))
-    }
-
     /// Connects to `url` with the credentials of another remote, or else anonymously.
     pub(super) fn at(url: &str, credentials_of: Option<&Self>) -> Self {
         let prefix = format!("remote.{URL_ALIAS}.");

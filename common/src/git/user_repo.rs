@@ -137,10 +137,26 @@ impl UserRepo {
         Ok(heads.filter_map(|(folder, head)| Some((real(folder), parse(&head).ok()?))).collect())
     }
 
-    /// Finds the worktree in which the branch with this full name is checked out.
-    pub(super) fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {
-        let mut branches = self.worktrees_with(b"branch ")?.into_iter();
-        Ok(branches.find(|(_, name)| name == branch).map(|(folder, _)| folder))
+    /// Lists the git directory of each work tree, the main one's first.
+    pub(super) fn git_dirs(&self) -> Vec<PathBuf> {
+        let mut git_dirs = files::children(&self.common_dir.join("worktrees"));
+        git_dirs.retain(|git_dir| git_dir.join("HEAD").exists());
+        git_dirs.insert(0, self.common_dir.clone());
+        git_dirs
+    }
+
+    /// Opens the repository that `remote` pushes to, if that is a folder whose checkout a push moves.
+    pub fn remote_with_checkout(&self, remote: &str) -> Option<Self> {
+        let push_url = self.settings.get(&format!("remote.{remote}.pushurl"));
+        let url = push_url.or_else(|| self.configured_url(remote))?;
+        let folder = self.root().join(url.strip_prefix("file://").unwrap_or(&url));
+        // This spares a bare repository the git commands.
+        if [".git", "index", "worktrees"].iter().all(|name| !folder.join(name).exists()) {
+            return None;
+        }
+        let other = Self::discover(Some(&folder)).ok()?;
+        let setting = other.settings.get("receive.denycurrentbranch")?;
+        setting.eq_ignore_ascii_case("updateInstead").then_some(other)
     }
 
     /// Lists each worktree's folder, with one field of its entry in `git worktree list`.
@@ -233,9 +249,7 @@ impl UserRepo {
 
         let mut wanted = WantedRefs { patterns: self.refspec_patterns(), named: HashSet::new() };
         wanted.named.extend(symref_chain(&self.common_dir, "HEAD".into())?);
-        let mut git_dirs: Vec<PathBuf> = files::children(&self.common_dir.join("worktrees"));
-        git_dirs.retain(|git_dir| git_dir.join("HEAD").exists());
-        for git_dir in &git_dirs {
+        for git_dir in &self.git_dirs()[1..] {
             wanted.named.extend(symref_chain(git_dir, "HEAD".into())?);
             for own in list(git_dir, &["refs/bisect", "refs/worktree", "refs/rewritten"])? {
                 kept.push(own.id);

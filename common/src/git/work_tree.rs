@@ -17,7 +17,7 @@ use super::checkout::copy_index;
 use super::command::{Git, parse};
 use super::scratch::{NewCommit, Scratch, write_bare};
 use super::sources::LFS_STORAGE;
-use super::user_repo::{UserRepo, path};
+use super::user_repo::{UserRepo, path, unreadable};
 use crate::error::InState;
 use crate::model::{CommitId, Entry, Mode};
 use crate::{Error, Result, files};
@@ -33,9 +33,9 @@ const UNFINISHED: [(&str, &str); 4] = [
 
 /// One work tree of the user's repository.
 pub struct WorkTree<'a> {
-    user: &'a UserRepo,
+    pub(super) user: &'a UserRepo,
     pub root: PathBuf,
-    git_dir: PathBuf,
+    pub(super) git_dir: PathBuf,
 }
 
 /// A work tree as a commit.
@@ -63,7 +63,7 @@ pub enum Unfit {
 type Edits = BTreeMap<BString, Option<Entry>>;
 
 /// A copy of a work tree's index, in a git directory of its own.
-struct Index<'a> {
+pub(super) struct Index<'a> {
     work_tree: &'a WorkTree<'a>,
     scratch: &'a Scratch,
     folder: TempDir,
@@ -84,6 +84,44 @@ impl<'a> WorkTree<'a> {
             }
             _ => None,
         })
+    }
+
+    /// Finds the work tree that has this git directory. A bare repository has none. It fails if the
+    /// folder is not where git expects it, as after a move or on a disk that is not mounted.
+    pub(super) fn of_git_dir(user: &'a UserRepo, git_dir: &Path) -> Result<Option<Self>> {
+        let folder = if git_dir == user.common_dir {
+            // Unless the config names another folder, git takes the one that it is run in.
+            let git = Git::reading(git_dir).in_folder(git_dir.parent().unwrap_or(git_dir));
+            let found = git.args(["rev-parse", "--show-toplevel"]).run()?;
+            found.succeeded().then(|| path(found.stdout.trim_end_with(|it| it == '\n')))
+        } else {
+            let link = fs::read(git_dir.join("gitdir")).unwrap_or_default();
+            git_dir.join(path(link.trim_ascii_end())).parent().map(Path::to_owned)
+        };
+        // A git directory that is kept apart does not know its work tree, but this run may. In a hook,
+        // git takes the git directory itself for one.
+        let own = user.work_tree.iter().filter(|it| !it.starts_with(&user.common_dir));
+        for candidate in folder.iter().chain(own) {
+            if let Some(found) = Self::around(user, candidate)?
+                && files::real_path(git_dir).is_ok_and(|it| it == found.git_dir)
+            {
+                return Ok(Some(found));
+            }
+        }
+        let Some(folder) = folder else { return Ok(None) };
+        if git_dir == user.common_dir {
+            return Err(Error::landing(
+                format!(
+                    "the branch is in use in the work tree of {}, which cannot be found",
+                    git_dir.display()
+                ),
+                "run landgate in that work tree",
+            ));
+        }
+        Err(Error::landing(
+            format!("the branch is in use in the work tree {}, which is missing", folder.display()),
+            "if it has moved, run `git worktree repair` in it; if it is gone for good, run `git worktree prune`",
+        ))
     }
 
     /// Makes the commit that `git add -A` and `git commit` would. The work trees at `others` are no
@@ -163,26 +201,11 @@ impl<'a> WorkTree<'a> {
 
     /// Returns `HEAD`, unless git is in the middle of something.
     fn settled_head(&self) -> Result<Result<CommitId, Unfit>> {
-        if let Some((_, command)) = UNFINISHED.iter().find(|it| self.git_dir.join(it.0).exists()) {
+        if let Some(command) = unfinished_command(&self.git_dir)? {
             return Ok(Err(Unfit::Unfinished(command)));
         }
-        // These are refs, which need not be files.
-        let git = Git::reading(&self.git_dir).args(["cat-file", "--batch-check=%(objectname)"]);
-        let found = git.input_lines(["HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"]).run()?;
-        let found = found.or(|stderr| self.unreadable(&stderr))?;
-        let ids: Vec<Option<CommitId>> = found.lines().map(|line| parse(line).ok()).collect();
-        // Between two commits of a series, only the list of those to come is left.
-        let to_do = fs::read(self.git_dir.join("sequencer/todo")).unwrap_or_default();
-        Ok(match ids[..] {
-            [_, _, reverted] if reverted.is_some() || to_do.starts_with(b"revert") => {
-                Err(Unfit::Unfinished("revert"))
-            }
-            [_, picked, _] if picked.is_some() || !to_do.is_empty() => {
-                Err(Unfit::Unfinished("cherry-pick"))
-            }
-            [Some(head), ..] => Ok(head),
-            _ => Err(Unfit::Unborn),
-        })
+        let git = Git::reading(&self.git_dir).args(["rev-parse", "--verify", "--quiet", "HEAD"]);
+        Ok(parse(&git.run()?.stdout).map_err(|_| Unfit::Unborn))
     }
 
     fn unreadable(&self, cause: &str) -> Error {
@@ -195,7 +218,7 @@ impl<'a> WorkTree<'a> {
 
 impl<'a> Index<'a> {
     /// Copies the index that is in `git_dir`.
-    fn copy(
+    pub fn copy(
         work_tree: &'a WorkTree<'a>,
         git_dir: &Path,
         scratch: &'a Scratch,
@@ -224,7 +247,7 @@ impl<'a> Index<'a> {
         Ok(Self { work_tree, scratch, folder })
     }
 
-    fn git(&self) -> Git {
+    pub fn git(&self) -> Git {
         let WorkTree { user, root, git_dir } = self.work_tree;
         let mut git = (Git::reading(git_dir).in_work_tree(root))
             .env("GIT_INDEX_FILE", self.folder.path().join("index"))
@@ -295,6 +318,24 @@ impl<'a> Index<'a> {
         };
         Ok(listing.split_str("\0").filter_map(edited).collect())
     }
+}
+
+/// Names the git command that waits for the user in the work tree with this git directory.
+pub(super) fn unfinished_command(git_dir: &Path) -> Result<Option<&'static str>> {
+    if let Some((_, command)) = UNFINISHED.iter().find(|it| git_dir.join(it.0).exists()) {
+        return Ok(Some(command));
+    }
+    // These are refs, which need not be files.
+    let git = Git::reading(git_dir).args(["cat-file", "--batch-check=%(objectname)"]);
+    let found = git.input_lines(["CHERRY_PICK_HEAD", "REVERT_HEAD"]).run()?.or(unreadable)?;
+    let exist: Vec<bool> = found.lines().map(|line| parse::<CommitId>(line).is_ok()).collect();
+    // Between two commits of a series, only the list of those to come is left.
+    let to_do = fs::read(git_dir.join("sequencer/todo")).unwrap_or_default();
+    Ok(match exist[..] {
+        [_, is_reverting] if is_reverting || to_do.starts_with(b"revert") => Some("revert"),
+        [is_picking, _] if is_picking || !to_do.is_empty() => Some("cherry-pick"),
+        _ => None,
+    })
 }
 
 /// Parses what `git add --dry-run` prints: `add 'PATH'` or `remove 'PATH'` on each line, with no

@@ -64,6 +64,11 @@ pub enum WaitReason {
         problem: String,
         remedy: String,
     },
+    /// It would overwrite work in a checkout of the base.
+    WorkInTheWay {
+        problem: String,
+        remedy: String,
+    },
     /// The forge merges only a branch that is up to date.
     IsBehind,
     /// A merge by the forge would not give the tree that the queue tests.
@@ -191,7 +196,7 @@ impl WaitReason {
                 "push a fix, or run the check again"
             }
             Self::NotGreen(_) => "wait for the check, or start it if it has not run",
-            Self::Rule { remedy, .. } => remedy,
+            Self::Rule { remedy, .. } | Self::WorkInTheWay { remedy, .. } => remedy,
             Self::IsBehind => "merge the base into it, or rebase it",
             Self::ForgeWouldDiffer => {
                 "once all that it is stacked on has landed, rebase its own commits onto the base"
@@ -218,7 +223,9 @@ impl fmt::Display for WaitReason {
             }
             Self::ForgeNeedsPullRequest => write!(f, "only a pull request can land on this base"),
             Self::LacksApprovals { has, needs } => write!(f, "it has {has} of {needs} approvals"),
-            Self::Rule { problem, .. } => write!(f, "{problem}"),
+            Self::Rule { problem, .. } | Self::WorkInTheWay { problem, .. } => {
+                write!(f, "{problem}")
+            }
             Self::IsBehind => {
                 write!(f, "it is behind the base, and the forge asks for it to be up to date")
             }

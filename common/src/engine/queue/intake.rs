@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::admission::{Admission, AdmissionCache, AdmissionRules, Intent};
 use super::comments::Comments;
 use super::holds::{Holds, Unmergeable};
+use super::obstacles::Obstructed;
 use super::pause;
 use crate::engine::{ChangeFinder, Changes, CheckRequest, Inputs, SavedReport, Selection, trust};
 use crate::model::{
@@ -50,6 +51,7 @@ pub(super) struct LookCache {
     has_looked: bool,
     pub admission: AdmissionCache,
     pub unmergeable: Unmergeable,
+    pub obstructed: Obstructed,
     pub comments: Comments,
     /// The changes that the forge would not merge, each with the base on which that was found.
     pub refused: BTreeMap<ChangeId, (QueueEntry, CommitId)>,
@@ -160,8 +162,9 @@ impl Intake<'_> {
         let refused = cache.refused.values().map(|(entry, _)| entry.clone());
         let failures = changes.list.iter().filter_map(|change| self.holds.as_ref()?.entry(change));
         let conflicts = cache.unmergeable.entries(&changes.list, base.tip, &self.inputs.merger)?;
-        let held: BTreeMap<_, _> =
-            failures.chain(conflicts).chain(refused).map(|it| (it.id().clone(), it)).collect();
+        let obstructed = cache.obstructed.entries(self.inputs, base, &changes.list)?;
+        let kept_out = failures.chain(conflicts).chain(refused).chain(obstructed);
+        let held: BTreeMap<_, _> = kept_out.map(|it| (it.id().clone(), it)).collect();
         let first = self.request.first.iter().map(ChangeName::id);
         let rules = AdmissionRules {
             intent: if self.request.land { Intent::Landing } else { Intent::Preview },

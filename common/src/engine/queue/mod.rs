@@ -12,6 +12,7 @@ mod intake;
 mod land;
 mod new_tests;
 mod notify;
+mod obstacles;
 mod outcome;
 mod pause;
 mod runs;

@@ -12,7 +12,7 @@ use git2::{IndexEntry, IndexTime, ObjectType, Oid};
 use rayon::prelude::*;
 
 use super::Scratch;
-use crate::git::command::parse;
+use crate::git::command::{Finished, Git, parse};
 use crate::model::{CommitId, Mode, ObjectId, Tip, TreeId};
 use crate::{Error, Result, files};
 
@@ -192,6 +192,18 @@ impl Scratch {
 
     pub fn has(&self, id: impl Into<ObjectId>) -> Result<bool> {
         Ok(self.handle()?.odb()?.exists(id.into().0))
+    }
+
+    /// Copies what `revisions` lead to into the repository that `receiver` works in, except for the
+    /// objects that are borrowed.
+    pub(in crate::git) fn copy_objects(
+        &self,
+        revisions: &[String],
+        receiver: Git,
+    ) -> Result<Finished> {
+        let git = self.git().args(["pack-objects", "--revs", "--local", "--stdout", "-q"]);
+        let pack = git.input_lines(revisions).output()?;
+        receiver.args(["unpack-objects", "-q"]).input(&pack).run()
     }
 
     /// Tests an untrusted id, which may be that of any object or of none.

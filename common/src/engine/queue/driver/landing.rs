@@ -8,7 +8,7 @@ use crate::config::FILE_NAME;
 use crate::engine::queue::history::HalfLanded;
 use crate::engine::queue::land::{LandingFailure, LandingResult, PassedPlan};
 use crate::engine::queue::pause;
-use crate::model::machine::{Event, PUSH, Plan};
+use crate::model::machine::{Event, Key, PUSH, Plan};
 use crate::model::{
     Base, Candidate, Change, ChangeStatus, CheckResult, Measurement, QueueEntry, StaleReason, Tip,
     Verdict, WaitReason,
@@ -37,6 +37,7 @@ impl Driver<'_, '_> {
         };
         let entries: Vec<QueueEntry> = changes.iter().zip(&tips).zip(before).map(step).collect();
 
+        self.require_clear_way(&plan)?;
         let Some(destination) = &self.destination else {
             let base = &Base { tip: self.trees.bases[landings].tip, ..self.base.clone() };
             let passed =
@@ -91,6 +92,22 @@ impl Driver<'_, '_> {
                 Ok(Event::Refused(plan))
             }
         }
+    }
+
+    /// Starts over without the changes of `plan` that would overwrite work in a checkout of the base.
+    pub(super) fn require_clear_way(&mut self, plan: &[Key]) -> Result<(), Stop> {
+        if self.destination.is_none() {
+            return Ok(());
+        }
+        let Ok(tips) = self.trees.merge(self.trees.landings(), plan)? else { return Ok(()) };
+        let changes: Vec<&Change> = plan.iter().map(|&key| self.trees.change(key)).collect();
+        let obstructed = &mut self.memory.looks.obstructed;
+        let entries = obstructed.find(self.intake.inputs, &self.base, &changes, &tips)?;
+        if entries.is_empty() {
+            return Ok(());
+        }
+        self.admission.excluded.extend(entries.into_iter().map(|it| (it.id().clone(), it)));
+        Err(Stop::StartOver)
     }
 
     /// Keeps the changes that the forge will not merge out of the next plans.

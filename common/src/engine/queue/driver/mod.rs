@@ -322,7 +322,12 @@ impl Driver<'_, '_> {
     }
 
     /// Builds the trial's tree, and starts its checks. If the merge alone is the answer, it returns that.
-    fn start(&mut self, id: RunId, trial: Trial) -> Result<Option<Event>> {
+    fn start(&mut self, id: RunId, trial: Trial) -> Result<Option<Event>, Stop> {
+        let may_land = trial.landings == self.trees.landings()
+            && !matches!(trial.purpose, Purpose::Partners(_));
+        if may_land && trial.stage > Stage::Merge {
+            self.require_clear_way(&trial.plan)?;
+        }
         let started = self.runs.merge_and_start(&mut self.trees, id, trial)?;
         let result = started.result();
         match started {

@@ -6,7 +6,7 @@ use super::Driver;
 use crate::engine::queue::QueueResult;
 use crate::engine::queue::notify::News;
 use crate::model::machine::{Key, Standing};
-use crate::model::{Change, QueueEntry, Verdict, WaitReason};
+use crate::model::{Change, ChangeStatus, QueueEntry, Verdict, WaitReason};
 use crate::{Error, Result};
 
 impl Driver<'_, '_> {
@@ -70,6 +70,13 @@ impl Driver<'_, '_> {
         let stands = |wanted| standings.iter().any(|(_, standing)| *standing == wanted);
         if stands(Standing::Refused) {
             return self.refusal.clone();
+        }
+        for entry in &result.entries {
+            if let ChangeStatus::Waits(WaitReason::WorkInTheWay { problem, remedy }) = &entry.status
+            {
+                let message = format!("{} cannot land: {problem}", entry.id().label());
+                return Some(Error::landing(message, remedy));
+            }
         }
         let check = self.base_checks.iter().find(|check| check.verdict != Verdict::Pass)?;
         let (name, log) = (&check.name, check.log.as_deref().unwrap_or("its log"));

@@ -3,13 +3,23 @@
 use super::{LandingFailure, LandingResult, PassedPlan};
 use crate::engine::Inputs;
 use crate::engine::queue::notify::Notifier;
-use crate::git::{Committer, PushResult, RefUpdate, Remote};
+use crate::engine::queue::obstacles;
+use crate::git::{Committer, Obstacle, PushResult, RefUpdate, Remote};
 use crate::model::{Base, ChangeStatus, StaleReason, Tip};
 use crate::{Error, Result};
 
 /// GitHub refuses a push that edits a workflow, unless the token is allowed that by name.
 const WORKFLOWS_REMEDY: &str =
     "give the queue's token the `workflow` scope or the Workflows permission, or merge it by hand";
+
+/// What git says when a remote's checkout is in the way of a push, which is no fault of any change.
+const CHECKOUT_REFUSALS: [&str; 5] = [
+    "(branch is currently checked out)",
+    "(Could not update working tree to new HEAD)",
+    "(Up-to-date check failed)",
+    "(Working directory has staged changes)",
+    "(Working directory has unstaged changes)",
+];
 
 pub(super) fn land(
     inputs: &Inputs<'_>,
@@ -18,7 +28,8 @@ pub(super) fn land(
     notifier: &mut Notifier,
     result: &mut LandingResult,
 ) -> Result<(), LandingFailure> {
-    let (scratch, base, branch) = (inputs.merger.scratch(), plan.base, plan.base.own_name());
+    let scratch = inputs.merger.scratch();
+    let base = plan.base;
     let (mut steps, mut real) = (plan.steps.to_vec(), base.tip);
     for (index, entry) in steps.iter_mut().enumerate() {
         let before = real;
@@ -27,7 +38,6 @@ pub(super) fn land(
         entry.status =
             if real == before { ChangeStatus::Empty } else { ChangeStatus::Landed(real.commit) };
     }
-    let failed = |message, remedy| Err(Error::landing(message, remedy).into());
     if plan.tips.last().map(|tip| tip.tree) != Some(scratch.tip(real.commit)?.tree) {
         let message = "the commit that was made does not hold the tested tree".to_owned();
         return failed(message, "report this as a bug");
@@ -37,13 +47,36 @@ pub(super) fn land(
         _ = notifier.announce(inputs, &entry.result.change, &plan.admission.pulls);
     }
 
-    // git's answer can be lost, so only a look at the branch tells what happened.
-    let (pushed, commit) = (push(inputs, base, real)?, real.commit);
-    match (inputs.tip_now(commit)?, pushed) {
-        (Some(now), _) if now == commit || scratch.merge_bases(now, commit)? == [commit] => {
-            (result.landed, result.tip) = (steps, real);
-            Ok(())
+    match base.remote() {
+        Some(remote) => push(inputs, remote, base, real)?,
+        None => {
+            if !obstacles::local_branch(inputs, inputs.remotes.user, base).land(base.tip, real)? {
+                return Err(LandingFailure::Stale(StaleReason::BaseMoved));
+            }
         }
+    }
+    result.landed = steps;
+    result.tip = real;
+    Ok(())
+}
+
+/// Moves the base, which is on the remote with this `name`, to `tip`.
+fn push(inputs: &Inputs<'_>, name: &str, base: &Base, tip: Tip) -> Result<(), LandingFailure> {
+    let scratch = inputs.merger.scratch();
+    let branch = base.own_name();
+    let commit = tip.commit;
+    let remote = Remote::named(name, inputs.remotes.user, scratch)?;
+    inputs.remotes.sources(base)?.upload_lfs_files(&remote, branch, base.tip, tip)?;
+    let delta = scratch.delta(base.tip.tree, tip.tree)?;
+    if let Some(refusal) = Obstacle::refusal(&obstacles::in_the_way(inputs, base, &delta)?) {
+        return Err(refusal.into());
+    }
+    let update = RefUpdate { name: branch, from: Some(base.tip.commit), to: Some(commit) };
+    let pushed = remote.push(scratch, &[update])?;
+
+    // git's answer can be lost, so only a look at the branch tells what happened.
+    match (inputs.tip_now(commit)?, pushed) {
+        (Some(now), _) if now == commit || scratch.merge_bases(now, commit)? == [commit] => Ok(()),
         (_, PushResult::Done) => failed(
             format!("the push of {} was accepted, but `{branch}` does not hold it", commit.short()),
             "see that the remote pushes to where it fetches from, and that nothing rewrites the branch",
@@ -53,10 +86,10 @@ pub(super) fn land(
         }
         (_, PushResult::Failed(said)) => {
             let message = format!("`{branch}` was not moved, and nothing has landed: {said}");
-            if base.remote().is_none() {
+            if CHECKOUT_REFUSALS.iter().any(|refusal| said.contains(refusal)) {
                 return failed(
                     message,
-                    "where that branch is checked out, commit or stash your edits",
+                    "the remote has that branch checked out: commit or stash the edits there, or switch it to another branch",
                 );
             }
             let needs_permission = said.contains("to create or update workflow");
@@ -77,12 +110,6 @@ pub(super) fn land(
     }
 }
 
-fn push(inputs: &Inputs<'_>, base: &Base, tip: Tip) -> Result<PushResult> {
-    let (user, scratch) = (inputs.remotes.user, inputs.merger.scratch());
-    let update =
-        RefUpdate { name: base.own_name(), from: Some(base.tip.commit), to: Some(tip.commit) };
-    let Some(name) = base.remote() else { return Remote::push_local(user, scratch, update) };
-    let remote = Remote::named(name, user, scratch)?;
-    inputs.remotes.sources(base)?.upload_lfs_files(&remote, update.name, base.tip, tip)?;
-    remote.push(scratch, &[update])
+fn failed(message: String, remedy: &str) -> Result<(), LandingFailure> {
+    Err(Error::landing(message, remedy).into())
 }
