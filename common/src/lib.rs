@@ -16,7 +16,7 @@ mod memo;
 pub mod model;
 pub mod process;
 mod retry;
-mod signature;
+pub mod signature;
 pub mod starter;
 pub mod store;
 pub mod text;

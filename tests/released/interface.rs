@@ -7,7 +7,7 @@ use landgate_test_forges::TestForge;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{MAKEFILE, SAMPLES, Scene, sample};
+use super::{FIRST, LATEST, MAKEFILE, RELEASES, Release, Scene, TODAY};
 use crate::support::World;
 
 /// For each command or JSON object, the names that it has.
@@ -68,20 +68,25 @@ pub fn keys(schema: &Value) -> Names {
 /// Each line of the sample is a command or an object, and then its names.
 #[track_caller]
 fn assert_all_are_kept(file: &str, today: &Names) {
-    let released = sample(file);
-    assert!(released.lines().count() > 8);
     let mut lost = Vec::new();
-    for line in released.lines() {
-        let (owner, names) = line.split_once(' ').unwrap();
-        let is_lost = |name: &&str| !today.get(owner).is_some_and(|names| names.contains(*name));
-        lost.extend(names.split(' ').filter(is_lost).map(|name| format!("{owner} {name}")));
+    for release in RELEASES {
+        let released = release.sample(file);
+        assert!(released.lines().count() > 8);
+        for line in released.lines() {
+            let (owner, names) = line.split_once(' ').unwrap();
+            for name in names.split(' ') {
+                if !today.get(owner).is_some_and(|names| names.contains(name)) {
+                    lost.push(format!("{}: {owner} {name}", release.0));
+                }
+            }
+        }
     }
     assert!(lost.is_empty(), "{file}: {lost:#?}");
 }
 
 #[test]
 fn every_command_and_flag_is_kept() {
-    assert_all_are_kept("flags.txt", &flags(env!("CARGO_BIN_EXE_landgate")));
+    assert_all_are_kept("flags.txt", &flags(TODAY));
 }
 
 #[test]
@@ -93,8 +98,12 @@ fn every_key_of_the_report_and_the_policy_is_kept() {
 }
 
 /// Each run's `arguments`, exit `code` and `report`, in the order in which they were made.
-pub fn released_runs() -> Vec<Value> {
-    sample("reports.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+pub(super) fn released_runs(release: Release) -> Vec<Value> {
+    release
+        .sample("reports.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 /// Keys whose values are prose, or differ from run to run. Only their kind must stay.
@@ -161,17 +170,26 @@ pub fn make_run(scene: &Scene, arguments: &str) -> Value {
 
 #[test]
 fn the_same_runs_give_the_same_exit_codes_and_reports() {
-    let (scene, runs) = (Scene::today(), released_runs());
-    let codes: BTreeSet<u64> = runs.iter().filter_map(|run| run["code"].as_u64()).collect();
-    assert_eq!(codes, BTreeSet::from([0, 1, 2, 3]));
-    for run in runs {
-        let arguments = run["arguments"].as_str().unwrap();
-        assert_says_all_of(&run, &make_run(&scene, arguments), &VARYING, arguments);
+    for release in RELEASES {
+        let scene = Scene::today();
+        let runs = released_runs(release);
+        let codes: BTreeSet<u64> = runs.iter().filter_map(|run| run["code"].as_u64()).collect();
+        assert_eq!(codes, BTreeSet::from([0, 1, 2, 3]));
+        for run in runs {
+            let arguments = run["arguments"].as_str().unwrap();
+            let place = format!("{}: {arguments}", release.0);
+            assert_says_all_of(&run, &make_run(&scene, arguments), &VARYING, &place);
+        }
     }
 }
 
-pub fn assert_every_key_loads(scene: &Scene) {
-    scene.advance(&format!("cat '{SAMPLES}/every-key.toml' >landgate.toml"));
+fn adopt_every_key(release: Release, scene: &Scene) {
+    let policy = release.path("every-key.toml");
+    scene.advance(&format!("cat '{policy}' >landgate.toml; mkdir ~/tools ~/downloads"));
+}
+
+pub(super) fn assert_every_key_rules(release: Release, scene: &Scene) {
+    adopt_every_key(release, scene);
     let ran = scene.call("tree-health 1").env("GIVEN", "a").env("KEY", "hunter2").run().exits(0);
     assert!(ran.check_log(0).contains("given a, key ***\n"), "{}", ran.check_log(0));
     assert_eq!(
@@ -191,22 +209,45 @@ pub fn assert_every_key_loads(scene: &Scene) {
 }
 
 #[test]
-fn a_policy_with_every_key_loads_and_rules() {
-    let policy = sample("every-key.toml");
-    let keys = sample("config-keys.txt");
-    for key in keys.split_whitespace().filter(|word| !word.starts_with(['$', '='])) {
-        let is_set = [format!("\n{key} = "), format!("\n[{key}")]
-            .iter()
-            .any(|start| format!("\n{policy}").contains(start));
-        assert!(is_set, "the sample lacks `{key}`");
+fn a_policy_with_every_key_loads() {
+    for release in RELEASES {
+        let policy = release.sample("every-key.toml");
+        let keys = release.sample("config-keys.txt");
+        for key in keys.split_whitespace().filter(|word| !word.starts_with(['$', '='])) {
+            let is_set = [format!("\n{key} = "), format!("\n[{key}")]
+                .iter()
+                .any(|start| format!("\n{policy}").contains(start));
+            assert!(is_set, "the sample of {release:?} lacks `{key}`");
+        }
+        let scene = Scene::today();
+        adopt_every_key(release, &scene);
+        assert_eq!(scene.run("order 1").exits(0).report()["method"], "squash");
     }
-    assert_every_key_loads(&Scene::today());
+}
+
+#[test]
+fn the_first_releases_policy_with_every_key_rules() {
+    assert_every_key_rules(FIRST, &Scene::today());
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_latest_releases_policy_with_every_key_rules() {
+    assert_every_key_rules(LATEST, &Scene::today());
 }
 
 #[test]
 fn the_policy_that_init_wrote_gives_true_verdicts() {
-    let world = World::with_policy(&sample("init.toml"), MAKEFILE);
-    world.pull(2, "touch bug");
-    world.json("plan-suite 1").exits(0);
-    assert_eq!(world.json("plan-suite 2").exits(1).report()["base"]["verdict"], "pass");
+    for release in RELEASES {
+        let world = World::with_policy(&release.sample("init.toml"), MAKEFILE);
+        world.pull(2, "touch bug");
+        world.json("plan-suite 1").exits(0);
+        assert_eq!(world.json("plan-suite 2").exits(1).report()["base"]["verdict"], "pass");
+    }
+}
+
+#[test]
+fn the_policy_that_init_wrote_for_several_projects_loads() {
+    let world = World::with_policy(&LATEST.sample("init-projects.toml"), "");
+    assert!(world.json("order 1").exits(0).report()["policy"]["digest"].is_string());
 }

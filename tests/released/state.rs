@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::interface::assert_says_all_of;
-use super::{PINNED_GIT, SAMPLES, Scene};
+use super::{LATEST, PINNED_GIT, RELEASES, Scene};
+use crate::support::World;
 
 /// The one file below `folder` whose name ends so.
 #[track_caller]
@@ -17,40 +18,33 @@ pub fn only(scene: &Scene, folder: &Path, ending: &str) -> PathBuf {
     files.remove(0)
 }
 
-fn released(folder: &str) -> PathBuf {
-    Path::new(SAMPLES).join("state").join(folder)
-}
-
-fn content(record: &Path) -> Value {
+pub fn content(record: &Path) -> Value {
     serde_json::from_slice::<Value>(&fs::read(record).unwrap()).unwrap()["content"].take()
 }
 
-/// The record of the verdict that failed.
-pub fn failing_verdict(scene: &Scene) -> PathBuf {
-    let mut records = scene.kept_in("verdicts");
-    records.retain(|file| file.extension().is_some_and(|kind| kind == "json"));
-    records.into_iter().find(|file| content(file)["passed"] == false).unwrap()
-}
-
-fn copy_into_the_state(scene: &Scene, folder: &str) {
-    let (from, to) = (released(folder), scene.state());
-    scene.sh(&format!("rm -rf '{0}/{folder}'; cp -R '{1}' '{0}'", to.display(), from.display()));
+/// A verdict's key holds `PATH` and `HOME`. Here the policy sets them, so the keys of a release are the
+/// same on every machine of one platform.
+pub fn world_with_portable_keys() -> World {
+    World::with_guard("true", "[env]\nset = { PATH = '/usr/bin:/bin', HOME = '/' }", "")
 }
 
 #[test]
-fn an_attempt_is_listed_whole() {
-    let scene = Scene::today();
-    scene.run("order 1").exits(0);
-    copy_into_the_state(&scene, "logs");
-    let [attempt] = &scene.attempts()[..] else { panic!("one attempt was stored") };
-    let sample = only(&scene, &released("logs"), "attempt.json");
-    assert_says_all_of(&content(&sample), attempt, &[], "attempt");
-    assert!(sample.parent().unwrap().ends_with(attempt["id"].as_str().unwrap()));
-    assert_eq!(json!([attempt["state"], attempt["outcome"]]), json!(["finished", "finding"]));
+fn a_verdict_is_never_reused() {
+    let world = world_with_portable_keys();
+    let run = || world.json("tree-health 1").exits(0);
+    run();
+    assert_eq!(run().check(0, "cached"), true);
+    for release in RELEASES {
+        release.restore("verdicts", &world);
+        release.restore("precedents", &world);
+        let ran = run();
+        assert_eq!(ran.check(0, "cached"), false, "{release:?}");
+        assert_eq!(ran.report()["notes"], json!([]));
+    }
 }
 
 #[test]
-fn its_caches_are_passed_over() {
+fn a_forecast_is_merged_again() {
     let scene = Scene::today();
     scene.intercept("version", PINNED_GIT);
     let order = || {
@@ -60,10 +54,32 @@ fn its_caches_are_passed_over() {
     };
     let (report, _) = order();
     assert_eq!(order(), (report.clone(), [false; 2]));
-    for folder in ["forecast", "precedents", "verdicts"] {
-        copy_into_the_state(&scene, folder);
+    for release in RELEASES {
+        release.restore("forecast", &scene);
+        assert_eq!(order(), (report.clone(), [true; 2]), "{release:?}");
     }
-    assert_eq!(order(), (report, [true; 2]));
-    let ran = scene.run("plan-suite 2").exits(1);
-    assert_eq!([ran.check(0, "cached"), ran.report()["notes"].take()], [json!(false), json!([])]);
+}
+
+#[test]
+fn an_attempt_is_listed_whole() {
+    let scene = Scene::today();
+    scene.run("order 1").exits(0);
+    for release in RELEASES {
+        release.restore("logs", &scene);
+        let [attempt] = &scene.attempts()[..] else { panic!("one attempt was stored") };
+        let sample = only(&scene, Path::new(&release.path("state/logs")), "attempt.json");
+        assert_says_all_of(&content(&sample), attempt, &[], "attempt");
+        assert!(sample.parent().unwrap().ends_with(attempt["id"].as_str().unwrap()));
+        assert_eq!(json!([attempt["state"], attempt["outcome"]]), json!(["finished", "finding"]));
+    }
+}
+
+#[test]
+fn flakiness_is_listed_whole() {
+    let scene = Scene::today();
+    scene.run("order 1").exits(0);
+    LATEST.restore("flakiness", &scene);
+    let listed: Value = serde_json::from_str(&LATEST.sample("flaky.json")).unwrap();
+    assert_eq!(listed[0]["tests"][0]["id"], "young::it");
+    assert_says_all_of(&listed, &scene.run("status").exits(0).report()["flaky"], &[], "flaky");
 }
