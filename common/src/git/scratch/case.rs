@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bstr::{BString, ByteSlice};
+use bstr::{BStr, BString, ByteSlice};
 
+use super::trees::differing_entries;
 use super::{Scratch, within_depth};
 use crate::Result;
 use crate::model::{TreeId, join};
@@ -22,26 +23,28 @@ impl Scratch {
             if old == Some(new) || !seen.insert((old, new)) || within_depth(&folder).is_err() {
                 continue;
             }
-            let old = self.entries(old)?;
-            let new = self.entries(Some(new))?;
-            for (name, entry) in &new {
+            let old = self.tree_object(old)?;
+            let new = self.tree_object(Some(new))?;
+            let [before, after] = differing_entries(&old, &new)?;
+            let mut added = HashSet::new();
+            for (&name, entry) in &after {
                 if let Some(subtree) = entry.as_tree() {
-                    let before = old.get(name).and_then(|entry| entry.as_tree());
-                    folders.push((join(&folder, name), before, subtree));
+                    let old_subtree = before.get(name).and_then(|entry| entry.as_tree());
+                    folders.push((join(&folder, name), old_subtree, subtree));
+                }
+                if !before.contains_key(name) {
+                    added.insert(name);
                 }
             }
-
-            let (kept, added): (Vec<_>, Vec<_>) = new.keys().partition(|it| old.contains_key(*it));
             if added.is_empty() {
                 continue;
             }
-            let mut by_lowercase: HashMap<Vec<u8>, &BString> =
-                kept.into_iter().map(|name| (name.to_lowercase(), name)).collect();
-            for name in added {
-                if let Some(other) = by_lowercase.insert(name.to_lowercase(), name) {
-                    let mut pair = [other, name].map(|name| join(&folder, name).to_string());
-                    pair.sort();
-                    pairs.push(pair);
+
+            let mut by_lowercase: HashMap<Vec<u8>, &BStr> = HashMap::new();
+            for (name, _) in new.entries()? {
+                let Some(other) = by_lowercase.insert(name.to_lowercase(), name) else { continue };
+                if added.contains(name) || added.contains(other) {
+                    pairs.push([other, name].map(|name| join(&folder, name).to_string()));
                 }
                 if pairs.len() == MAX_PAIRS {
                     return Ok(pairs);

@@ -92,11 +92,10 @@ impl Scratch {
         }
         // A commit that git makes from a conflicted one loses the header, but keeps the folders that
         // hold the conflict's sides. Those that the base has had are not the change's doing.
-        let first_side =
-            |commit| self.entry_at(self.tip(commit)?.tree, ".jjconflict-side-0".into());
-        let Some(side) = first_side(head)? else { return Ok(()) };
+        let first_side = |tree| self.entry_at(tree, ".jjconflict-side-0".into());
+        let Some(side) = first_side(own[&head].tree)? else { return Ok(()) };
         for &merge_base in &lineage.merge_bases {
-            if first_side(merge_base)? == Some(side) {
+            if first_side(self.tip(merge_base)?.tree)? == Some(side) {
                 return Ok(());
             }
         }

@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 512;
 type Entries<Name> = BTreeMap<Name, Entry>;
 
 /// The content of a tree object. Each entry is a mode in octal, a space, a name, a NUL and a raw id.
-struct TreeObject(Vec<u8>);
+pub(super) struct TreeObject(Vec<u8>);
 
 impl Scratch {
     /// `None` stands for the empty tree.
@@ -29,7 +29,7 @@ impl Scratch {
         Ok(object.entries()?.into_iter().map(|(name, entry)| (name.into(), entry)).collect())
     }
 
-    fn tree_object(&self, tree: Option<TreeId>) -> Result<TreeObject> {
+    pub(super) fn tree_object(&self, tree: Option<TreeId>) -> Result<TreeObject> {
         tree.map_or(Ok(Vec::new()), |id| self.read(ObjectType::Tree, id.0)).map(TreeObject)
     }
 
@@ -182,7 +182,7 @@ impl Scratch {
 }
 
 impl TreeObject {
-    fn entries(&self) -> Result<Vec<(&BStr, Entry)>> {
+    pub(super) fn entries(&self) -> Result<Vec<(&BStr, Entry)>> {
         let (mut rest, mut entries) = (self.0.as_slice(), Vec::new());
         while !rest.is_empty() {
             let entry = take_entry(&mut rest);
@@ -212,7 +212,7 @@ fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a BStr, Entry)> {
 
 /// Lists two trees, without the entries that they both start or end with. In a wide folder with one
 /// change, that is nearly all.
-fn differing_entries<'a>(
+pub(super) fn differing_entries<'a>(
     old: &'a TreeObject,
     new: &'a TreeObject,
 ) -> Result<[Entries<&'a BStr>; 2]> {
