@@ -128,11 +128,11 @@ fn a_head_that_it_landed_by_any_method_does_not_land_again() {
 
 #[test]
 fn its_branch_for_the_ci_is_swept_once_it_has_expired() {
+    let expiry = regex::Regex::new(r"\d{10}").unwrap();
     for release in RELEASES {
         let scene = Scene::today();
         release.import("ci-branch.txt", &scene);
         let (commit, name) = scene.candidate_branches().remove(0);
-        let expiry = regex::Regex::new(r"\d{10}").unwrap();
         let [past, ahead] = ["1000000000", "9000000000"].map(|time| expiry.replace(&name, time));
         scene.sh_in(
         "remote.git",
