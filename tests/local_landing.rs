@@ -548,9 +548,10 @@ fn race(world: &World, second: &str, state: &str) -> [Option<i32>; 2] {
     let first = world.landgate("queue left --base main --land").spawn();
     world.process("git");
     let second = world.landgate(&format!("queue {second} --base main --land"));
-    let second = second.env("LANDGATE_STATE_DIR", world.path(state)).run();
+    let mut second = second.env("LANDGATE_STATE_DIR", world.path(state)).spawn();
+    wait_until("the second landing ends", || second.child.try_wait().unwrap().is_some());
     world.sh("rm $ROOT/held");
-    let mut codes = [first.wait().code, second.code];
+    let mut codes = [first.wait().code, second.wait().code];
     codes.sort();
     codes
 }
