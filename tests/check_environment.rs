@@ -134,12 +134,26 @@ fn a_suite_run_from_a_hook_cannot_reach_the_repository_or_the_next_tree() {
 }
 
 #[test]
-fn tools_from_the_users_checkout_are_pointed_out() {
-    let world = World::with_guard("true", "", "");
-    assert!(!world.json("tree-health 1").exits(0).stdout.contains("PATH holds"));
-    world.sh("mkdir -p .venv/bin");
+fn tools_from_the_users_checkout_are_not_on_the_path() {
+    let world = World::with_guard("! command -v own-tool", "", "");
+    world.sh("mkdir -p .venv/bin; cp /bin/true .venv/bin/own-tool");
     let path =
         format!("{}/clone/.venv/bin:{}", world.root.display(), std::env::var("PATH").unwrap());
-    let ran = world.landgate("--json tree-health 1").env("PATH", path).run().exits(0);
-    assert!(ran.report()["notes"].to_string().contains("clone/.venv/bin"), "{}", ran.stdout);
+    let run =
+        |flag| world.landgate(&format!("--json tree-health 1 {flag}")).env("PATH", &path).run();
+    assert!(run("--pass-env PATH").exits(1).stdout.contains("PATH holds"));
+    let notes = run("").exits(0).report()["notes"].to_string();
+    assert!(notes.contains("clone/.venv/bin is in your checkout"), "{notes}");
+}
+
+#[test]
+#[ignore = "needs python3 with venv"]
+fn an_editable_install_of_the_checkout_does_not_stand_in_for_the_tree() {
+    let world = World::with_guard("python3 -c 'import shop'", "", "mkdir src; touch src/shop.py");
+    world.pull(2, "echo 'raise SystemExit(1)' >src/shop.py");
+    world.sh("python3 -m venv --without-pip ../venv; echo $PWD/src >$(echo ../venv/lib/*/site-packages)/shop.pth");
+    world.sh("cd /; $ROOT/venv/bin/python3 -c 'import shop'");
+    let path = format!("{}/venv/bin:{}", world.root.display(), std::env::var("PATH").unwrap());
+    let ran = world.landgate("--json tree-health 1 2").env("PATH", path).run().exits(1);
+    assert_eq!(ran.each("verdict"), serde_json::json!(["pass", "fail"]));
 }

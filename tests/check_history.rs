@@ -34,6 +34,25 @@ fn with_history_there_are_the_landing_commits_the_tags_and_the_base() {
     assert_eq!(log, format!("{base}\nchange 1\nv2\nlocal\nv2\n2\n"));
 }
 
+#[test]
+fn with_history_the_base_has_its_usual_names() {
+    let guard = "! git diff --name-only origin/main...HEAD | grep migrations/
+        git rev-parse main origin/main upstream/main origin $LANDGATE_BASE | uniq";
+    let world = World::with_guard(guard, "history = true", "");
+    world.pull(2, "mkdir migrations; touch migrations/1");
+    let base = world.advance("touch new");
+    assert_eq!(world.json("tree-health 1").exits(0).check_log(0), format!("{base}\n"));
+    assert_eq!(world.json("tree-health 2").exits(1).check_log(0), "migrations/1\n");
+
+    // On another base there is no `origin/main`, and `!` must not make a pass of that.
+    world.author("git push -q origin main:release");
+    let ran = world.json("tree-health 1 --base origin/release").exits(1);
+    assert_eq!(ran.check(0, "reason"), "exited 128");
+    let named = "git rev-parse release origin/release origin | uniq";
+    let ran = world.json(&format!("tree-health 1 --base origin/release -- sh -c '{named}'"));
+    assert_eq!(ran.exits(0).check_log(0), format!("{base}\n"));
+}
+
 fn partial_clone(world: &World) {
     world.sh_in(
         ".",

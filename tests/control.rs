@@ -6,7 +6,10 @@ use crate::support::World;
 
 fn world() -> World {
     let run = r#"test -z "$LANDGATE_CHANGED" || exit 125; for t in */*.sh; do sh $t || exit; done"#;
-    World::with_policy(&format!("[suite.s]\nrun = '{run}'"), "mkdir tests; echo true >tests/a.sh")
+    World::with_policy(
+        &format!("[suite.s]\nrun = '{run}'\nincremental = ['*']"),
+        "mkdir tests; echo true >tests/a.sh",
+    )
 }
 
 #[test]

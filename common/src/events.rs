@@ -110,6 +110,16 @@ pub enum Note<'a> {
         check: &'a str,
         pattern: &'a str,
     },
+    /// This check has `history`, and so its `paths` and `incremental` save no work.
+    HistoryReadsEverything(&'a str),
+    /// This `id` in a check's `quarantine` fits several tests.
+    QuarantineAmbiguous {
+        check: &'a str,
+        id: &'a str,
+        fits: &'a [String],
+    },
+    /// This folder on the caller's `PATH` is in their checkout.
+    TakenOffPath(&'a Path),
     CheckoutReachable {
         cause: &'a str,
         remedy: &'a str,

@@ -342,7 +342,19 @@ fn note_text(note: Note<'_>) -> String {
             format!("`{check}` trusts `{pattern}`, which the base does not have")
         }
         Note::PathsUnmatched { check, pattern } => format!(
-            "`{pattern}` in the `paths` of `{check}` matches no file, so the whole tree counts"
+            "`{pattern}` in the `paths` of `{check}` matches no file, so the check gets the whole tree"
+        ),
+        Note::HistoryReadsEverything(check) => format!(
+            "`{check}` has `history`, so it checks the whole tree; remove its `paths` and `incremental`"
+        ),
+        Note::QuarantineAmbiguous { check, id, fits } => format!(
+            "`{id}` in the `quarantine` of `{check}` fits {} tests, and so excuses none; use {}",
+            fits.len(),
+            Vec::from_iter(fits.iter().take(10).map(|id| format!("`{id}`"))).join(" or ")
+        ),
+        Note::TakenOffPath(folder) => format!(
+            "{} is in your checkout, so it is not on the PATH of checks; `--pass-env PATH` keeps it",
+            folder.display()
         ),
         Note::CheckoutReachable { cause, remedy } => format!(
             "{cause}, so a check may run your checkout's code in place of the tree's; {remedy}"

@@ -122,3 +122,40 @@ fn an_old_file_is_never_read() {
     world.json("tree-health 2").gives_no_verdict("wrote no JUnit file");
     world.json("tree-health 1").exits(0);
 }
+
+#[test]
+fn what_a_test_prints_may_be_in_any_encoding() {
+    let file = [
+        &b"<testsuite><testcase name='n'><system-out>"[..],
+        b"\xcf\xf0\xe8\xe2\xe5\xf2",
+        b"</system-out></testcase></testsuite>",
+    ];
+    judge(&world(), &[&file.concat()]).exits(0);
+}
+
+#[test]
+fn an_exit_code_that_counts_the_failures_is_no_signal() {
+    let world = world();
+    for (failures, code, verdict) in
+        [(130, 130, "fail"), (127, 127, "fail"), (1, 130, "unmeasured")]
+    {
+        let cases = (0..failures).map(|it| format!("<testcase name='{it}'><failure/></testcase>"));
+        let file = format!("<testsuite>{}</testsuite>", cases.collect::<String>());
+        fs::write(world.path("home/j.xml"), file).unwrap();
+        let ran =
+            world.json(&format!("plan-suite 1 --junit j.xml -- sh -c 'cp ~/j.xml .; exit {code}'"));
+        assert_eq!(ran.check(0, "verdict"), verdict, "{failures} failures, exit {code}");
+    }
+}
+
+#[test]
+fn a_passing_namesake_is_not_taken_for_a_retry() {
+    for (suite, class) in [("", "test"), ("db", "test"), ("a.test.ts", "a.test.ts")] {
+        let case = format!("<testcase classname='{class}' name='connects'>");
+        let file = format!(
+            "<testsuite name='{suite}'>{case}<failure/></testcase>{case}</testcase></testsuite>"
+        );
+        let ran = judge(&world(), &[file.as_bytes()]).exits(1);
+        assert_eq!(ran.check(0, "tests")["total"], 2);
+    }
+}

@@ -2,6 +2,7 @@
 
 mod files;
 mod harness;
+mod quarantine;
 
 use serde_json::{Value, json};
 
@@ -119,7 +120,10 @@ fn a_failure_does_not_excuse_its_namesakes() {
     world.pull(3, &file(&["door", "door"]));
     let ran = world.json("tree-health 2 3").exits(1);
     assert_eq!(owners(&ran.check(0, "tests")), json!([1, ["::works"], []]));
-    assert_eq!(owners(&ran.check(1, "tests")), json!([2, ["::works"], ["::works"]]));
+    assert_eq!(
+        owners(&ran.check(1, "tests")),
+        json!([2, ["door > ::works (2 of 2)"], ["door > ::works (1 of 2)"]])
+    );
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn a_change_cannot_turn_a_link_on_the_way_to_a_trusted_file() {
 #[track_caller]
 fn assert_all_is_checked_after(files: &str, edit: &str) {
     let run = r#"if [ -n "${LANDGATE_CHANGED+set}" ]; then paste -sd, "$LANDGATE_CHANGED"; else echo unset; fi"#;
-    let world = World::with_guard(run, "", files);
+    let world = World::with_guard(run, "incremental = ['*']", files);
     world.pull(2, "touch two");
     world.pull(3, edit);
     let ran = world.json("tree-health 1 2 3").exits(0);

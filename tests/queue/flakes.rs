@@ -11,8 +11,15 @@ use crate::support::World;
 fn with_dice(rest: &str, script: &str) -> World {
     let dice = r#"echo run >>$HOME/../runs
         if test -e t/dice && grep -qsx $(wc -l <$HOME/../runs) $HOME/unlucky; then echo unlucky >t/dice; fi"#;
-    let policy = format!("[suite.s]\nrun = '''{dice}{RUNNER}'''\njunit = 'out/junit.xml'\n{rest}");
-    let world = World::with_policy(&policy, &format!("mkdir t; touch t/fine\n{script}"));
+    with_runner(dice, rest, script)
+}
+
+/// The suite's runner, `runner.sh`, does `first` before it runs the tests in `t/`.
+pub fn with_runner(first: &str, rest: &str, script: &str) -> World {
+    let policy = format!("[suite.s]\nrun = 'sh runner.sh'\njunit = 'out/junit.xml'\n{rest}");
+    let files =
+        format!("cat >runner.sh <<'END'\n{first}{RUNNER}\nEND\nmkdir t; touch t/fine\n{script}");
+    let world = World::with_policy(&policy, &files);
     give_identity(&world);
     world
 }
@@ -116,8 +123,7 @@ fn a_change_with_a_flaky_test_is_not_held_back_again_for_the_old_failure() {
 fn an_outage_does_not_make_a_new_test_flaky() {
     let world = with_dice("", "touch t/dice");
     world.pull(1, "touch t/new");
-    world
-        .advance(r"sed -i 's|echo unlucky >t/dice|echo down \| tee t/* >/dev/null|' landgate.toml");
+    world.advance(r"sed -i 's|echo unlucky >t/dice|echo down \| tee t/* >/dev/null|' runner.sh");
     world.sh_in("home", "echo 1 >unlucky");
     let flaky = world.json("queue 1 --land").exits(0).check(0, "tests")["flaky"].take();
     assert_eq!(flaky, json!(["dice::it", "fine::it", "new::it"]));
@@ -139,9 +145,8 @@ fn a_flaky_test_that_is_earlier_in_the_plan_is_not_blamed_on_the_next_change() {
 fn a_run_that_broke_off_in_a_quarantined_test_warms_nothing() {
     let build =
         "test -e built/stamp || { mkdir -p built; touch built/stamp; ! test -e bad || rm t/fine; }";
-    let run = format!("run = '''{build}{RUNNER}'''\njunit = 'out/junit.xml'");
-    let policy = format!("[suite.s]\n{run}\nwarm = ['built']\nquarantine = ['slow::it']");
-    let world = World::with_policy(&policy, "mkdir t; touch t/fine; echo timeout >t/slow");
+    let rest = "warm = ['built']\nquarantine = ['slow::it']";
+    let world = with_runner(build, rest, "echo timeout >t/slow");
     world.pull(1, "touch bad");
     for _ in 0..2 {
         let reason = world.json("plan-suite 1 --rerun").exits(1).check(0, "reason");
@@ -166,10 +171,7 @@ fn quarantine_excuses_only_the_listed_tests_and_only_in_a_whole_run() {
     );
     assert_eq!(suite_runs(&world), runs, "an excused failure is reused like a pass");
 
-    assert_eq!(
-        world.json("plan-suite 2").exits(1).check(0, "tests")["new"],
-        json!(["fine::it", "slow::it"])
-    );
+    assert_eq!(world.json("plan-suite 2").exits(1).check(0, "tests")["new"], json!(["fine::it"]));
     let reason = world.json("plan-suite 3").exits(1).check(0, "reason");
     assert!(reason.as_str().unwrap().contains("not all of the base's tests"), "{reason}");
     assert_eq!(
@@ -199,11 +201,7 @@ fn keys_that_would_do_nothing_are_refused() {
 fn with_crash(script: &str) -> World {
     let crash =
         "test ! -e hang || exit 125; if test -e $HOME/crash; then rm t/*; echo crash >t/a; fi";
-    let run = format!("run = '''{crash}{RUNNER}'''\njunit = 'out/junit.xml'");
-    let policy = format!("[suite.s]\n{run}\nquarantine = ['a::it']");
-    let world = World::with_policy(&policy, &format!("mkdir t; touch t/a t/fine\n{script}"));
-    give_identity(&world);
-    world
+    with_runner(crash, "quarantine = ['a::it']", &format!("touch t/a\n{script}"))
 }
 
 #[test]
@@ -230,10 +228,10 @@ fn a_quarantined_failure_is_no_failure_though_the_base_is_unmeasured() {
 
 /// Like `with_dice`, but the runner skips `t/dice` when told what has changed, unless that is `src`.
 fn with_test_selection(rest: &str) -> World {
-    let world = with_dice(rest, "touch t/dice");
+    let world = with_dice(&format!("incremental = ['*']\n{rest}"), "touch t/dice");
     let select =
         r#"test -z "$LANDGATE_CHANGED" || grep -qx src "$LANDGATE_CHANGED" || rm t/dice; "#;
-    world.advance(&format!("sed -i 's,echo run,{select}&,' landgate.toml"));
+    world.advance(&format!("sed -i 's,echo run,{select}&,' runner.sh"));
     world.json("plan-suite origin/main").exits(0);
     world.advance("touch notes");
     world

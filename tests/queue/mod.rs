@@ -1,7 +1,7 @@
 //! `queue`: the search, landing, admission on a forge, and landing from a report.
 
 mod admission;
-mod flakes;
+pub mod flakes;
 mod gitea;
 pub mod holds;
 mod landing;

@@ -230,3 +230,29 @@ fn a_change_cannot_turn_the_sandbox_off_or_open_it() {
     world.json("tree-health 1 --config ../open.toml").exits(1);
     world.landgate("queue 1 --land --config ../open.toml").run().refuses("--config");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn only_the_objects_of_the_tree_and_its_history_can_be_read() {
+    let dump = "git cat-file --batch-all-objects --batch | grep -a '^marked' | sort; git fsck --no-dangling";
+    for (rest, seen) in [
+        ("", "marked base\nmarked change\n"),
+        ("history = true", "marked base\nmarked change\nmarked old\n"),
+    ] {
+        let world =
+            World::with_guard(dump, rest, "echo marked old >file; save; echo marked base >file");
+        world.pull(2, "echo marked change >two");
+        world.pull(3, "echo marked other >three");
+        world.sh("git switch -qc private; echo marked branch >b; save; git switch -q main
+                  echo marked stash >s; git stash -qu; echo marked notes >notes.txt");
+        world.json("tree-health . 3 --sandbox").exits(0);
+        world.json("tree-health 1 --base private --sandbox").exits(0);
+        let outside = world.json("tree-health 2").exits(0).check_log(0);
+        for private in ["branch", "stash", "notes", "other"] {
+            assert!(outside.contains(&format!("marked {private}")), "{outside}");
+        }
+        assert_eq!(world.json("tree-health 2 --sandbox").exits(0).check_log(0), seen);
+        world.advance("touch later");
+        assert_eq!(world.json("tree-health 2 --sandbox").exits(0).check_log(0), seen);
+    }
+}

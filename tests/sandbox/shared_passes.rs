@@ -274,6 +274,7 @@ fn a_run_that_will_be_signed_sees_no_key_and_no_list_of_changes() {
     );
     world.sh_in(".", "mkdir ~/keys; cp ci ~/keys; echo other >~/keys/other");
     world.advance("sed -i \"s|^\\[sandbox\\]|&\\nread = ['~/keys']|\" landgate.toml");
+    world.advance("sed -i \"s|^share = true|&\\nincremental = ['*']|\" landgate.toml");
     (2..=3).for_each(|number| _ = world.pull(number, &format!("echo >change{number}")));
     world.json("queue 1 --land").exits(0);
     let log = world.json("tree-health 2 --sign-with $ROOT/home/keys/ci").exits(0).check_log(0);

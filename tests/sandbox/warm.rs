@@ -65,7 +65,7 @@ fn a_failing_base_warms_nothing() {
 #[test]
 #[ignore = "needs bubblewrap"]
 fn only_a_landed_pass_narrows_what_the_next_change_checks() {
-    let world = sandboxed("cat ${LANDGATE_CHANGED:-/dev/null}", "", "");
+    let world = sandboxed("cat ${LANDGATE_CHANGED:-/dev/null}", "incremental = ['*']", "");
     (2..=4).for_each(|number| _ = world.pull(number, &format!("echo >change{number}")));
     assert_eq!([1, 2].map(|change| seen(&world, change)), ["", ""]);
     world.json("queue 3 --land").exits(0);

@@ -15,6 +15,7 @@ use crate::process::Exit;
 pub(super) enum StopReason {
     Ended(Exit),
     NotStarted { program: String, cause: io::Error },
+    NoBash,
     TimedOut,
     OutOfMemory,
     ServiceDied(Exit),
@@ -39,7 +40,7 @@ pub fn is_generic_remedy(remedy: &str) -> bool {
 }
 
 fn mend(key: &str) -> String {
-    format!("read the log, and mend `{key}`")
+    format!("read the log, and mend `{key}`, which ends at the first command that fails")
 }
 
 /// Reads the end of a command that only prepares the check, such as `setup`. However that goes
@@ -59,6 +60,10 @@ pub(super) fn meaning_of(stop: StopReason, check: &LocalCheck) -> Measurement {
         StopReason::NotStarted { program, cause } => Measurement::unmeasured(
             format!("could not start `{program}`: {cause}"),
             "install it, or mend PATH; a command after `--` runs without a shell, so do not quote it whole",
+        ),
+        StopReason::NoBash => Measurement::unmeasured(
+            "could not start: bash is neither in /bin nor on PATH",
+            "install bash, which runs the policy's commands",
         ),
         StopReason::TimedOut => Measurement::unmeasured(
             format!("timed out after {}", format_duration(check.timeout())),
@@ -100,6 +105,9 @@ fn service_died(end: Exit, when: &str) -> Measurement {
 
 fn describe(end: Exit) -> String {
     match end {
+        Exit::Exited(code) if code == 128 + Signal::SIGPIPE as i32 => {
+            format!("exited {code}: a pipeline was cut short, as by `head` or `grep -q`")
+        }
         Exit::Exited(code) => format!("exited {code}"),
         Exit::NoSandbox => "never ran".to_owned(),
         Exit::Signalled(number) => Signal::try_from(number)

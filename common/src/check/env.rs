@@ -9,9 +9,10 @@ use std::process::Command;
 
 use bstr::ByteSlice;
 
+use super::mask::Secrets;
 use crate::config::{EnvTable, VariableName};
-use crate::model::key;
-use crate::model::variables::may_pass_to_check;
+use crate::model::variables::{is_forge_token, is_named_like_secret, may_pass_to_check};
+use crate::model::{key, redact};
 
 const BASICS: &[&str] = &["HOME", "LOGNAME", "PATH", "USER"];
 
@@ -86,6 +87,10 @@ pub struct Environment {
     given: BTreeMap<String, (Role, OsString)>,
     /// `why-env` removes these variables again.
     unset: Vec<String>,
+    /// Checks are not given these secrets, but can find them, as in the environment of their parent.
+    withheld: Vec<Vec<u8>>,
+    /// The user has asked for their `PATH` by name, and so gets it as it is.
+    is_path_named: bool,
     /// These are the names of the caller's variables that a check does not see.
     pub dropped: Vec<String>,
     /// The caller's variables name these folders for caches. A check in the sandbox has its own.
@@ -103,18 +108,28 @@ impl Environment {
         let fixed = FIXED.map(|(name, value)| (name.to_owned(), (Role::Set, value.into())));
         let mut given = BTreeMap::from(fixed);
         let mut dropped = Vec::new();
+        let mut withheld = Vec::new();
+        let mut is_path_named = false;
         for (name, value) in callers {
             let name = name.to_string_lossy().into_owned();
             let role = if named(&policy.secret, &name) {
+                // A CI hands a fork's job its secrets as empty strings.
+                if value.is_empty() {
+                    continue;
+                }
                 Role::Secret
             } else if PROXIES.contains(&name.to_lowercase().as_str()) {
                 Role::Proxy
-            } else if is_allowed_by_default(&name)
-                || named(&policy.pass, &name)
-                || named(also, &name)
-            {
+            } else if named(&policy.pass, &name) || named(also, &name) {
+                is_path_named |= name == "PATH";
+                Role::Passed
+            } else if is_allowed_by_default(&name) {
                 Role::Passed
             } else {
+                // So short a value is a setting, such as `USE_TOKEN=1`.
+                if is_forge_token(&name) || (is_named_like_secret(&name) && value.len() >= 8) {
+                    withheld.push(value.into_encoded_bytes());
+                }
                 dropped.push(name);
                 continue;
             };
@@ -124,7 +139,14 @@ impl Environment {
             given.insert(name.as_str().to_owned(), (Role::Set, value.into()));
         }
         dropped.sort();
-        let mut environment = Self { given, unset: Vec::new(), dropped, cache_folders: Vec::new() };
+        let mut environment = Self {
+            given,
+            unset: Vec::new(),
+            withheld,
+            is_path_named,
+            dropped,
+            cache_folders: Vec::new(),
+        };
         environment.cache_folders = environment.paths_in(CACHES).collect();
         environment
     }
@@ -139,6 +161,23 @@ impl Environment {
             self.given.insert("HOME".into(), (Role::Passed, home.into()));
         }
         self
+    }
+
+    /// Takes the `unwanted` folders off a `PATH` that was let through by default, and returns them.
+    pub fn remove_from_path(&mut self, unwanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+        let Some((Role::Passed, path)) = self.given.get_mut("PATH") else { return Vec::new() };
+        if self.is_path_named {
+            return Vec::new();
+        }
+        let (removed, kept): (Vec<_>, Vec<_>) =
+            std::env::split_paths(path).partition(|it| unwanted(it));
+        *path = std::env::join_paths(kept).expect("the parts of a PATH hold no separator");
+        removed
+    }
+
+    /// Sets a variable that the check is not given already. `{tree}` stands for its checkout.
+    pub fn set_unless_given(&mut self, name: &str, value: OsString) {
+        self.given.entry(name.to_owned()).or_insert((Role::Set, value));
     }
 
     pub fn installations(&self) -> impl Iterator<Item = PathBuf> {
@@ -176,20 +215,28 @@ impl Environment {
         key().with_all(parts.flatten()).finish()
     }
 
-    /// Lists the values that must not reach a log. A proxy's URL may hold a password too.
-    pub fn secrets(&self) -> Vec<Vec<u8>> {
-        let secrets = self.given.values().flat_map(|(role, value)| match role {
-            // Tools that indent or prefix their output break a long secret up by lines.
-            Role::Secret if value.as_bytes().trim().contains(&b'\n') => {
-                let lines =
-                    value.as_bytes().lines().map(<[u8]>::trim).filter(|line| line.len() >= 8);
-                lines.chain([value.as_bytes().trim()]).collect()
-            }
-            Role::Secret => vec![value.as_bytes().trim()],
-            Role::Proxy => login_in(value).into_iter().collect(),
-            Role::Passed | Role::Set => Vec::new(),
-        });
-        secrets.filter(|secret| !secret.is_empty()).map(<[u8]>::to_vec).collect()
+    /// Has a secret masked that landgate itself holds, and that is in no variable.
+    pub fn withhold(&mut self, secret: &[u8]) {
+        self.withheld.push(secret.to_vec());
+    }
+
+    /// Returns all that must not reach a log.
+    pub fn secrets(&self) -> Secrets {
+        Secrets::new(self.given_secrets().chain(self.withheld.iter().map(Vec::as_slice)))
+    }
+
+    /// Tells whether a check is given a secret, which it might write to a file.
+    pub fn gives_secrets(&self) -> bool {
+        self.given_secrets().next().is_some()
+    }
+
+    /// A proxy's URL may hold a password too.
+    fn given_secrets(&self) -> impl Iterator<Item = &[u8]> {
+        self.given.values().filter_map(|(role, value)| match role {
+            Role::Secret => Some(value.as_bytes()),
+            Role::Proxy => redact::login_in(value.as_bytes()),
+            Role::Passed | Role::Set => None,
+        })
     }
 
     /// Lists the variables that could point a check at code: not secrets, nor the paths of caches.
@@ -267,13 +314,14 @@ impl Environment {
     }
 }
 
-fn is_allowed_by_default(name: &str) -> bool {
-    [BASICS, TOOLCHAINS, CACHES, CERTIFICATES].iter().any(|names| names.contains(&name))
+/// The policy may set the `PATH` of checks. This is the caller's own.
+pub(super) fn callers_path() -> impl Iterator<Item = PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    Vec::from_iter(std::env::split_paths(&path)).into_iter().filter(|it| it.is_absolute())
 }
 
-fn login_in(address: &OsStr) -> Option<&[u8]> {
-    let (before_host, _) = address.as_bytes().rsplit_once_str("@")?;
-    before_host.rsplit_str("://").next()
+fn is_allowed_by_default(name: &str) -> bool {
+    [BASICS, TOOLCHAINS, CACHES, CERTIFICATES].iter().any(|names| names.contains(&name))
 }
 
 /// A variable that differs between the caller's shell and a check, with the shell's value. It is

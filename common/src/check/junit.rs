@@ -1,10 +1,11 @@
 //! Finds the JUnit files that this run of a check wrote, and parses them. JUnit XML has no
 //! standard, so this reads what its dialects share, and keeps a bounded part of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
@@ -12,9 +13,9 @@ use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 use walkdir::WalkDir;
 
-use super::log::masked;
+use super::mask::Secrets;
 use crate::config::JunitGlob;
-use crate::model::{Failure, PathSet, TestRun, key};
+use crate::model::{PathSet, TestCase, TestRun, identify};
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -25,6 +26,14 @@ const OLD: SystemTime = SystemTime::UNIX_EPOCH;
 pub(super) struct Junit<'a> {
     pub glob: &'a JunitGlob,
     pub tree: &'a Path,
+    pub quarantine: &'a [String],
+}
+
+/// What the JUnit files of one run say.
+pub(super) struct Results {
+    pub run: TestRun,
+    /// pytest wrote them. Its exit codes have meanings of their own.
+    pub is_pytest: bool,
 }
 
 impl Junit<'_> {
@@ -39,27 +48,30 @@ impl Junit<'_> {
         })
     }
 
-    /// `has_exited_0` tells what the runner made of its tests. An error says what is wrong with the files.
-    pub fn read(&self, secrets: &[Vec<u8>], has_exited_0: bool) -> Result<TestRun, String> {
+    /// Returns `None` if the run wrote no file, and an error that says what is wrong with those that it
+    /// wrote. `has_exited_0` tells what the runner made of its tests.
+    pub fn read(&self, secrets: &Secrets, has_exited_0: bool) -> Result<Option<Results>, String> {
         let pattern = self.glob.as_str();
         let written =
             self.written().map_err(|cause| format!("`{pattern}` cannot be read: {cause}"))?;
         if written.is_empty() {
-            return Err(format!("it wrote no JUnit file at `{pattern}`"));
+            return Ok(None);
         }
         if written.iter().map(|(_, bytes)| bytes).sum::<u64>() > MAX_BYTES {
             return Err(format!("`{pattern}` holds more than 256 MiB of JUnit"));
         }
-        // The checkout's folder differs from run to run, and must not make two tests of one.
-        let folder = format!("{}/", self.tree.display());
-        let clean = |text: &str| masked(text, secrets).replace(&folder, "");
-        let mut parser = Parser::new(&clean);
+        let folder = &format!("{}/", self.tree.display());
+        let mut parser = Parser::new(secrets, folder, has_exited_0);
         for (path, _) in written {
-            let text = fs::read_to_string(self.tree.join(&path)).map_err(|it| it.to_string());
-            let failed = |cause| format!("`{}` cannot be read as JUnit: {cause}", path.display());
-            text.and_then(|text| parser.add(&text)).map_err(|cause| clean(&failed(cause)))?;
+            let name = path.to_string_lossy();
+            let bytes = fs::read(self.tree.join(&path)).map_err(|it| it.to_string());
+            // What a test prints can be in any encoding, and ends up in the file as it is.
+            bytes.and_then(|bytes| parser.add(&name, &String::from_utf8_lossy(&bytes))).map_err(
+                |cause| secrets.mask(&format!("`{name}` cannot be read as JUnit: {cause}")),
+            )?;
         }
-        Ok(parser.finish(has_exited_0))
+        let run = identify(parser.cases, self.quarantine, &|text| secrets.mask(text));
+        Ok(Some(Results { run, is_pytest: parser.is_pytest }))
     }
 
     /// Lists the files that this run wrote, with their sizes.
@@ -90,22 +102,25 @@ impl Junit<'_> {
     }
 }
 
+/// This is what pytest calls its one suite.
+const PYTEST: &str = "pytest";
+
 const MAX_FAILURES: usize = 10_000;
-const MAX_PASSED_ID_BYTES: usize = 8 << 20;
 const MAX_DEPTH: usize = 64;
-const MAX_ID_LENGTH: usize = 1000;
 const MAX_LINES: usize = 5;
 const MAX_LINE_LENGTH: usize = 200;
 
 /// A parser that collects the tests of several JUnit files.
 struct Parser<'a> {
-    /// This is applied to all text before it is truncated, since half a secret would not be found.
-    clean: &'a dyn Fn(&str) -> String,
-    run: TestRun,
-    passed: BTreeSet<String>,
-    bytes_of_passed: usize,
-    /// Some test has failed, and no later entry of its file and suite shows it passing.
-    has_lasting_failure: bool,
+    secrets: &'a Secrets,
+    /// The checkout's folder differs from run to run, and must not make two tests of one.
+    folder: &'a str,
+    has_exited_0: bool,
+    cases: Vec<TestCase>,
+    failures: usize,
+    /// Each test repeats the names of its suites, so this can be far more than the files hold.
+    bytes_of_names: u64,
+    is_pytest: bool,
 }
 
 /// An XML element whose end tag has not been read yet.
@@ -119,8 +134,10 @@ enum Element {
 /// One `<testcase>` element.
 #[derive(Default)]
 struct Case {
+    file: String,
     class: String,
     name: String,
+    is_flaky: bool,
     is_skipped: bool,
     /// Node marks a test as `todo` if it may fail. Such a test does not count.
     is_todo: bool,
@@ -130,44 +147,52 @@ struct Case {
 /// The parser's state within one file.
 #[derive(Default)]
 struct Document {
+    path: Rc<str>,
     open: Vec<Element>,
     has_root: bool,
     counts_failures: bool,
     shows_failures: bool,
-    /// The group and the id of each test whose latest entry is a failure.
-    failing: BTreeSet<(String, String)>,
+    /// Maps a group and a name to their entries, as indexes into `entries`.
+    entries_of: HashMap<(String, String), Vec<usize>>,
+    entries: Vec<(TestCase, Repeats)>,
+}
+
+/// What it means if a file has several entries with one group and one name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Repeats {
+    /// They are one test, since its language allows no namesakes. gotestsum and Gradle write each
+    /// attempt, and pytest writes a failing teardown apart.
+    OneTest,
+    /// They are namesakes, as JavaScript's runners allow.
+    Namesakes,
+    /// They are attempts only if the last one passed, and the runner was content.
+    Unknown,
 }
 
 impl<'a> Parser<'a> {
-    fn new(clean: &'a dyn Fn(&str) -> String) -> Self {
-        let (run, passed, bytes_of_passed, has_lasting_failure) = Default::default();
-        Self { clean, run, passed, bytes_of_passed, has_lasting_failure }
-    }
-
-    fn finish(mut self, has_exited_0: bool) -> TestRun {
-        // gotestsum and Gradle write each attempt as a test of its own. Only the exit code tells that
-        // from two tests with one name.
-        if has_exited_0 && !self.has_lasting_failure {
-            let retried = std::mem::take(&mut self.run.failures);
-            self.run.total -= retried.len();
-            self.run.flaky |= !retried.is_empty();
-            self.run.flaky_tests.extend(retried.into_iter().map(|failure| failure.id));
+    fn new(secrets: &'a Secrets, folder: &'a str, has_exited_0: bool) -> Self {
+        Self {
+            secrets,
+            folder,
+            has_exited_0,
+            cases: Vec::new(),
+            failures: 0,
+            bytes_of_names: 0,
+            is_pytest: false,
         }
-        let passed = (self.bytes_of_passed <= MAX_PASSED_ID_BYTES).then_some(self.passed);
-        TestRun { passed, ..self.run }
     }
 
-    fn add(&mut self, text: &str) -> Result<(), String> {
+    fn add(&mut self, path: &str, text: &str) -> Result<(), String> {
+        if text.starts_with('\u{fffd}') {
+            return Err("it is not UTF-8".to_owned());
+        }
         let text = text.replace("\r\n", "\n");
         let mut reader = Reader::from_str(&text);
         reader.config_mut().expand_empty_elements = true;
-        let mut document = Document::default();
+        let mut document = Document { path: path.into(), ..Document::default() };
         loop {
             let taken = match reader.read_event() {
-                Ok(Event::Eof) => {
-                    self.has_lasting_failure |= !document.failing.is_empty();
-                    return document.finish();
-                }
+                Ok(Event::Eof) => break,
                 Ok(event) => self.take(event, &mut document),
                 Err(error) => Err(error.to_string()),
             };
@@ -176,6 +201,9 @@ impl<'a> Parser<'a> {
                 format!("line {}: {cause}", read.filter(|byte| *byte == b'\n').count() + 1)
             })?;
         }
+        document.require_whole()?;
+        self.cases.extend(document.into_tests(self.has_exited_0));
+        Ok(())
     }
 
     fn take(&mut self, event: Event<'_>, document: &mut Document) -> Result<(), String> {
@@ -206,13 +234,13 @@ impl<'a> Parser<'a> {
                     document.counts_failures |= count.trim().parse().is_ok_and(|n: u64| n > 0);
                 }
                 // The outermost element is often named after the run.
-                let is_named = name.as_ref() == b"testsuite";
-                Element::Suite {
-                    name: if is_named { self.id(&get("name")?) } else { String::new() },
-                }
+                let name = if name.as_ref() == b"testsuite" { get("name")? } else { String::new() };
+                self.is_pytest |= name == PYTEST;
+                Element::Suite { name }
             }
             (_, None) => return Err("its root is not <testsuites> or <testsuite>".to_owned()),
             (b"testcase", _) => Element::Case(Case {
+                file: get("file")?,
                 class: get("classname")?,
                 name: get("name")?,
                 is_skipped: matches!(get("status")?.as_str(), "notrun" | "disabled" | "skipped"),
@@ -223,14 +251,15 @@ impl<'a> Parser<'a> {
                 Element::Failure { message: get("message")? + "\n" }
             }
             (b"skipped", Some(Element::Case(case))) => {
-                (case.is_skipped, case.is_todo) = (true, get("type")? == "todo");
+                case.is_skipped = true;
+                case.is_todo = get("type")? == "todo";
                 Element::Other
             }
             (b"flakyFailure" | b"flakyError", parent) => {
-                if let Some(Element::Case(Case { class, name, .. })) = parent {
-                    self.run.flaky_tests.insert(self.id(&format!("{class}::{name}")));
+                if let Some(Element::Case(case)) = parent {
+                    case.is_flaky = true;
                 }
-                (self.run.flaky, document.shows_failures) = (true, true);
+                document.shows_failures = true;
                 Element::Other
             }
             _ => Element::Other,
@@ -255,49 +284,83 @@ impl<'a> Parser<'a> {
         if case.is_todo || (case.is_skipped && case.failure.is_none()) {
             return Ok(());
         }
-        self.run.total += 1;
-        let id = self.id(&format!("{}::{}", case.class, case.name));
-        if let Some(message) = case.failure {
-            if self.run.failures.len() == MAX_FAILURES {
-                return Err(format!("more than {MAX_FAILURES} tests fail"));
-            }
-            let group = self.id(&document.group_of(&case.class));
-            document.failing.insert((group.clone(), id.clone()));
-            self.run.failures.push(Failure {
-                id,
-                group,
-                lines: first_lines(&(self.clean)(&message)),
-            });
-        } else {
-            if !document.failing.is_empty() {
-                document.failing.remove(&(self.id(&document.group_of(&case.class)), id.clone()));
-            }
-            self.bytes_of_passed += id.len();
-            self.passed.extend((self.bytes_of_passed <= MAX_PASSED_ID_BYTES).then_some(id));
+        self.failures += usize::from(case.failure.is_some());
+        if self.failures > MAX_FAILURES {
+            return Err(format!("more than {MAX_FAILURES} tests fail"));
         }
+        let portable = |text: &str| text.replace(self.folder, "");
+        let test = TestCase {
+            report: document.path.clone(),
+            group: portable(&document.group_of(&case)),
+            class: portable(&case.class),
+            name: portable(&case.name),
+            // A message is masked before it is cut, since the cut could leave less than a piece.
+            failure: case.failure.as_ref().map(|it| first_lines(&self.secrets.mask(&portable(it)))),
+            is_flaky: case.is_flaky,
+        };
+        self.bytes_of_names += (test.report.len() + test.group.len() + test.name.len()) as u64;
+        if self.bytes_of_names > MAX_BYTES {
+            return Err("the names of its tests take more than 256 MiB".to_owned());
+        }
+        let repeats = document.repeats_of(&case.class);
+        let entries = document.entries_of.entry((test.group.clone(), test.name.clone()));
+        entries.or_default().push(document.entries.len());
+        document.entries.push((test, repeats));
         Ok(())
-    }
-
-    /// Makes a test id. An overlong one ends in a digest, so that it stays distinct.
-    fn id(&self, text: &str) -> String {
-        let id = (self.clean)(text);
-        if id.chars().count() <= MAX_ID_LENGTH {
-            return id;
-        }
-        format!("{id:.MAX_ID_LENGTH$}…{:.12}", key().with(&id).finish())
     }
 }
 
 impl Document {
-    fn group_of(&self, class: &str) -> String {
-        let suites = self.open.iter().filter_map(|open| match open {
-            Element::Suite { name } if !name.is_empty() && name != class => Some(name.as_str()),
+    fn suites(&self) -> impl Iterator<Item = &str> {
+        self.open.iter().filter_map(|open| match open {
+            Element::Suite { name } if !name.is_empty() => Some(name.as_str()),
             _ => None,
-        });
-        suites.chain([class]).collect::<Vec<_>>().join(" > ")
+        })
     }
 
-    fn finish(self) -> Result<(), String> {
+    fn group_of(&self, case: &Case) -> String {
+        let mut parts: Vec<&str> = [case.file.as_str()].into_iter().chain(self.suites()).collect();
+        parts.retain(|part| !part.is_empty());
+        parts.push(&case.class);
+        parts.dedup();
+        parts.join(" > ")
+    }
+
+    fn repeats_of(&self, class: &str) -> Repeats {
+        // Node gives every test the class `test`, and vitest the name of its file.
+        let extension = class.rsplit('.').next().unwrap_or_default();
+        let is_script = ["js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts"].contains(&extension);
+        match self.suites().last() {
+            _ if class == "test" || is_script => Repeats::Namesakes,
+            Some(suite) if suite == PYTEST || suite == class => Repeats::OneTest,
+            _ => Repeats::Unknown,
+        }
+    }
+
+    /// Lists the tests in the file's order. Of several attempts at one, a single entry stays.
+    fn into_tests(self, has_exited_0: bool) -> Vec<TestCase> {
+        let mut entries = self.entries;
+        let mut dropped = BTreeSet::new();
+        for indexes in self.entries_of.into_values() {
+            let [.., _, last] = indexes[..] else { continue };
+            let failed = indexes.iter().copied().find(|&it| entries[it].0.failure.is_some());
+            let (test, repeats) = &mut entries[last];
+            let is_retried = has_exited_0 && failed.is_some() && test.failure.is_none();
+            let kept = match repeats {
+                Repeats::OneTest | Repeats::Unknown if is_retried => {
+                    test.is_flaky = true;
+                    last
+                }
+                Repeats::OneTest => failed.unwrap_or(last),
+                Repeats::Namesakes | Repeats::Unknown => continue,
+            };
+            dropped.extend(indexes.into_iter().filter(|&index| index != kept));
+        }
+        let entries = entries.into_iter().enumerate();
+        entries.filter(|(index, _)| !dropped.contains(index)).map(|(_, (test, _))| test).collect()
+    }
+
+    fn require_whole(&self) -> Result<(), String> {
         let cause = if !self.has_root {
             "it holds no <testsuite>"
         } else if !self.open.is_empty() {

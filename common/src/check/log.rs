@@ -5,13 +5,13 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
-
+use super::mask::{Masked, Secrets};
 use crate::Result;
 use crate::error::InState;
 
 /// A log keeps this much of its start, and as much of its end.
 const KEPT_BYTES: usize = 32 << 20;
+const TAIL_BYTES: usize = 256 << 10;
 
 /// landgate writes these lines between the commands of a check.
 pub(super) const SETUP_STARTS: &str = "setup";
@@ -30,13 +30,15 @@ pub(super) fn last_command(log: &str) -> &str {
 pub struct Log {
     pub path: PathBuf,
     pub(super) sink: Masked<Bounded<File>>,
+    /// The last bytes as they were printed, so that masking alters nothing that is read from them.
+    tail: VecDeque<u8>,
 }
 
 impl Log {
-    pub fn create(path: &Path, secrets: Vec<Vec<u8>>) -> Result<Self> {
+    pub fn create(path: &Path, secrets: Secrets) -> Result<Self> {
         let file = File::create(path).in_state(path)?;
         let sink = Masked::new(Bounded::new(file, KEPT_BYTES), secrets);
-        Ok(Self { path: path.to_owned(), sink })
+        Ok(Self { path: path.to_owned(), sink, tail: VecDeque::new() })
     }
 
     /// Adds a line of landgate's own.
@@ -48,9 +50,26 @@ impl Log {
         writeln!(self.sink, "landgate: {text}")
     }
 
+    pub(super) fn unmasked_tail(&mut self) -> &[u8] {
+        self.tail.make_contiguous()
+    }
+
     pub fn finish(self) -> Result<PathBuf> {
         self.sink.finish().and_then(Bounded::finish).in_state(&self.path)?;
         Ok(self.path)
+    }
+}
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.write_all(bytes)?;
+        self.tail.extend(bytes);
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
     }
 }
 
@@ -100,84 +119,6 @@ impl<W: Write> Write for Bounded<W> {
     }
 }
 
-const MASK: &[u8] = b"***";
-
-/// A writer that replaces secrets, even those that are split between two writes.
-pub(super) struct Masked<W: Write> {
-    /// The masked bytes go to this stream.
-    pub inner: W,
-    secrets: Vec<Vec<u8>>,
-    /// The stream's last bytes wait here, since they may be the start of a secret.
-    pending: Vec<u8>,
-    /// This many pending bytes belong to a secret whose mask is already written.
-    covered: usize,
-}
-
-pub(super) fn masked(text: &str, secrets: &[Vec<u8>]) -> String {
-    let mut stream = Masked::new(Vec::new(), secrets.to_vec());
-    // Writing to memory cannot fail.
-    let bytes = stream.write_all(text.as_bytes()).and_then(|()| stream.finish());
-    String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
-}
-
-impl<W: Write> Masked<W> {
-    fn new(inner: W, secrets: Vec<Vec<u8>>) -> Self {
-        Self { inner, secrets, pending: Vec::new(), covered: 0 }
-    }
-
-    pub fn with_same_secrets<V: Write>(&self, inner: V) -> Masked<V> {
-        Masked::new(inner, self.secrets.clone())
-    }
-
-    pub fn finish(mut self) -> io::Result<W> {
-        self.write_pending(self.pending.len())?;
-        Ok(self.inner)
-    }
-
-    /// Writes the first `length` pending bytes. Secrets that overlap become one mask.
-    fn write_pending(&mut self, length: usize) -> io::Result<()> {
-        let mut found = Vec::new();
-        for secret in &self.secrets {
-            let mut from = 0;
-            while let Some(start) = self.pending[from..]
-                .find(secret)
-                .map(|at| from + at)
-                .filter(|&start| start < length)
-            {
-                found.push((start, start + secret.len()));
-                from = start + 1;
-            }
-        }
-        found.sort_unstable();
-
-        let mut done = self.covered;
-        for (start, end) in found {
-            if start >= done {
-                self.inner.write_all(&self.pending[done..start])?;
-                self.inner.write_all(MASK)?;
-            }
-            done = done.max(end);
-        }
-        self.inner.write_all(&self.pending[done.min(length)..length])?;
-        self.covered = done.saturating_sub(length);
-        self.pending.drain(..length);
-        Ok(())
-    }
-}
-
-impl<W: Write> Write for Masked<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.pending.extend_from_slice(bytes);
-        let undecided = self.secrets.iter().map(|secret| secret.len() - 1).max().unwrap_or(0);
-        self.write_pending(self.pending.len().saturating_sub(undecided))?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.inner.flush()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -193,16 +134,6 @@ mod tests {
         for size in 1..16 {
             assert_eq!(logged("abcdefgh", size), "abcdefgh");
             assert_eq!(logged("abcdefghijklmno", size), "abcd\nlandgate: 7 bytes left out\nlmno");
-        }
-    }
-
-    #[test]
-    fn secrets_are_masked_however_the_stream_is_cut() {
-        let text = b"a hunter2 b hunter2hunter2 c hunter2fast d hunt";
-        for size in 1..=text.len() {
-            let mut masked = Masked::new(Vec::new(), vec![b"hunter2".to_vec(), b"r2fast".to_vec()]);
-            text.chunks(size).for_each(|chunk| masked.write_all(chunk).unwrap());
-            assert_eq!(masked.finish().unwrap().as_bstr(), "a *** b ****** c *** d hunt", "{size}");
         }
     }
 }

@@ -4,11 +4,15 @@ mod ending;
 mod env;
 mod junit;
 mod log;
+mod mask;
+mod quarantine;
 mod run;
 mod sandbox;
+mod shell;
 
 pub use ending::{is_generic_remedy, is_remedy_of_failed_setup};
 pub use env::{Environment, VariableDifference};
 pub use log::Log;
+pub use mask::Secrets;
 pub use run::{Confinement, RunContext, RunResult};
 pub use sandbox::{Folders, Network, Sandbox, UNLANDED_SETUP, has_caches, keep_only_caches};

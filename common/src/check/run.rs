@@ -1,6 +1,7 @@
 //! Runs a check's commands in turn, watches their time, memory and disk, and reads their test
 //! results.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,9 +9,12 @@ use std::time::{Duration, Instant};
 
 use super::ending::{StopReason, as_preparation, meaning_of, meaning_of_wait};
 use super::env::Environment;
-use super::junit::Junit;
-use super::log::{IS_READY, Log, Masked, SETUP_IS_OVER, SETUP_STARTS};
+use super::junit::{Junit, Results};
+use super::log::{IS_READY, Log, SETUP_IS_OVER, SETUP_STARTS};
+use super::mask::{Masked, Secrets};
+use super::quarantine::FailedRun;
 use super::sandbox::{Folders, Sandbox};
+use super::shell;
 use crate::config::{LocalCheck, Program};
 use crate::error::InState;
 use crate::model::{CommitId, Measurement, TestRun};
@@ -24,6 +28,8 @@ pub struct RunResult {
     pub peak_memory_bytes: Option<u64>,
     /// The check passed, but only on a retry.
     pub flaky: bool,
+    /// It was given `LANDGATE_CHANGED`, and so may have skipped most of its work.
+    pub is_narrowed: bool,
 }
 
 /// Where a check runs, and with what.
@@ -33,6 +39,7 @@ pub struct RunContext<'a> {
     pub marker: &'a Marker,
     pub cancel: &'a Cancel,
     pub environment: &'a Environment,
+    pub secrets: &'a Secrets,
     /// This is set only for a check with `history`.
     pub base: Option<CommitId>,
     /// This file lists the changed paths, to which the check may confine itself.
@@ -51,19 +58,78 @@ impl RunContext<'_> {
         let mut measurement = supervisor.run_check().in_state(&supervisor.log.path)?;
         self.cancel.check()?;
         let mut tests = None;
-        if let Some(junit) = self.junit(check)
-            && !matches!(measurement, Measurement::Unmeasured { .. })
-        {
-            let read = junit.read(&self.environment.secrets(), measurement == Measurement::Pass);
-            measurement = combine_with_tests(&read, measurement);
-            tests = read.ok();
+        if let (Some(junit), Some(exit)) = (self.junit(check), supervisor.exit_of_run) {
+            let read = junit.read(self.secrets, measurement == Measurement::Pass);
+            measurement = self.combine_with_tests(measurement, exit, &read, &junit);
+            if let Ok(Some(Results { mut run, is_pytest })) = read
+                && !matches!(measurement, Measurement::Unmeasured { .. })
+            {
+                if let Measurement::Fail { reason } = &mut measurement
+                    && run.fails_only_in_quarantine()
+                {
+                    let failed = FailedRun {
+                        command: &check.table.run,
+                        exit,
+                        failures: run.failures.len(),
+                        is_pytest,
+                        output: supervisor.log.unmasked_tail(),
+                    };
+                    match failed.objection() {
+                        Some(why) => *reason += &format!("; `quarantine` does not apply, as {why}"),
+                        None => run.is_excusable = true,
+                    }
+                }
+                tests = Some(run);
+            }
         }
         if matches!(measurement, Measurement::Fail { .. }) && supervisor.saw_full_disk {
             measurement = Measurement::unmeasured("failed on a full disk", "free some space");
         }
         let flaky =
             measurement == Measurement::Pass && tests.as_ref().is_some_and(|tests| tests.flaky);
-        Ok(RunResult { measurement, tests, peak_memory_bytes: supervisor.meter.peak, flaky })
+        let peak_memory_bytes = supervisor.meter.peak;
+        let is_narrowed = self.changed.is_some();
+        Ok(RunResult { measurement, tests, peak_memory_bytes, flaky, is_narrowed })
+    }
+
+    /// Corrects the meaning of `exit` by what the JUnit files say.
+    fn combine_with_tests(
+        &self,
+        by_exit: Measurement,
+        exit: Exit,
+        read: &Result<Option<Results>, String>,
+        junit: &Junit<'_>,
+    ) -> Measurement {
+        const PYTEST_FOUND_NO_TEST: Exit = Exit::Exited(5);
+        // What has changed may concern no test.
+        let may_run_none = self.changed.is_some();
+        let Results { run, is_pytest } = match read {
+            Ok(Some(results)) => results,
+            Ok(None) if may_run_none && by_exit == Measurement::Pass => return by_exit,
+            Ok(None) => {
+                let cause = format!("it wrote no JUnit file at `{}`", junit.glob.as_str());
+                return without_tests(by_exit, &cause);
+            }
+            Err(cause) => return without_tests(by_exit, cause),
+        };
+        let failures = run.failures.len();
+        match by_exit {
+            Measurement::Pass if failures > 0 => {
+                Measurement::Fail { reason: "exited 0 with a failure in its JUnit file".to_owned() }
+            }
+            Measurement::Pass if run.total == 0 && !may_run_none => Measurement::unmeasured(
+                "exited 0, but no test ran",
+                "look for a filter that matches nothing, or for tests that are all skipped",
+            ),
+            _ if may_run_none && run.total == 0 && *is_pytest && exit == PYTEST_FOUND_NO_TEST => {
+                Measurement::Pass
+            }
+            // mocha exits with the number of failures, which can look like a signal.
+            Measurement::Unmeasured { .. } if exit == Exit::Exited(failures as i32) => {
+                Measurement::Fail { reason: format!("exited {failures}") }
+            }
+            by_exit => by_exit,
+        }
     }
 
     /// Writes what `toolchain` prints to `output`. Returns a measurement only if that fails.
@@ -81,12 +147,13 @@ impl RunContext<'_> {
     }
 
     fn junit<'s>(&'s self, check: &'s LocalCheck) -> Option<Junit<'s>> {
-        check.table.junit.as_ref().map(|glob| Junit { glob, tree: &self.folders.tree })
+        let glob = check.table.junit.as_ref()?;
+        Some(Junit { glob, tree: &self.folders.tree, quarantine: &check.table.quarantine })
     }
 
-    fn start(&self, program: &Program, role: Role) -> io::Result<Job> {
-        let (argv, Folders { tree, tmp, .. }) = (program.argv(), &self.folders);
-        let mut command = Command::new(argv[0]);
+    fn start(&self, argv: &[OsString], role: Role) -> io::Result<Job> {
+        let Folders { tree, tmp, .. } = &self.folders;
+        let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]);
         self.environment.apply_to(command.current_dir(tree), tree, tmp);
         command.envs(self.base.map(|base| ("LANDGATE_BASE", base.to_string())));
@@ -100,24 +167,17 @@ impl RunContext<'_> {
     }
 }
 
-/// JUnit files can take a pass away, and can never give one.
-fn combine_with_tests(tests: &Result<TestRun, String>, by_exit: Measurement) -> Measurement {
-    match (by_exit, tests) {
-        (Measurement::Pass, Err(cause)) => Measurement::unmeasured(
+/// Corrects the meaning of an exit, where for this `cause` no test is known to have run.
+fn without_tests(by_exit: Measurement, cause: &str) -> Measurement {
+    match by_exit {
+        Measurement::Pass => Measurement::unmeasured(
             format!("exited 0, but {cause}"),
             "have the runner write JUnit XML in UTF-8 to where `junit` (--junit) points",
         ),
-        (Measurement::Pass, Ok(tests)) if !tests.failures.is_empty() => {
-            Measurement::Fail { reason: "exited 0 with a failure in its JUnit file".to_owned() }
-        }
-        (Measurement::Pass, Ok(tests)) if tests.total == 0 => Measurement::unmeasured(
-            "exited 0, but no test ran",
-            "look for a filter that matches nothing, or for tests that are all skipped",
-        ),
-        (Measurement::Fail { reason }, Err(cause)) => {
+        Measurement::Fail { reason } => {
             Measurement::Fail { reason: format!("{reason}, and {cause}") }
         }
-        (by_exit, _) => by_exit,
+        Measurement::Unmeasured { .. } => by_exit,
     }
 }
 
@@ -134,6 +194,8 @@ struct Supervisor<'a> {
     context: &'a RunContext<'a>,
     check: &'a LocalCheck,
     service: Option<Service>,
+    /// This is set if `run` was started, and ended by itself.
+    exit_of_run: Option<Exit>,
 }
 
 /// The check's `service`, while it runs.
@@ -146,7 +208,7 @@ struct Service {
 impl<'a> Supervisor<'a> {
     fn new(context: &'a RunContext<'a>, check: &'a LocalCheck, log: &'a mut Log) -> Self {
         let meter = MemoryMeter::new(context.marker);
-        Self { log, meter, saw_full_disk: false, context, check, service: None }
+        Self { log, meter, saw_full_disk: false, context, check, service: None, exit_of_run: None }
     }
 
     /// Runs `setup`, and then `run` beside its service. However that ends, nothing is left running.
@@ -195,7 +257,11 @@ impl<'a> Supervisor<'a> {
                 return Ok(meaning_of_wait(stop, check));
             }
         }
-        Ok(meaning_of(self.run(&check.table.run, Role::Other, limit)?, check))
+        let stop = self.run(&check.table.run, Role::Other, limit)?;
+        if let StopReason::Ended(exit) = stop {
+            self.exit_of_run = Some(exit);
+        }
+        Ok(meaning_of(stop, check))
     }
 
     fn run(&mut self, program: &Program, role: Role, limit: Duration) -> io::Result<StopReason> {
@@ -206,7 +272,7 @@ impl<'a> Supervisor<'a> {
         let stop = self.wait(Some(&mut job), limit);
         self.meter.exclude(&job);
         // The service has the marker too. What is spared here ends with it.
-        job.end(self.service.is_none().then_some(self.context.marker), &mut self.log.sink)?;
+        job.end(self.service.is_none().then_some(self.context.marker), self.log)?;
         stop
     }
 
@@ -229,19 +295,25 @@ impl<'a> Supervisor<'a> {
     }
 
     fn start(&mut self, program: &Program, role: Role) -> Result<Job, StopReason> {
-        let beside = self.service.as_ref().and_then(|it| it.job.start_beside(&program.argv()));
-        let job = beside.unwrap_or_else(|| self.context.start(program, role));
-        job.inspect(|job| self.meter.include(job)).map_err(|cause| StopReason::NotStarted {
-            program: program.argv()[0].to_string_lossy().into_owned(),
-            cause,
-        })
+        let argv = shell::command_line(program).ok_or(StopReason::NoBash)?;
+        let beside = self.service.as_ref().and_then(|it| it.job.start_beside(&argv));
+        match beside.unwrap_or_else(|| self.context.start(&argv, role)) {
+            Ok(job) => {
+                self.meter.include(&job);
+                Ok(job)
+            }
+            Err(cause) => {
+                Err(StopReason::NotStarted { program: argv[0].to_string_lossy().into(), cause })
+            }
+        }
     }
 
     fn wait(&mut self, mut job: Option<&mut Job>, limit: Duration) -> io::Result<StopReason> {
         let start = Instant::now();
         loop {
             let end = job.as_mut().map_or(Ok(None), |job| job.ended())?;
-            self.saw_full_disk |= files::is_nearly_full(&self.context.folders.tree);
+            let Folders { tree, tmp, .. } = &self.context.folders;
+            self.saw_full_disk |= files::is_nearly_full(tree) || files::is_nearly_full(tmp);
             // The service is polled after the job, so that a result counts only if it outlived the
             // job.
             if let Some(end) = self.poll_service()? {
@@ -258,7 +330,7 @@ impl<'a> Supervisor<'a> {
                 return Ok(StopReason::OutOfMemory);
             }
             match &mut job {
-                Some(job) => job.copy_output(&mut self.log.sink)?,
+                Some(job) => job.copy_output(self.log)?,
                 None => std::thread::sleep(signals::TICK),
             }
         }

@@ -50,10 +50,6 @@ impl Check {
         }
     }
 
-    pub fn quarantine(&self) -> &[String] {
-        self.local().map_or(&[], |check| &check.table.quarantine)
-    }
-
     /// Whether the two have the same name and the same table.
     pub fn is_same(&self, other: &Self) -> bool {
         let table = |check: &Self| match check {
@@ -153,6 +149,20 @@ impl LocalCheck {
         self.kind.timeout(self.table.timeout)
     }
 
+    /// Whether its checkout holds only its `paths`. With `history`, it could read any file from git.
+    pub fn is_scoped(&self) -> bool {
+        !self.table.paths.is_empty() && !self.table.history
+    }
+
+    /// The same check without its `paths`, to try whether they keep something from it.
+    pub fn on_whole_tree(&self) -> Self {
+        let mut whole = self.clone();
+        whole.table.paths = PathSet::default();
+        whole.table.incremental = PathSet::default();
+        whole.table.share = false;
+        whole
+    }
+
     pub fn ready_timeout(&self) -> Duration {
         self.table.ready_timeout.map_or(Duration::from_mins(1), |limit| limit.0)
     }
@@ -163,7 +173,7 @@ impl LocalCheck {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a check with a name, as in [suite.tests]")]
 pub struct CheckTable {
-    /// The check's command. It runs through `sh -c` at the root of the tree.
+    /// The check's command. bash runs it at the root of the tree, and it fails if any part of it fails.
     pub run: Program,
     /// A command that runs first. If it fails, the tree counts as unmeasured, not as failing.
     pub setup: Option<Program>,
@@ -174,9 +184,12 @@ pub struct CheckTable {
     pub warm: PathSet,
     /// A command that prints the tools' versions. When its output changes, the check runs again.
     pub toolchain: Option<Program>,
-    /// The check reads only these paths, so edits elsewhere reuse its verdict.
+    /// The check finds only these paths in its checkout, so edits elsewhere reuse its verdict.
     #[serde(default)]
     pub paths: PathSet,
+    /// If only these paths have changed since the last pass, `LANDGATE_CHANGED` lists them.
+    #[serde(default)]
+    pub incremental: PathSet,
     /// Set this if the check reads commits, and not only files.
     #[serde(default)]
     pub history: bool,
@@ -205,9 +218,6 @@ pub struct CheckTable {
     /// If true, a pass that a trusted signer has shared stands in for a run. It needs `toolchain`.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub share: bool,
-    /// Every test must run, so `LANDGATE_CHANGED` is withheld. No policy can set it.
-    #[serde(skip_deserializing, rename = "in_full")]
-    pub run_all_tests: bool,
 }
 
 impl CheckTable {
@@ -220,6 +230,7 @@ impl CheckTable {
             warm: PathSet::default(),
             toolchain: None,
             paths: PathSet::default(),
+            incremental: PathSet::default(),
             history: true,
             trusted: PathSet::default(),
             junit: None,
@@ -231,7 +242,6 @@ impl CheckTable {
             retries: 0,
             quarantine: Vec::new(),
             share: false,
-            run_all_tests: false,
         }
     }
 }

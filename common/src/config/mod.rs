@@ -206,6 +206,8 @@ impl Config {
             } else if !table.quarantine.is_empty() && table.junit.is_none() {
                 let remedy = "say in `junit` where the test runner writes its results";
                 return lacks("`quarantine` without `junit`", remedy);
+            } else if table.warm.has_negation() {
+                return lacks("a `!` pattern in `warm`", "name only the paths that are to be kept");
             } else if table.share && table.toolchain.is_none() {
                 let remedy = "add a `toolchain` that prints the tools' versions, which differ between machines";
                 return lacks("`share` without `toolchain`", remedy);

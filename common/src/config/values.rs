@@ -23,10 +23,12 @@ pub enum Program {
 }
 
 impl Program {
-    /// Returns the program and its arguments.
+    /// Returns the program and its arguments, as a person would type them.
     pub fn argv(&self) -> Vec<&OsStr> {
         match self {
-            Self::Shell(script) => ["/bin/sh", "-c", script].map(OsStr::new).to_vec(),
+            Self::Shell(script) => {
+                ["bash", "-eo", "pipefail", "-c", script].map(OsStr::new).to_vec()
+            }
             Self::Direct { program, arguments } => {
                 [program].into_iter().chain(arguments).map(OsString::as_os_str).collect()
             }

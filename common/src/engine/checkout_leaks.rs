@@ -1,8 +1,8 @@
-//! Detects setups in which a check would run code from the user's checkout instead of the landing
-//! tree. Every command looks for them, so `leaks` starts no process and reads only a few folders.
+//! Keeps a check from running code from the user's checkout instead of the landing tree, and detects the
+//! setups in which it still could. Every command does so, which must take no process and few reads.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -29,7 +29,38 @@ pub(super) struct CheckoutLeakScan<'a> {
     pub checks: &'a [&'a LocalCheck],
 }
 
+/// Takes the folders of the user's checkout, such as an active virtual environment, off the `PATH` of
+/// checks, and returns them.
+pub(super) fn keep_off_path(environment: &mut Environment, user: &UserRepo) -> Vec<PathBuf> {
+    environment.remove_from_path(|folder| is_in_checkout(folder, user))
+}
+
+fn is_in_checkout(path: &Path, user: &UserRepo) -> bool {
+    path.is_absolute() && files::real_path(path).is_ok_and(|real| user.contains(&real))
+}
+
 impl CheckoutLeakScan<'_> {
+    /// If Python has an editable install of the checkout, returns a `PYTHONPATH` that puts the same
+    /// folders of the landing tree before it.
+    pub fn python_path(&self) -> Option<OsString> {
+        if self.checks_use_own_venv() {
+            return None;
+        }
+        let sites = guess_site_packages(self.environment, self.user.root());
+        let mut folders = BTreeSet::new();
+        for (_, source) in sites.iter().flat_map(|site| editable_sources(site)) {
+            let real = files::real_path(&source).unwrap_or(source);
+            if let Ok(inner) = real.strip_prefix(self.user.root()) {
+                folders.insert(Path::new("{tree}").join(inner));
+            }
+        }
+        if folders.is_empty() {
+            return None;
+        }
+        // The most exact folder, such as `src`, goes before the project's root.
+        std::env::join_paths(folders.iter().rev()).ok()
+    }
+
     pub fn leaks(&self) -> Vec<CheckoutLeak> {
         self.routes_with(Vec::new())
     }
@@ -51,10 +82,6 @@ impl CheckoutLeakScan<'_> {
         leaks
     }
 
-    fn is_in_checkout(&self, path: &Path) -> bool {
-        path.is_absolute() && files::real_path(path).is_ok_and(|real| self.user.contains(&real))
-    }
-
     /// A virtual environment inside the tree sees none of the user's packages.
     fn checks_use_own_venv(&self) -> bool {
         let activates = |word: &&OsStr| {
@@ -68,7 +95,7 @@ impl CheckoutLeakScan<'_> {
 
     fn variable_routes(&self) -> Vec<CheckoutLeak> {
         let leak = |(name, value): (&str, &OsStr)| {
-            let path = paths_in(value).into_iter().find(|path| self.is_in_checkout(path))?;
+            let path = paths_in(value).into_iter().find(|path| is_in_checkout(path, self.user))?;
             let remedy = match name {
                 "PATH" => "take it off PATH; for a virtual environment, run `deactivate`".into(),
                 _ => format!(
@@ -81,7 +108,8 @@ impl CheckoutLeakScan<'_> {
     }
 
     fn editable_install(&self, site: &Path) -> Option<CheckoutLeak> {
-        let (record, _) = editable_sources(site).find(|(_, source)| self.is_in_checkout(source))?;
+        let (record, _) =
+            editable_sources(site).find(|(_, source)| is_in_checkout(source, self.user))?;
         let cause =
             format!("Python has an editable install of your checkout ({})", record.display());
         let remedy =
@@ -98,7 +126,7 @@ impl CheckoutLeakScan<'_> {
         let is_scope = |path: &Path| name_starts_with(path, "@");
         (folders.iter().flat_map(|folder| files::children(folder)))
             .flat_map(|path| if is_scope(&path) { files::children(&path) } else { vec![path] })
-            .filter(|package| package.is_symlink() && self.is_in_checkout(package))
+            .filter(|package| package.is_symlink() && is_in_checkout(package, self.user))
             .map(|link| CheckoutLeak {
                 cause: format!("{} is a link to your checkout", link.display()),
                 remedy: "remove the link; `npm unlink -g NAME` undoes `npm link`".into(),

@@ -35,6 +35,10 @@ impl Location {
         self.token.as_ref().map(|token| token.source)
     }
 
+    pub fn token(&self) -> Option<&str> {
+        self.token.as_ref().map(|token| token.secret.as_str())
+    }
+
     pub fn api_root(&self) -> Url {
         let mut root = self.site.clone();
         match self.api_host() {

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::command::{Git, to_lines};
+use super::own_objects::{Common, ObjectCopies, make_standalone};
 use super::scratch::{Scratch, within_depth, write_git_dir, write_shallow};
 use super::sources::{LFS_FILTER, Sources, lfs_unavailable};
 use crate::error::InState;
@@ -22,15 +23,14 @@ use crate::{Error, Result, TreeError, files};
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n";
 const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
-/// A map from each tag's full name to its id.
-pub type Tags = BTreeMap<String, ObjectId>;
+/// A map from each ref's full name to its id.
+pub type Refs = BTreeMap<String, ObjectId>;
 
 /// What a checkout must hold.
-#[derive(Clone, Copy)]
 pub struct Content<'a> {
     /// This commit becomes `HEAD`.
     pub tip: Tip,
-    pub tags: &'a Tags,
+    pub refs: Refs,
     /// These untracked paths may stay.
     pub warm: &'a PathSet,
 }
@@ -56,11 +56,14 @@ pub enum TouchedFiles {
 pub struct Filled {
     /// A file that was compared had been edited or removed.
     pub found_edits: bool,
+    /// The outermost repository comes first.
+    repositories: Vec<FilledRepo>,
 }
 
 /// A repository that has been checked out: the outermost one, or a submodule.
 struct FilledRepo {
     folder: PathBuf,
+    tip: Tip,
     /// This is a digest of its symbolic links and of the paths of its submodules.
     links: String,
     found_edits: bool,
@@ -68,11 +71,11 @@ struct FilledRepo {
 
 impl Checkout<'_> {
     /// Makes the checkout hold `content` and nothing else, touching only the files that differ.
-    pub fn fill(&self, sources: &Sources<'_>, content: Content<'_>) -> Result<Filled, TreeError> {
+    pub fn fill(&self, sources: &Sources<'_>, content: &Content<'_>) -> Result<Filled, TreeError> {
         let filled = self.fill_at(b"", sources, content)?;
         let found_edits = filled.iter().any(|repository| repository.found_edits);
         if content.warm.is_empty() {
-            return Ok(Filled { found_edits });
+            return Ok(Filled { found_edits, repositories: filled });
         }
         // A retargeted link shows a build tool a file that is older than its output, and git does
         // not remove a submodule's folder. So warm paths are kept only while the links stay the
@@ -85,24 +88,35 @@ impl Checkout<'_> {
             self.fill_at(b"", sources, content)?;
         }
         fs::write(&record, links).in_state(&record)?;
-        Ok(Filled { found_edits })
+        Ok(Filled { found_edits, repositories: filled })
     }
 
     /// Fills the checkout, and gives it its own copy of all that it borrows.
     pub fn fill_standalone(
         &self,
         sources: &Sources<'_>,
-        content: Content<'_>,
+        content: &Content<'_>,
     ) -> Result<(), TreeError> {
         for FilledRepo { folder, .. } in self.fill_at(b"", sources, content)? {
-            let git_dir = folder.join(".git");
-            // A partial clone's older files stay missing, which `repack` would not accept.
-            let pack =
-                ["pack-objects", "--quiet", "--all", "--missing=allow-any", "objects/pack/pack"];
-            Git::isolated(&git_dir).args(pack).output()?;
-            files::remove(&git_dir.join("objects/info/alternates")).in_state(&git_dir)?;
+            make_standalone(&folder.join(".git"), self.marker)?;
         }
         Ok(())
+    }
+
+    /// Leaves the checkout, which has just been `filled`, no object that its refs do not lead to. What it
+    /// has in `common` with other checkouts is kept in the folder `copies`.
+    pub fn withhold_other_objects(
+        &self,
+        filled: &Filled,
+        common: Common,
+        copies: &Path,
+        scratch: &Scratch,
+    ) -> Result<(), TreeError> {
+        let mut repositories = vec![(self.folder.join(".git"), common)];
+        for FilledRepo { folder, tip, .. } in &filled.repositories[1..] {
+            repositories.push((folder.join(".git"), Common { base: tip.commit, content: *tip }));
+        }
+        ObjectCopies { folder: copies, scratch, marker: self.marker }.give_to(&repositories)
     }
 
     /// Returns each repository that it filled: the one at `path`, and its submodules.
@@ -110,10 +124,10 @@ impl Checkout<'_> {
         &self,
         path: &[u8],
         sources: &Sources<'_>,
-        content: Content<'_>,
+        content: &Content<'_>,
     ) -> Result<Vec<FilledRepo>, TreeError> {
         let scratch = sources.fetcher.scratch;
-        let Content { tip, warm, .. } = content;
+        let Content { tip, warm, .. } = *content;
         // With a slash at its end, a link in its place would be followed.
         let folder: PathBuf = self.folder.join(OsStr::from_bytes(path)).components().collect();
         let indexes = self.indexes.join(key().with(path).finish());
@@ -127,7 +141,7 @@ impl Checkout<'_> {
         let git_dir = folder.join(".git");
         let config = [CONFIG, if uses_lfs { LFS_FILTER } else { "" }].concat();
         write_git_dir(&git_dir, &format!("{}\n", tip.commit), &config, &scratch.object_folders())?;
-        write_refs(&git_dir, content.tags, &scratch.shallow())?;
+        write_refs(&git_dir, &content.refs, &scratch.shallow())?;
         scratch.require_files(tip.commit)?;
 
         let with_index = |index: &Path| {
@@ -161,12 +175,12 @@ impl Checkout<'_> {
             Mode::Submodule => links.with(path),
             _ => links,
         });
-        let mut filled = vec![FilledRepo { folder, links: links.finish(), found_edits }];
+        let mut filled = vec![FilledRepo { folder, tip, links: links.finish(), found_edits }];
         for (inner, entry) in special_entries {
             if entry.mode == Mode::Submodule {
                 let commit = CommitId(entry.id.0);
                 let sources = sources.of_submodule(tip.tree, inner.as_ref(), commit)?;
-                let content = Content { tip: scratch.tip(commit)?, tags: &Tags::new(), warm };
+                let content = &Content { tip: scratch.tip(commit)?, refs: Refs::new(), warm };
                 filled.extend(self.fill_at(&join(path, &inner), &sources, content)?);
             }
         }
@@ -174,9 +188,9 @@ impl Checkout<'_> {
     }
 }
 
-fn write_refs(git_dir: &Path, tags: &Tags, shallow: &BTreeSet<CommitId>) -> Result<()> {
-    if !tags.is_empty() {
-        let lines = to_lines(tags.iter().map(|(name, id)| format!("{id} {name}")));
+fn write_refs(git_dir: &Path, refs: &Refs, shallow: &BTreeSet<CommitId>) -> Result<()> {
+    if !refs.is_empty() {
+        let lines = to_lines(refs.iter().map(|(name, id)| format!("{id} {name}")));
         fs::write(git_dir.join("packed-refs"), lines).in_state(git_dir)?;
     }
     // Scripts expect to find these, as after `git clone`.

@@ -41,13 +41,13 @@ fn failing_old_tests<'t>(
     let earlier = trees.filter_map(|checks| CheckResult::find(checks, &check.name)?.tests.as_ref());
     let earlier = Vec::from_iter(earlier);
     let failed = check.tests.iter().flat_map(|tests| tests.run.failed_ids());
-    failed.filter(|id| earlier.iter().any(|tests| tests.run.has(id) == Some(true))).collect()
+    failed.filter(|id| earlier.iter().any(|tests| tests.run.has(id))).collect()
 }
 
 /// Whether the step with the results `before` could have had the failure of `check` unseen: the same
 /// check had no verdict there, or failed without running any test, or one of `old_tests`.
 fn could_hide(before: &[CheckResult], check: &CheckResult, old_tests: &[String]) -> bool {
-    let lacks = |tests: &TestSummary| old_tests.iter().any(|id| tests.run.has(id) == Some(false));
+    let lacks = |tests: &TestSummary| old_tests.iter().any(|id| !tests.run.has(id));
     let ran_tests = |result: &CheckResult| result.tests.as_ref().is_some_and(|it| it.total > 0);
     CheckResult::find(before, &check.name).is_some_and(|before| match before.verdict {
         Verdict::Fail => (ran_tests(check) && !ran_tests(before)) || before.tests.iter().any(lacks),
@@ -71,9 +71,13 @@ pub fn mark_inherited(check: &mut CheckResult, before: &[CheckResult]) {
     let tests = TestSummary::new(run, earlier);
     let fails_alike =
         tests.new.is_empty() && tests.run.failures.is_empty() == earlier.failures.is_empty();
-    // The totals show a vanished test that shares its id with another, or whose id was not kept.
-    let lacks_none = tests.vanished.is_empty() && tests.total >= earlier.total;
-    check.inherited =
-        check.verdict == Verdict::Fail && before.is_some() && fails_alike && lacks_none;
+    // With only quarantined tests to show, the cause lies in how the run ended.
+    let ends_alike = !tests.run.fails_only_in_quarantine()
+        || before.is_some_and(|before| before.reason == check.reason);
+    check.inherited = check.verdict == Verdict::Fail
+        && before.is_some()
+        && fails_alike
+        && ends_alike
+        && tests.vanished.is_empty();
     check.tests = Some(tests);
 }

@@ -34,9 +34,7 @@ impl Links {
             for link in from_folder.take_while(|link| link.starts_with(&folder)) {
                 let Some(rest) = below(&folder, link) else { continue };
                 let name = folder_name.as_ref().map(|name| join(name, rest));
-                let is_reached = |name: &BString| {
-                    named.contains(name.as_ref()) || named.may_match_below(name.as_ref())
-                };
+                let is_reached = |name: &BString| named.may_match_below(name.as_ref());
                 let visits = visits.entry(link).or_default();
                 if *visits == 2 || !name.as_ref().is_none_or(is_reached) {
                     continue;
@@ -91,6 +89,20 @@ impl LinkedPaths<'_> {
             None => below(path, real).is_some(),
         };
         is_named(path) || self.links.contains(path) || self.targets.iter().any(is_reached)
+    }
+
+    /// Whether all that is inside `directory` is named, whatever that is.
+    pub fn contains_all_below(&self, directory: &BStr) -> bool {
+        self.named.contains_all_below(directory)
+    }
+
+    /// Whether something inside `directory` could be named, be reached, or be on the way.
+    pub fn may_contain_below(&self, directory: &BStr) -> bool {
+        let overlaps =
+            |path: &BString| below(directory, path).is_some() || below(path, directory).is_some();
+        self.named.may_match_below(directory)
+            || self.links.iter().any(overlaps)
+            || self.targets.iter().any(|(real, _)| overlaps(real))
     }
 
     /// The other names that `path` has through the links that were followed.

@@ -1,5 +1,6 @@
 //! Paths in a tree, named as git's pathspecs name them.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -11,11 +12,13 @@ use serde::{Deserialize, Serialize};
 use super::tree::parent_directories;
 
 /// Patterns start at the tree's root, a directory stands for all that is in it, and `*` also
-/// matches `/`. Matching too much is the safe mistake: it costs a run, never a verdict.
+/// matches `/`. A pattern that starts with `!` takes out what an earlier one matched.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "Vec<String>", try_from = "Vec<String>")]
 pub struct PathSet {
+    /// Each keeps its `!`.
     patterns: Vec<String>,
+    /// These are in the same order, and have no `!`.
     globs: GlobSet,
 }
 
@@ -34,45 +37,74 @@ impl PathSet {
         self.patterns.is_empty()
     }
 
+    pub fn has_negation(&self) -> bool {
+        self.patterns.iter().any(|pattern| is_negated(pattern))
+    }
+
     pub fn contains(&self, path: &BStr) -> bool {
-        parent_directories(path)
-            .chain([path])
-            .any(|path| self.globs.is_match(OsStr::from_bytes(path)))
+        self.matches(path).max().is_some_and(|last| !is_negated(&self.patterns[last]))
+    }
+
+    /// Whether the set holds all that is inside `directory`, whatever that is.
+    pub fn contains_all_below(&self, directory: &BStr) -> bool {
+        let mut exceptions = self.undecided(directory).iter().filter_map(|it| it.strip_prefix('!'));
+        self.contains(directory) && !exceptions.any(|it| could_match_below(it, directory))
     }
 
     /// Whether a pattern names something inside `directory`.
     pub fn reaches_into(&self, directory: &BStr) -> bool {
-        self.patterns.iter().any(|pattern| is_inside(pattern, directory))
+        self.undecided(directory).iter().any(|it| !is_negated(it) && is_inside(it, directory))
     }
 
-    /// Whether a pattern could match something inside `directory`, whatever that holds.
+    /// Whether the set could hold something inside `directory`, whatever that holds.
     pub fn may_match_below(&self, directory: &BStr) -> bool {
-        let inside = [&**directory, b"/"].concat();
-        self.patterns.iter().any(|pattern| {
-            let literal = pattern.find(['*', '?', '[', '{', '\\']).map(|end| &pattern[..end]);
-            is_inside(pattern, directory)
-                || literal.is_some_and(|literal| inside.starts_with(literal.as_bytes()))
-        })
+        let mut additions = self.undecided(directory).iter().filter(|it| !is_negated(it));
+        self.contains(directory) || additions.any(|it| could_match_below(it, directory))
     }
 
-    /// The patterns that neither match one of `paths` nor, as for a submodule, reach into one.
-    pub fn unmatched<'p>(&self, paths: impl IntoIterator<Item = &'p BStr>) -> Vec<&str> {
-        let mut matched = vec![false; self.patterns.len()];
+    /// The patterns without `!` that neither match one of `paths` nor, as for a submodule, reach into one.
+    pub fn unmatched(&self, paths: impl IntoIterator<Item = impl AsRef<BStr>>) -> Vec<&str> {
+        let mut left: BTreeSet<usize> = (0..self.patterns.len()).collect();
+        left.retain(|&index| !is_negated(&self.patterns[index]));
         for path in paths {
-            let mut hits: Vec<usize> = parent_directories(path)
-                .chain([path])
-                .flat_map(|path| self.globs.matches(OsStr::from_bytes(path)))
-                .collect();
-            hits.extend((0..matched.len()).filter(|&index| is_inside(&self.patterns[index], path)));
-            hits.into_iter().for_each(|index| matched[index] = true);
+            if left.is_empty() {
+                break;
+            }
+            for index in self.matches(path.as_ref()) {
+                left.remove(&index);
+            }
+            left.retain(|&index| !is_inside(&self.patterns[index], path.as_ref()));
         }
-        let patterns = self.patterns.iter().zip(matched);
-        patterns.filter(|(_, matched)| !matched).map(|(pattern, _)| pattern.as_str()).collect()
+        left.into_iter().map(|index| self.patterns[index].as_str()).collect()
     }
+
+    /// Lists the indexes of the patterns that match `path`, or a directory that holds it.
+    fn matches(&self, path: &BStr) -> impl Iterator<Item = usize> {
+        let paths = parent_directories(path).chain([path]);
+        paths.flat_map(|path| self.globs.matches(OsStr::from_bytes(path)))
+    }
+
+    /// The patterns after the last that matches `directory`. Only they can set a path in it apart.
+    fn undecided(&self, directory: &BStr) -> &[String] {
+        let first = self.matches(directory).max().map_or(0, |last| last + 1);
+        &self.patterns[first..]
+    }
+}
+
+fn is_negated(pattern: &str) -> bool {
+    pattern.starts_with('!')
 }
 
 fn is_inside(pattern: &str, directory: &BStr) -> bool {
     pattern.as_bytes().strip_prefix(&**directory).is_some_and(|rest| rest.starts_with(b"/"))
+}
+
+fn could_match_below(pattern: &str, directory: &BStr) -> bool {
+    if is_inside(pattern, directory) {
+        return true;
+    }
+    let Some(wildcard) = pattern.find(['*', '?', '[', '{', '\\']) else { return false };
+    [&**directory, b"/"].concat().starts_with(&pattern.as_bytes()[..wildcard])
 }
 
 impl TryFrom<Vec<String>> for PathSet {
@@ -82,15 +114,18 @@ impl TryFrom<Vec<String>> for PathSet {
         let mut patterns = Vec::new();
         let mut globs = GlobSet::builder();
         for text in &written {
-            let pattern = text.trim_start_matches("./").trim_end_matches('/');
-            if pattern.starts_with('!') {
-                return Err(format!("`{text}`: patterns cannot be negated"));
-            }
-            if pattern.split('/').any(|part| matches!(part, "" | "." | ".." | ".git" | "~")) {
+            let (sign, pattern) = text.split_at(usize::from(is_negated(text)));
+            let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+            if is_negated(text) && patterns.is_empty() {
+                return Err(format!("`{text}` has nothing to take out; put \"*\" before it"));
+            } else if is_negated(pattern) {
+                return Err(format!("`{text}`: write `\\!` for a name that starts with `!`"));
+            } else if pattern.split('/').any(|part| matches!(part, "" | "." | ".." | ".git" | "~"))
+            {
                 return Err(format!("`{text}` must name a path inside the tree, from its root"));
             }
             globs.add(Glob::new(pattern).map_err(|error| error.to_string())?);
-            patterns.push(pattern.to_owned());
+            patterns.push(format!("{sign}{pattern}"));
         }
         Ok(Self { patterns, globs: globs.build().map_err(|error| error.to_string())? })
     }
@@ -123,9 +158,25 @@ mod tests {
     }
 
     #[test]
-    fn paths_outside_the_tree_are_refused() {
-        for pattern in ["/etc", "../x", "a/../..", "", ".", ".git/hooks", "!src", "~/.m2", "a["] {
-            assert!(set(&[pattern]).is_err(), "{pattern}");
+    fn the_last_pattern_that_matches_decides() {
+        let set = set(&["*", "!./api/", "!docs", "api/schema", "!*.md"]).unwrap();
+        for path in ["web/a", "api/schema/user", "apis"] {
+            assert!(set.contains(path.into()), "{path}");
         }
+        for path in ["api/main", "docs/a", "web/README.md", "api/schema/README.md"] {
+            assert!(!set.contains(path.into()), "{path}");
+        }
+        assert!(set.may_match_below("api".into()) && !set.may_match_below("docs".into()));
+        assert!(!set.contains_all_below("web".into()));
+        assert_eq!(set.unmatched([BStr::new("web/a")]), ["api/schema"]);
+    }
+
+    #[test]
+    fn paths_outside_the_tree_are_refused() {
+        for pattern in ["/etc", "../x", "a/../..", "", ".", ".git/hooks", "~/.m2", "a[", "./!a"] {
+            assert!(set(&[pattern]).is_err(), "{pattern}");
+            assert!(set(&["*", &format!("!{pattern}")]).is_err(), "{pattern}");
+        }
+        assert!(set(&["!src"]).unwrap_err().contains("nothing to take out"));
     }
 }

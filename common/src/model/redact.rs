@@ -1,5 +1,7 @@
 //! Removes secrets from URLs and command lines before they are shown or stored.
 
+use bstr::ByteSlice;
+
 /// Replaces the `user:password` of each URL in `text`.
 pub fn urls(text: &str) -> String {
     let redact = |word: &str| {
@@ -8,6 +10,24 @@ pub fn urls(text: &str) -> String {
     };
     let words = text.split_inclusive(char::is_whitespace);
     words.map(|word| redact(word).unwrap_or_else(|| word.to_owned())).collect()
+}
+
+/// Returns the `user:password` of an address.
+pub fn login_in(address: &[u8]) -> Option<&[u8]> {
+    let (before_host, _) = address.rsplit_once_str("@")?;
+    before_host.rsplit_str("://").next()
+}
+
+/// Returns the password in a web address. GitHub also takes a token in place of the user's name.
+pub fn password_in(url: &str) -> Option<&str> {
+    const SHORTEST_TOKEN: usize = 20;
+    let login = login_in(url.strip_prefix("http")?.as_bytes())?.to_str().ok()?;
+    match login.split_once(':') {
+        Some((user, "" | "x-oauth-basic")) => Some(user),
+        Some((_, password)) => Some(password),
+        None if login.len() >= SHORTEST_TOKEN => Some(login),
+        None => None,
+    }
 }
 
 const MAX_ARGUMENTS: usize = 120;

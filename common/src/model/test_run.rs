@@ -1,6 +1,7 @@
 //! What a runner said of each test, and whose each failure is.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -12,15 +13,20 @@ pub struct TestRun {
     /// The tests that ran, so not the skipped ones.
     pub total: usize,
     pub failures: Vec<Failure>,
-    /// `None` if there were too many to keep.
-    pub passed: Option<BTreeSet<String>>,
+    pub passed: BTreeSet<String>,
+    /// Maps the id of each test that has a namesake to the `classname::name` that they share.
+    pub namesakes: BTreeMap<String, String>,
+    /// The tests that the policy's `quarantine` lists, whether they failed or not.
+    pub quarantined: BTreeSet<String>,
+    /// Maps each id in `quarantine` that fits several tests to their ids.
+    pub ambiguous: BTreeMap<String, Vec<String>>,
+    /// Only quarantined tests failed, and the runner ended as it does after failing tests.
+    pub is_excusable: bool,
     /// The tests that this run lacks, if it failed, and that an earlier run on the same tree had.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub not_reached: BTreeSet<String>,
     /// The runner itself retried a test until it passed.
     pub flaky: bool,
     /// The tests that have both failed and passed on this tree.
-    #[serde(default)]
     pub flaky_tests: BTreeSet<String>,
     /// Those of them that did both just now, by way of a retry. A reused result has none.
     #[serde(skip)]
@@ -30,9 +36,9 @@ pub struct TestRun {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
-    /// `classname::name`.
+    /// `classname::name`, or more if that does not tell it from another test.
     pub id: String,
-    /// Its enclosing suites and its class. Node gives every test one class, so ids alone can clash.
+    /// Its file, its enclosing suites and its class.
     pub group: String,
     /// The first lines of what it said.
     pub lines: Vec<String>,
@@ -46,39 +52,94 @@ impl TestRun {
     /// Notes the tests that went the other way in an `earlier` run on the same tree, or ran only then.
     pub fn compare_with(&mut self, earlier: &Self) {
         if !self.failures.is_empty() {
-            self.not_reached.extend(self.lacks_of_tree(earlier).into_iter().flatten());
+            self.not_reached.extend(self.lacks_of_tree(earlier));
         }
-        let passed_in =
-            |run: &Self, id: &String| run.passed.as_ref().is_some_and(|it| it.contains(id));
-        let mended = earlier.failed_ids().filter(|id| passed_in(self, id));
-        let broken = self.failed_ids().filter(|id| passed_in(earlier, id));
+        let mended = earlier.failed_ids().filter(|id| self.passed.contains(id));
+        let broken = self.failed_ids().filter(|id| earlier.passed.contains(id));
         let flaky: Vec<String> = mended.chain(broken).chain(earlier.flaky_tests.clone()).collect();
         self.flaky_tests.extend(flaky);
     }
 
-    /// Whether tests have failed, and each of them is among `ids`.
-    pub fn fails_only_in(&self, ids: &[String]) -> bool {
-        !self.failures.is_empty() && self.failures.iter().all(|failure| ids.contains(&failure.id))
+    /// Whether tests have failed, and the policy's `quarantine` lists each of them.
+    pub fn fails_only_in_quarantine(&self) -> bool {
+        let is_listed = |failure: &Failure| self.quarantined.contains(&failure.id);
+        !self.failures.is_empty() && self.failures.iter().all(is_listed)
     }
 
-    /// The tests of `other` that did not run here. `None` if that is not known.
-    pub fn lacks(&self, other: &Self) -> Option<Vec<String>> {
-        let ids = self.passed.as_ref().and(other.passed.as_ref())?.iter().cloned();
-        let ids = BTreeSet::from_iter(ids.chain(other.failed_ids()));
-        Some(ids.into_iter().filter(|id| self.has(id) == Some(false)).collect())
+    /// Whether a test with this id ran.
+    pub fn has(&self, id: &str) -> bool {
+        self.passed.contains(id) || self.failures.iter().any(|failure| failure.id == id)
+    }
+
+    /// The tests of `other` that did not run here.
+    pub fn lacks(&self, other: &Self) -> Vec<String> {
+        let [here, there] = [self.ids(), other.ids()];
+        // A test gets another id when its namesake comes or goes.
+        let mut with_new_id: HashMap<&str, usize> = HashMap::new();
+        for id in here.difference(&there) {
+            *with_new_id.entry(self.plain_id(id)).or_default() += 1;
+        }
+        let mut lacking = Vec::new();
+        for id in there.difference(&here) {
+            if !take_one(&mut with_new_id, other.plain_id(id)) {
+                lacking.push(id.to_string());
+            }
+        }
+        lacking
     }
 
     /// Like `lacks`, but `other` may have broken off, so its tree's earlier runs count too.
-    pub fn lacks_of_tree(&self, other: &Self) -> Option<Vec<String>> {
-        let not_reached = other.not_reached.iter().filter(|id| self.has(id) == Some(false));
-        Some(self.lacks(other)?.into_iter().chain(not_reached.cloned()).collect())
+    pub fn lacks_of_tree(&self, other: &Self) -> Vec<String> {
+        let not_reached = other.not_reached.iter().filter(|id| !self.has(id));
+        self.lacks(other).into_iter().chain(not_reached.cloned()).collect()
     }
 
-    /// Whether a test with this id ran. `None` if that is not known.
-    pub fn has(&self, id: &str) -> Option<bool> {
-        let has_failed = || self.failures.iter().any(|failure| failure.id == id);
-        self.passed.as_ref().map(|passed| passed.contains(id) || has_failed())
+    /// Takes out of `lacking`, which are tests of `other`, each one that a new test of this run stands in
+    /// for. A renamed test keeps its class, and a moved one its name.
+    pub fn without_renamed(&self, lacking: Vec<String>, other: &Self) -> Vec<String> {
+        let mut added = other.lacks(self);
+        added.retain(|id| !other.not_reached.contains(id));
+        let mut lacking = lacking;
+        let parts: [fn(&str) -> &str; 2] = [|id| split_id(id).1, |id| split_id(id).0];
+        for part in parts {
+            let mut spare: HashMap<&str, Vec<&String>> = HashMap::new();
+            for id in &added {
+                spare.entry(part(self.plain_id(id))).or_default().push(id);
+            }
+            lacking
+                .retain(|id| spare.get_mut(part(other.plain_id(id))).and_then(Vec::pop).is_none());
+            added = spare.into_values().flatten().cloned().collect();
+        }
+        lacking
     }
+
+    /// The name of the test with this id, without the parameters that a runner appends.
+    pub fn name_in_source<'a>(&'a self, id: &'a str) -> &'a str {
+        let (_, name) = split_id(self.plain_id(id));
+        name.split(['[', '(']).next().unwrap_or(name).trim()
+    }
+
+    fn ids(&self) -> BTreeSet<&str> {
+        let failed = self.failures.iter().map(|failure| &failure.id);
+        self.passed.iter().chain(failed).map(String::as_str).collect()
+    }
+
+    /// Returns `classname::name` alone.
+    fn plain_id<'a>(&'a self, id: &'a str) -> &'a str {
+        self.namesakes.get(id).map_or(id, String::as_str)
+    }
+}
+
+/// Splits an id into what encloses the test, and its own name.
+fn split_id(id: &str) -> (&str, &str) {
+    id.rsplit_once("::").unwrap_or(("", id))
+}
+
+/// Counts `key` down, and tells whether there was one left.
+fn take_one<K: Eq + Hash>(counts: &mut HashMap<K, usize>, key: K) -> bool {
+    let Some(left @ 1..) = counts.get_mut(&key) else { return false };
+    *left -= 1;
+    true
 }
 
 /// A run, with its failures put down to their owners.
@@ -99,7 +160,7 @@ pub struct TestSummary {
     /// They have both failed and passed on this tree.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flaky: Vec<String>,
-    /// They failed, and the policy's `quarantine` excuses that.
+    /// They failed, and the policy's `quarantine` lists them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub quarantined: Vec<String>,
     #[serde(skip)]
@@ -111,29 +172,27 @@ impl TestSummary {
     pub fn new(run: Arc<TestRun>, before: &TestRun) -> Self {
         let mut excuses: HashMap<(&str, &str), usize> = HashMap::new();
         for failure in &before.failures {
-            *excuses.entry((&failure.group, &failure.id)).or_default() += 1;
+            *excuses.entry((&failure.group, before.plain_id(&failure.id))).or_default() += 1;
         }
-        let (harness, flaky) = (run.harness.clone(), run.flaky_tests.iter().cloned().collect());
-        let vanished = run.lacks(before).unwrap_or_default();
-        let mut tests = Self { total: run.total, vanished, harness, flaky, ..Self::default() };
+        let mut tests = Self {
+            total: run.total,
+            vanished: run.lacks(before),
+            harness: run.harness.clone(),
+            flaky: run.flaky_tests.iter().cloned().collect(),
+            ..Self::default()
+        };
         for failure in &run.failures {
-            match excuses.get_mut(&(&failure.group, &failure.id)) {
-                Some(left @ 1..) => {
-                    *left -= 1;
-                    tests.inherited.push(failure.id.clone());
-                }
-                _ => {
-                    tests.new.push(failure.id.clone());
-                    tests.failures.push(failure.clone());
-                }
+            let id = failure.id.clone();
+            if run.quarantined.contains(&id) {
+                tests.quarantined.push(id);
+            } else if take_one(&mut excuses, (&failure.group, run.plain_id(&failure.id))) {
+                tests.inherited.push(id);
+            } else {
+                tests.new.push(id);
+                tests.failures.push(failure.clone());
             }
         }
         Self { run, ..tests }
-    }
-
-    /// The same summary, with every failure excused.
-    pub fn in_quarantine(self) -> Self {
-        Self { quarantined: self.new, new: Vec::new(), failures: Vec::new(), ..self }
     }
 }
 

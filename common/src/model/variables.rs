@@ -37,6 +37,13 @@ pub fn is_forge_token(name: &str) -> bool {
     TOKENS.contains(&name)
 }
 
+/// Tells whether the value of `name` is masked, although the policy does not call it a secret.
+pub fn is_named_like_secret(name: &str) -> bool {
+    ["_ACCESS_KEY", "_API_KEY", "_PASSWORD", "_SECRET", "_TOKEN"]
+        .iter()
+        .any(|it| name.ends_with(it))
+}
+
 /// Tells whether `name` is a variable that only landgate may set for a check.
 pub fn is_set_by_landgate(name: &str) -> bool {
     matches!(name, "LANDGATE_BASE" | "LANDGATE_CHANGED" | "LANDGATE_SLOT")

@@ -43,6 +43,9 @@ pub struct CheckResult {
     /// The verdict is that of a run in the sandbox.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub sandboxed: bool,
+    /// The run was given `LANDGATE_CHANGED`, and so may have checked only what had changed.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub narrowed: bool,
     pub log: Option<String>,
     /// How it ended, unless it passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -120,7 +120,7 @@ impl Bubblewrap {
 
 impl Shell {
     /// Returns the request, and the pipe that the command's output comes through.
-    pub fn request(&self, argv: &[&OsStr]) -> io::Result<(Request, PipeReader)> {
+    pub fn request(&self, argv: &[OsString]) -> io::Result<(Request, PipeReader)> {
         let words = shlex::bytes::try_join(argv.iter().map(|word| word.as_bytes()));
         // In a session of its own, the command's `kill 0` does not reach the shell.
         let end = b" </dev/null 5>&- 6>&-; echo $? >&5\n";

@@ -52,7 +52,7 @@ impl Job {
     }
 
     /// Starts `argv` in this job's sandbox. Returns `None` unless the job is a service in one.
-    pub fn start_beside(&self, argv: &[&OsStr]) -> Option<io::Result<Self>> {
+    pub fn start_beside(&self, argv: &[OsString]) -> Option<io::Result<Self>> {
         let Leader::Sandbox(_, sandbox) = &self.leader else { return None };
         let guest =
             |(request, output)| Self { leader: Leader::Guest(request), output: [Some(output)] };

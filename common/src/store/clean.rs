@@ -50,9 +50,19 @@ impl State {
             for folder in [Folder::Verdicts, Folder::LastResults, Folder::Held] {
                 excess.extend(VERDICTS.excess(newest_first(self.list(folder))));
             }
-            let mut slots = newest_first(self.list(Folder::Slots));
+            let mut slots = newest_first(self.list_slots());
             slots.retain(|slot| !is_busy(slot));
-            excess.extend(SLOTS.excess(slots));
+            // They may be on another disk than `run`, so they cannot be moved there.
+            for folder in SLOTS.excess(slots) {
+                if let Some(slot) = Slot::try_take(&folder)? {
+                    slot.empty()?;
+                    discard(&folder)?;
+                }
+            }
+            let unused = self.path(Folder::Slots);
+            if unused != self.slots && unused.exists() {
+                excess.push(unused);
+            }
             fs::write(&stamp, "").in_state(&stamp)?;
         }
         for (number, path) in excess.iter().enumerate() {
@@ -79,7 +89,11 @@ impl State {
     pub fn clean(&self) -> Result<Cleaned> {
         let (freed_bytes, live_runs) = if self.exists() { self.free()? } else { (0, 0) };
         let folder = self.root.display().to_string();
-        Ok(Cleaned { folder, freed_bytes, kept_bytes: size(&self.root), live_runs })
+        let mut kept_bytes = size(&self.root);
+        if self.exposed_folder().is_some() {
+            kept_bytes += self.list_slots().iter().map(|slot| size(slot)).sum::<u64>();
+        }
+        Ok(Cleaned { folder, freed_bytes, kept_bytes, live_runs })
     }
 
     fn free(&self) -> Result<(u64, usize)> {
@@ -91,7 +105,7 @@ impl State {
         unused.extend(self.list(Folder::Logs).into_iter().filter(|logs| !self.is_live(logs)));
 
         let mut freed = 0;
-        for folder in self.list(Folder::Slots) {
+        for folder in self.list_slots() {
             // Taking a slot also ends what a killed run left running there.
             if let Some(slot) = Slot::try_take(&folder)? {
                 let before = size(&folder);
@@ -100,6 +114,9 @@ impl State {
             }
         }
         if live.is_empty() {
+            if !self.list_slots().is_empty() {
+                freed += discard(&self.slots)?;
+            }
             unused.extend(SHARED.map(|folder| self.path(folder)));
             unused.push(self.scratch());
         }

@@ -3,6 +3,7 @@
 mod clean;
 mod holds;
 mod merge_cache;
+mod places;
 mod record;
 mod run;
 mod slots;

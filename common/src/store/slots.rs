@@ -2,16 +2,18 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::places;
 use super::record::{self, Record};
 use super::snapshot::{COPIES, HOME, INDEXES, Scope, Snapshot, TREE};
-use super::state::{Folder, State, create_private_dir};
+use super::state::{State, create_private_dir};
 use crate::Result;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
-use crate::model::{CommitId, PathSet, TreeId, key};
+use crate::model::{CommitId, PathSet, TreeId};
 use crate::process::Marker;
 
 const HELD: &str = "held";
@@ -20,7 +22,18 @@ const BUSY: &str = "busy";
 /// The slots of this pool are emptied after each use.
 const PRIVATE: &str = "private";
 const LANDED: &str = "landed.json";
-const TEMPORARY: [&str; 2] = ["tmp", "system-tmp"];
+/// This file exists while a check may have written a secret to the checkout.
+const HAS_SECRETS: &str = "has-secrets";
+/// This file's date is when the slot was last emptied.
+const BEGUN: &str = "begun";
+const OBJECTS: &str = "objects";
+/// This link leads to the check's `TMPDIR`.
+const TMP: &str = "tmp";
+const SYSTEM_TMP: &str = "system-tmp";
+
+/// Many systems delete the files in `/var/tmp` that nobody has read for 30 days. A build tool would not
+/// notice that, so a slot starts afresh before it can happen.
+const MAX_AGE: Duration = Duration::from_hours(21 * 24);
 
 /// A folder for a checkout, which one check holds until this value is dropped.
 pub struct Slot {
@@ -47,36 +60,41 @@ impl Record for Landed {
 }
 
 impl State {
-    /// Checks share slots only if they keep the same paths warm, and fill them under the same
-    /// `conditions`. So none sees or removes what another has built.
-    pub fn take_slot(&self, warm: &PathSet, conditions: &str) -> Result<Slot> {
-        let pool = key().with_all(warm.patterns());
-        self.take_slot_from(&if warm.is_empty() { pool } else { pool.with(conditions) }.finish())
-    }
-
     /// Takes a slot for a check that is given the caller's variables. Nothing written there stays.
     pub fn take_private_slot(&self) -> Result<Slot> {
-        let slot = self.take_slot_from(PRIVATE)?;
+        let slot = self.take_slot(PRIVATE)?;
         slot.empty()?;
         Ok(slot)
     }
 
-    pub fn take_slot_from(&self, pool: &str) -> Result<Slot> {
+    /// Takes the first free slot of `pool`, or a new one.
+    pub fn take_slot(&self, pool: &str) -> Result<Slot> {
+        if let Some(folder) = self.exposed_folder() {
+            places::claim(folder)?;
+        }
         let mut number = 0;
         loop {
-            let folder =
-                create_private_dir(self.path(Folder::Slots).join(format!("{pool:.8}-{number}")))?;
+            let folder = create_private_dir(self.slots.join(format!("{pool:.8}-{number}")))?;
             if let Some(slot) = Slot::try_take(&folder)? {
+                slot.empty_if_old()?;
                 return Ok(slot);
             }
             number += 1;
         }
     }
 
-    /// Ends what the checks of killed runs left running.
+    /// Ends what the checks of killed runs left running, and removes the secrets that they may have written.
     pub fn sweep_slots(&self) -> Result<()> {
-        let mut busy = self.list(Folder::Slots).into_iter().filter(|slot| is_busy(slot));
+        let mut busy = self.list_slots().into_iter().filter(|slot| is_busy(slot));
         busy.try_for_each(|slot| Slot::try_take(&slot).map(drop))
+    }
+
+    /// Lists the slots. In a folder that another user could have made, there are none.
+    pub(super) fn list_slots(&self) -> Vec<PathBuf> {
+        if self.exposed_folder().is_some_and(|folder| !places::is_private(folder)) {
+            return Vec::new();
+        }
+        files::children(&self.slots)
     }
 }
 
@@ -94,7 +112,36 @@ impl Slot {
             marker.end_all();
         }
         fs::write(root.join(BUSY), "").in_state(root)?;
-        Ok(Some(Self { root: root.to_owned(), marker, _held }))
+        let slot = Self { root: root.to_owned(), marker, _held };
+        if root.join(HAS_SECRETS).exists() {
+            slot.empty()?;
+        }
+        Ok(Some(slot))
+    }
+
+    fn empty_if_old(&self) -> Result<()> {
+        let begun = self.root.join(BEGUN);
+        let age =
+            begun.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+        if age.is_some_and(|age| age < MAX_AGE) {
+            return Ok(());
+        }
+        self.empty()?;
+        fs::write(&begun, "").in_state(&begun)
+    }
+
+    /// Has the slot emptied when it is next taken, unless [`Self::secrets_are_gone`] comes first.
+    pub fn may_get_secrets(&self) -> Result<()> {
+        fs::write(self.root.join(HAS_SECRETS), "").in_state(&self.root)
+    }
+
+    pub fn secrets_are_gone(&self) -> Result<()> {
+        files::remove(&self.root.join(HAS_SECRETS)).in_state(&self.root)
+    }
+
+    /// Returns the folder for the objects that a checkout in the sandbox may borrow.
+    pub fn objects(&self) -> PathBuf {
+        self.root.join(OBJECTS)
     }
 
     pub fn tree(&self) -> PathBuf {
@@ -116,11 +163,11 @@ impl Slot {
 
     /// Makes two empty folders: one for a check's `TMPDIR`, and one for a sandbox's `/tmp`.
     pub fn fresh_temporary_folders(&self) -> Result<[PathBuf; 2]> {
-        let folders = TEMPORARY.map(|name| self.root.join(name));
-        for tmp in &folders {
-            files::remove(tmp).and_then(|()| fs::create_dir(tmp)).in_state(tmp)?;
-        }
-        Ok(folders)
+        let system_tmp = self.root.join(SYSTEM_TMP);
+        files::remove(&system_tmp)
+            .and_then(|()| fs::create_dir(&system_tmp))
+            .in_state(&system_tmp)?;
+        Ok([places::new_temporary_folder(&self.root.join(TMP))?, system_tmp])
     }
 
     pub fn landed(&self) -> Landed {
@@ -147,9 +194,8 @@ impl Slot {
     /// Undoes what earlier runs left: it removes all that they wrote beside the checkout, and puts
     /// the `warm` paths back as the last pass left them.
     pub fn reset(&self, warm: &PathSet) -> Result<()> {
-        let is_ours = |path: &PathBuf| {
-            [HELD, BUSY, TREE, INDEXES, COPIES, LANDED].iter().any(|name| path.ends_with(name))
-        };
+        let ours = [HELD, BUSY, BEGUN, HAS_SECRETS, TMP, TREE, INDEXES, OBJECTS, COPIES, LANDED];
+        let is_ours = |path: &PathBuf| ours.iter().any(|name| path.ends_with(name));
         for stray in files::children(&self.root).iter().filter(|path| !is_ours(path)) {
             files::remove(stray).in_state(stray)?;
         }
@@ -177,9 +223,10 @@ impl Slot {
         let (copies, discarded) = (self.root.join(COPIES), self.root.join("discarded"));
         files::remove(&self.root.join(LANDED)).in_state(&self.root)?;
         _ = files::remove(&discarded).and_then(|()| fs::rename(&copies, &discarded));
-        [copies, discarded, self.indexes(), self.tree(), self.home()]
-            .iter()
-            .try_for_each(|path| files::remove(path).in_state(path))
+        for path in [copies, discarded, self.indexes(), self.tree(), self.home(), self.objects()] {
+            files::remove(&path).in_state(&path)?;
+        }
+        self.secrets_are_gone()
     }
 }
 
@@ -189,10 +236,11 @@ impl Drop for Slot {
         let is_private =
             self.root.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PRIVATE));
         // What a check filled the disk with would keep every later run from starting.
-        if is_private || files::is_nearly_full(&self.root) {
+        if is_private || self.root.join(HAS_SECRETS).exists() || files::is_nearly_full(&self.root) {
             _ = self.empty();
         }
-        TEMPORARY.iter().for_each(|name| _ = files::remove(&self.root.join(name)));
+        _ = places::remove_temporary_folder(&self.root.join(TMP));
+        _ = files::remove(&self.root.join(SYSTEM_TMP));
         _ = files::remove(&self.root.join(BUSY));
     }
 }

@@ -5,12 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use super::places;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
 use crate::model::key;
 use crate::{Error, Result};
 
 const VARIABLE: &str = "LANDGATE_STATE_DIR";
+const SLOTS: &str = "slots";
 const REGISTRY_LOCK: &str = "registering";
 /// This file's date is that of the last pruning. Most runs read only it and one listing.
 pub(super) const PRUNE_STAMP: &str = "pruned";
@@ -19,6 +21,8 @@ pub(super) const PRUNE_STAMP: &str = "pruned";
 #[derive(Clone, Debug)]
 pub struct State {
     pub root: PathBuf,
+    /// The slots lie in this folder. It is inside `root` only if the user has chosen that.
+    pub slots: PathBuf,
 }
 
 /// A subfolder of the state folder.
@@ -28,6 +32,7 @@ pub(super) enum Folder {
     Runs,
     /// It holds the attempt and the logs of each run, named by the run's token.
     Logs,
+    /// It holds the slots, unless they are in their default place.
     Slots,
     Verdicts,
     LastResults,
@@ -44,23 +49,42 @@ impl State {
         let name =
             safe_name(&named.and_then(Path::file_stem).unwrap_or_default().to_string_lossy());
         let digest = key().with(common_dir.as_os_str().as_bytes()).finish();
-        Ok(Self { root: Self::home()?.join(format!("{name}-{digest:.12}")) })
+        Ok(Self::in_home(Self::home()?.join(format!("{name}-{digest:.12}"))))
+    }
+
+    /// A state that keeps everything under `root`.
+    pub fn at(root: PathBuf) -> Self {
+        Self { slots: root.join(SLOTS), root }
+    }
+
+    fn in_home(root: PathBuf) -> Self {
+        if chosen_home().is_some() {
+            return Self::at(root);
+        }
+        // One user can have several homes, each with a state of its own.
+        let name = safe_name(&root.file_name().unwrap_or_default().to_string_lossy());
+        let name = name.split('-').next().unwrap_or_default();
+        let digest = key().with(root.as_os_str().as_bytes()).finish();
+        Self { slots: places::default_checkouts().join(format!("{name}-{digest:.12}")), root }
+    }
+
+    /// Returns the folder around the slots, if that lies among other users' files.
+    pub(super) fn exposed_folder(&self) -> Option<&Path> {
+        if self.slots.starts_with(&self.root) { None } else { self.slots.parent() }
     }
 
     /// Returns the folder that holds the state of every repository.
     pub fn home() -> Result<PathBuf> {
-        let chosen =
-            std::env::var_os(VARIABLE).filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        let folder =
-            chosen.or_else(|| Some(dirs::cache_dir()?.join("landgate"))).ok_or_else(|| {
-                Error::state("there is no home folder to keep state in", format!("set {VARIABLE}"))
-            })?;
+        let folder = chosen_home().or_else(|| Some(dirs::cache_dir()?.join("landgate")));
+        let folder = folder.ok_or_else(|| {
+            Error::state("there is no home folder to keep state in", format!("set {VARIABLE}"))
+        })?;
         files::real_path(&folder).in_state(&folder)
     }
 
     /// Lists the state of every repository. The user may keep other things in the same folder.
     pub fn all() -> Result<Vec<Self>> {
-        let states = files::children(&Self::home()?).into_iter().map(|root| Self { root });
+        let states = files::children(&Self::home()?).into_iter().map(Self::in_home);
         Ok(states.filter(Self::exists).collect())
     }
 
@@ -72,7 +96,7 @@ impl State {
         self.root.join(match folder {
             Folder::Runs => "runs",
             Folder::Logs => "logs",
-            Folder::Slots => "slots",
+            Folder::Slots => SLOTS,
             Folder::Verdicts => "verdicts",
             Folder::LastResults => "precedents",
             Folder::Forecast => "forecast",
@@ -93,6 +117,10 @@ impl State {
     pub(super) fn lock_registry(&self) -> Result<Lock> {
         Lock::take(&self.root.join(REGISTRY_LOCK), Access::Exclusive)
     }
+}
+
+fn chosen_home() -> Option<PathBuf> {
+    std::env::var_os(VARIABLE).filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }
 
 /// Creates `folder` if need be. Logs and checkouts are the user's alone.

@@ -25,6 +25,7 @@ pub struct StoredVerdict {
     pub passed: bool,
     /// The same key has had the other verdict too.
     pub flaky: bool,
+    pub narrowed: bool,
     /// This says how a failing check ended.
     pub reason: Option<String>,
     pub seconds: f64,
@@ -33,10 +34,8 @@ pub struct StoredVerdict {
     /// The run with this token measured it.
     pub run: String,
     /// How many earlier runs saw it fail, since it last passed.
-    #[serde(default)]
     earlier_failures: u32,
     /// When it was measured, in seconds since 1970.
-    #[serde(default)]
     measured_at: u64,
 }
 
@@ -50,6 +49,7 @@ impl StoredVerdict {
         Self {
             passed: result.verdict == Verdict::Pass,
             flaky: result.flaky,
+            narrowed: result.narrowed,
             reason: result.reason.clone(),
             seconds: result.seconds,
             peak_memory_bytes: result.peak_memory_bytes,
@@ -74,7 +74,7 @@ impl StoredVerdict {
 
     /// The result of reusing it.
     pub fn into_result(self, name: &str, evidence: Evidence) -> CheckResult {
-        let Self { passed, flaky, reason, seconds, peak_memory_bytes, tests, .. } = self;
+        let Self { passed, flaky, narrowed, reason, seconds, peak_memory_bytes, tests, .. } = self;
         let failure = Measurement::Fail { reason: reason.unwrap_or_default() };
         let measurement = if passed { Measurement::Pass } else { failure };
         let result = match evidence {
@@ -84,12 +84,12 @@ impl StoredVerdict {
             }
         };
         let tests = tests.map(|run| TestSummary::new(run.into(), &Default::default()));
-        CheckResult { cached: true, flaky, seconds, peak_memory_bytes, tests, ..result }
+        CheckResult { cached: true, flaky, narrowed, seconds, peak_memory_bytes, tests, ..result }
     }
 }
 
 impl Record for StoredVerdict {
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 /// What shows that a stored verdict was reached.

@@ -13,7 +13,7 @@ use self::advice::{INSTALL_BUBBLEWRAP, how_to_allow};
 pub use self::advice::{Network, UNLANDED_SETUP};
 use self::mounts::{Mount, Mounts};
 pub use self::toolchains::{has_caches, keep_only_caches};
-use super::env::Environment;
+use super::env::{Environment, callers_path};
 use crate::config::{HostPath, SandboxTable};
 use crate::model::Measurement;
 use crate::process::{Job, Marker, Role, capture};
@@ -36,11 +36,11 @@ pub struct Sandbox {
     private: Vec<PathBuf>,
     /// These are hidden even where they lie in a folder that is shown.
     credentials: Vec<PathBuf>,
-    /// What the host runs comes from these: the system, the toolchains, `PATH` and git's objects.
+    /// What the host runs comes from these: the system, the toolchains and `PATH`.
     programs: Vec<PathBuf>,
 }
 
-/// The folders on the host that one check may write to.
+/// The folders on the host that are one check's own.
 pub struct Folders {
     pub tree: PathBuf,
     /// This is its `TMPDIR`.
@@ -48,16 +48,13 @@ pub struct Folders {
     pub home: PathBuf,
     /// It sees this one as `/tmp`.
     pub system_tmp: PathBuf,
+    /// Its checkout borrows git's objects from this one, which it can only read.
+    pub objects: PathBuf,
 }
 
 impl Sandbox {
-    /// A check can read the folders with git's `objects`, and nothing else of the `private` paths.
-    pub fn new(
-        table: SandboxTable,
-        environment: &Environment,
-        mut private: Vec<PathBuf>,
-        objects: &[PathBuf],
-    ) -> Self {
+    /// A check can read nothing of the `private` paths.
+    pub fn new(table: SandboxTable, environment: &Environment, mut private: Vec<PathBuf>) -> Self {
         let home = dirs::home_dir().filter(|it| it.is_absolute() && real(it).parent().is_some());
         let home = home.unwrap_or_else(|| SPARE_HOME.into());
         private = private.iter().chain([&home]).map(|path| real(path)).collect();
@@ -66,7 +63,7 @@ impl Sandbox {
         let mut mounts = Mounts::new(&home, &expand(&table.write));
         let toolchains = toolchains::find(environment, &home, &private, &mounts);
         let named = expand(&table.read);
-        for path in toolchains.readable.iter().chain(&named).chain(objects) {
+        for path in toolchains.readable.iter().chain(&named) {
             // Only what lies inside a private folder can be opened, never the whole of it.
             if !private.contains(&real(path)) {
                 mounts.allow_reading(path);
@@ -77,7 +74,7 @@ impl Sandbox {
         let hidden = credentials.iter().filter(|path| !opened.contains(path));
         hidden.chain(&private).for_each(|path| mounts.hide(path.clone()));
         let on_path = environment.path().chain(callers_path());
-        let programs = on_path.chain(toolchains.readable).chain(objects.to_vec()).collect();
+        let programs = on_path.chain(toolchains.readable).collect();
         let bubblewrap = callers_path().map(|it| it.join("bwrap")).find(|it| it.is_file());
         Self { table, home, bubblewrap, mounts, private, credentials, programs }
     }
@@ -137,7 +134,9 @@ impl Sandbox {
         for folder in [&folders.tree, &folders.tmp] {
             mounts.add(folder, Mount::Private(folder.clone()));
         }
-        input.iter().for_each(|file| mounts.add(file, Mount::Read));
+        for path in input.into_iter().chain([folders.objects.as_path()]) {
+            mounts.add(path, Mount::Read);
+        }
 
         let has_network = self.table.network || role == Role::Download;
         let fixed = isolation(has_network).chain(kernel_folders()).chain(["--tmpfs", "/var/tmp"]);
@@ -158,12 +157,6 @@ impl Sandbox {
 
 pub(super) fn not_made() -> Measurement {
     Measurement::unmeasured(NO_SANDBOX, how_to_allow())
-}
-
-/// The policy may set the `PATH` of checks. This is the caller's own.
-fn callers_path() -> impl Iterator<Item = PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    Vec::from_iter(std::env::split_paths(&path)).into_iter().filter(|it| it.is_absolute())
 }
 
 fn real(path: &Path) -> PathBuf {

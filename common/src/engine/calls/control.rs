@@ -137,7 +137,7 @@ fn check_tests_alone(
             Some(false) if names_failures => Evidence::TheyPass,
             _ => Evidence::Nothing,
         };
-        let prove_nothing = runs.and_then(|(alone, base)| new_passes(&alone.run, &base.run));
+        let prove_nothing = runs.map(|(alone, base)| new_passes(&alone.run, &base.run));
         let files = edits.files.keys().map(ToString::to_string).collect();
         controls.push(Control { files, tree, check, prove_nothing, shows });
     }
@@ -148,7 +148,9 @@ fn check_tests_alone(
 fn run_all_tests(suite: &mut Check, tests: &PathSet) {
     let own = match suite {
         Check::Local(check) => {
-            check.table.run_all_tests = true;
+            check.table.incremental = PathSet::default();
+            // A shared pass does not say which tests ran.
+            check.table.share = false;
             &mut check.table.tests
         }
         Check::Ci(check) => &mut check.table.tests,
@@ -168,12 +170,10 @@ fn test_edits(suite: &Check, delta: &Delta) -> Option<Delta> {
     Some(edits).filter(|edits| edits.files.values().any(|change| change.new.is_some()))
 }
 
-fn new_passes(alone: &TestRun, base: &TestRun) -> Option<Vec<String>> {
-    let mut new = Vec::new();
-    for id in alone.passed.as_ref()? {
-        new.extend((!base.has(id)?).then(|| id.clone()));
-    }
-    Some(new)
+fn new_passes(alone: &TestRun, base: &TestRun) -> Vec<String> {
+    let mut new = base.lacks(alone);
+    new.retain(|id| alone.passed.contains(id));
+    new
 }
 
 impl ControlResult {

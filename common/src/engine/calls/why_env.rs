@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::gates::{CheckRequest, merge_plan, publish_merges};
-use crate::check::{Log, VariableDifference};
+use crate::check::{Log, Secrets, VariableDifference};
 use crate::config::{Check, CheckKind};
 use crate::engine::{CheckJob, Checker, Inputs, Invocation, LocalRunner, Reuse, Selection};
 use crate::events::{Note, Stage};
@@ -122,7 +122,7 @@ fn search(runner: &LocalRunner<'_>, candidate: &Candidate) -> Result<VariableSea
         context.observer.stage(Stage::TryingVariables { check, run, given, total }, 0);
         runner.fill(&slot, &job)?;
         let environment = context.environment.with(chosen(set));
-        let mut nowhere = Log::create(Path::new("/dev/null"), Vec::new())?;
+        let mut nowhere = Log::create(Path::new("/dev/null"), Secrets::default())?;
         let verdict = match runner
             .run_once(&slot, &job, &environment, None, &mut nowhere)?
             .measurement

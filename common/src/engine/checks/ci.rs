@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use humantime::format_duration;
 
 use super::runner::{CheckJob, CheckRunner, LoggedRun, VerdictKey};
-use crate::check::{Log, RunResult};
+use crate::check::{Log, RunResult, Secrets};
 use crate::config::CiCheck;
 use crate::engine::{Inputs, VoteCounter};
 use crate::events::{Detail, Note};
@@ -59,7 +59,7 @@ impl CheckRunner for CiRunner<'_> {
         let (forge, remote) = self.connect()?;
         let Inputs { base, remotes, .. } = self.inputs;
         let (check, Fetcher { scratch, observer, .. }) = (&self.check.name, remotes.fetcher);
-        LoggedRun::of(Log::create(&self.run.new_log(check), Vec::new())?, |log| {
+        LoggedRun::of(Log::create(&self.run.new_log(check), Secrets::default())?, |log| {
             let tip = self.fresh_commit(job)?;
             let expiry =
                 unix_time().saturating_add(self.check.timeout()).saturating_add(EXPIRY_MARGIN);
@@ -79,7 +79,13 @@ impl CheckRunner for CiRunner<'_> {
             observer.detail(Detail::WaitingForCi { check, candidate: job.candidate, branch });
             log.note(&format!("pushed tree {} to {branch}", job.tree))?;
             let measurement = self.poll(&*forge, tip.commit, job.cancel, log)?;
-            Ok(RunResult { measurement, tests: None, peak_memory_bytes: None, flaky: false })
+            Ok(RunResult {
+                measurement,
+                tests: None,
+                peak_memory_bytes: None,
+                flaky: false,
+                is_narrowed: false,
+            })
         })
     }
 }

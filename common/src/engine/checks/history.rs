@@ -1,4 +1,4 @@
-//! Writes the commits that a check with `history` sees: those that the queue would land.
+//! What a check with `history` sees: the commits that the queue would land, and names for the base.
 
 use std::sync::OnceLock;
 
@@ -8,7 +8,7 @@ use crate::Result;
 use crate::engine::{Inputs, Step};
 use crate::git::{Committer, NewCommit};
 use crate::memo::Memo;
-use crate::model::{Candidate, Tip, key};
+use crate::model::{Base, Candidate, Tip, key};
 
 /// A writer of landing commits whose ids do not depend on the clock, so that verdicts can be reused.
 /// Planning does without them, since each costs git processes.
@@ -47,4 +47,17 @@ impl<'a> LandingHistory<'a> {
         let user = self.user.get_or_init(|| Committer::author(self.inputs.remotes.user, scratch));
         scratch.write_commit(NewCommit { author: user.as_ref().map(|it| &it[..]), ..new })
     }
+}
+
+/// Lists the refs under which scripts look for the base. They do not depend on what the user calls
+/// their remote, so a verdict does not either.
+pub(super) fn usual_names(base: &Base) -> Vec<String> {
+    let branch = base.own_name().strip_prefix("refs/heads/");
+    let mut names = Vec::from_iter(branch.map(|name| format!("refs/heads/{name}")));
+    for remote in ["origin", "upstream"] {
+        for name in branch.into_iter().chain(["HEAD"]) {
+            names.push(format!("refs/remotes/{remote}/{name}"));
+        }
+    }
+    names
 }

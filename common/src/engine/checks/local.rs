@@ -8,17 +8,25 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 
 use super::history::LandingHistory;
-use super::runner::{CheckJob, CheckRunner, LoggedRun, VerdictKey};
+use super::runner::{CheckJob, CheckRunner, LoggedRun, Reuse, VerdictKey};
 use super::scope;
-use crate::check::{Confinement, Environment, Folders, Log, RunContext, RunResult, Sandbox};
-use crate::config::{Check, LocalCheck, Program};
+use crate::check::{
+    Confinement, Environment, Folders, Log, RunContext, RunResult, Sandbox, Secrets,
+};
+use crate::config::{Check, CheckTable, LocalCheck, Program};
 use crate::error::InState;
 use crate::events::{Detail, Note};
-use crate::git::{Checkout, Content, Filled, NewCommit, Scratch, Sources, Tags, TouchedFiles};
+use crate::git::{
+    Checkout, Common, Content, Filled, NewCommit, Refs, Scratch, Sources, TouchedFiles,
+};
+use crate::memo::Memo;
 use crate::model::{Candidate, Measurement, PathSet, TreeId, key, shared_failures};
 use crate::process::Marker;
 use crate::store::{Run, Slot, State};
 use crate::{Error, ErrorKind, Observer, Result, TreeError};
+
+/// Nothing that another version of landgate measured or built is reused.
+pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What the checks of one run share: the state folder, the scratch repository and the environment.
 pub(crate) struct CheckContext<'a> {
@@ -28,13 +36,18 @@ pub(crate) struct CheckContext<'a> {
     pub observer: &'a dyn Observer,
     pub sources: Sources<'a>,
     /// The tags that a check with `history` sees.
-    pub tags: Tags,
+    pub tags: Refs,
+    /// The refs under which it finds the base.
+    pub base_names: Vec<String>,
     pub history: LandingHistory<'a>,
     pub environment: Environment,
+    pub secrets: Secrets,
     /// If there is one, every command of a check is started in it.
     pub sandbox: Option<Arc<Sandbox>>,
     /// The checks of the policy that rules this run.
     pub ruling: Vec<Check>,
+    /// Maps a tree and a check's name to the part of the tree that the check sees.
+    pub visible_parts: Memo<(TreeId, String), TreeId>,
 }
 
 /// The runner that starts a check's `run` command on this machine.
@@ -45,7 +58,7 @@ pub(crate) struct LocalRunner<'a> {
 
 impl CheckContext<'_> {
     pub fn new_log(&self, check: &str) -> Result<Log> {
-        Log::create(&self.run.new_log(check), self.environment.secrets())
+        Log::create(&self.run.new_log(check), self.secrets.clone())
     }
 
     /// Checks `candidate` out in `folder`, as a repository that does not need the state folder.
@@ -55,7 +68,7 @@ impl CheckContext<'_> {
         let (indexes, marker) = (self.run.folder.join("kept"), &Marker::of(&self.run.folder));
         let checkout =
             Checkout { folder: folder.to_owned(), indexes, marker, touched: TouchedFiles::Rewrite };
-        Ok(checkout.fill_standalone(&self.sources, content)?)
+        Ok(checkout.fill_standalone(&self.sources, &content)?)
     }
 
     /// What a check finds checked out when it runs on `tree`, which stands for `candidate`.
@@ -66,12 +79,11 @@ impl CheckContext<'_> {
         history: bool,
         warm: &'s PathSet,
     ) -> Result<Content<'s>, TreeError> {
-        static NO_TAGS: Tags = Tags::new();
         let scratch = self.scratch;
         if !history {
             // A commit that is made from the tree alone is what lets a verdict be stored by tree.
             let tip = scratch.write_commit(NewCommit::new(tree, &[]))?;
-            return Ok(Content { tip, tags: &NO_TAGS, warm });
+            return Ok(Content { tip, refs: Refs::new(), warm });
         }
         let mut tip = self.history.tip(candidate)?;
         scratch.require_files_since(candidate.base.commit, tip.commit)?;
@@ -79,7 +91,11 @@ impl CheckContext<'_> {
             let landed = scratch.commit(tip.commit)?;
             tip = scratch.write_commit(NewCommit::new(tree, &landed.parents).copying(&landed))?;
         }
-        Ok(Content { tip, tags: &self.tags, warm })
+        let mut refs = self.tags.clone();
+        refs.extend(
+            self.base_names.iter().map(|name| (name.clone(), candidate.base.commit.into())),
+        );
+        Ok(Content { tip, refs, warm })
     }
 }
 
@@ -90,15 +106,11 @@ impl CheckRunner for LocalRunner<'_> {
         let toolchain = self.toolchain_output(job)?;
         let conditions_with = |variables: String| {
             let mut conditions = key()
-                .with_all([env!("CARGO_PKG_VERSION"), OS, ARCH])
+                .with_all([VERSION, OS, ARCH])
                 .with(&table)
                 .with(check.timeout().as_nanos().to_le_bytes())
                 .with(variables)
                 .with(&toolchain);
-            if !check.table.warm.is_empty() {
-                // A verdict without this mark may rest on what a failed run left in the warm paths.
-                conditions = conditions.with("warm paths are restored");
-            }
             if let Some(sandbox) = &context.sandbox {
                 let table = serde_json::to_vec(&sandbox.table).expect("the table is plain data");
                 conditions = conditions.with(table).with([u8::from(self.setup_has_network())]);
@@ -106,20 +118,19 @@ impl CheckRunner for LocalRunner<'_> {
             conditions
         };
 
-        let mut input =
-            key().with(scope::files_digest(check, job.tree, context.scratch, context.observer)?);
+        let mut input = key().with(self.visible_part(job.tree)?);
         if check.table.history {
             let tags = context.tags.iter().flat_map(|(name, id)| [name.as_bytes(), id.as_ref()]);
             let commits = [job.candidate.base, context.history.tip(job.candidate)?];
             input = input.with_all(commits.map(|tip| tip.commit)).with_all(tags);
+            input = input.with_all(&context.base_names);
         }
         let (conditions, input) = (conditions_with(context.environment.digest()), input.finish());
-        let may_share = check.table.share && !check.table.run_all_tests;
         let anywhere = || conditions_with(context.environment.digest_of_chosen());
         Ok(VerdictKey {
             digest: conditions.clone().with(&input).finish(),
             conditions: conditions.finish(),
-            shared: may_share.then(|| anywhere().with(&input).finish()),
+            shared: check.table.share.then(|| anywhere().with(&input).finish()),
             // Nobody has said what a command on the command line depends on.
             outlives_run: self.is_in_policy(),
         })
@@ -137,17 +148,16 @@ impl CheckRunner for LocalRunner<'_> {
         {
             context.observer.note(Note::WarmPathsNotSaved(&error));
         }
-        if !context.environment.secrets().is_empty() {
+        if context.environment.gives_secrets() {
             // The check may have written a secret to a file such as `.npmrc`. Failing to remove that
-            // alters no verdict.
+            // alters no verdict, and the slot is then emptied.
             _ = self.fill(&slot, job);
         }
         run
     }
 
     fn on_pass(&self, job: &CheckJob<'_>, key: &VerdictKey) -> Result<()> {
-        // With `history` the commits are in the key, so no pass says anything of another tree.
-        if self.check.table.history {
+        if !self.is_incremental() {
             return Ok(());
         }
         self.context.state.last_results(&key.conditions)?.passed_on(job.tree)
@@ -155,6 +165,16 @@ impl CheckRunner for LocalRunner<'_> {
 }
 
 impl LocalRunner<'_> {
+    /// Returns the part of `tree` that the check finds in its checkout.
+    pub(super) fn visible_part(&self, tree: TreeId) -> Result<TreeId> {
+        if !self.check.is_scoped() {
+            return Ok(tree);
+        }
+        let CheckContext { scratch, observer, visible_parts, .. } = &*self.context;
+        let filter = || scope::visible_part(&self.check, tree, scratch, *observer);
+        visible_parts.get((tree, self.check.name.clone()), filter)
+    }
+
     /// Makes `slot` hold the job's tree, and nothing else but the warm paths of the last pass.
     pub fn fill(&self, slot: &Slot, job: &CheckJob<'_>) -> Result<(), TreeError> {
         self.fill_keeping(slot, job, &self.check.table.warm)
@@ -190,10 +210,24 @@ impl LocalRunner<'_> {
         warm: &PathSet,
         touched: TouchedFiles,
     ) -> Result<Filled, TreeError> {
-        let content =
-            self.context.content(job.candidate, job.tree, self.check.table.history, warm)?;
+        let tree = self.visible_part(job.tree)?;
+        let content = self.context.content(job.candidate, tree, self.check.table.history, warm)?;
         let (folder, indexes, marker) = (slot.tree(), slot.indexes(), &slot.marker);
-        Checkout { folder, indexes, marker, touched }.fill(&self.context.sources, content)
+        let checkout = Checkout { folder, indexes, marker, touched };
+        let filled = checkout.fill(&self.context.sources, &content)?;
+        if self.context.sandbox.is_some() {
+            let scratch = self.context.scratch;
+            let base = job.candidate.base;
+            let content = if self.check.table.history {
+                base
+            } else {
+                scratch.write_commit(NewCommit::new(self.visible_part(base.tree)?, &[]))?
+            };
+            let common = Common { base: base.commit, content };
+            checkout.withhold_other_objects(&filled, common, &slot.objects(), scratch)?;
+        }
+        slot.secrets_are_gone()?;
+        Ok(filled)
     }
 
     /// Runs the check once in a slot that has been filled. `changed` is for `LANDGATE_CHANGED`.
@@ -209,6 +243,9 @@ impl LocalRunner<'_> {
         changed.map_or(Ok(()), |changed| fs::write(&list, changed)).in_state(&list)?;
         let changed = changed.map(|_| list);
         let run = RunContext { environment, changed, ..self.run_context(slot, job)? };
+        if environment.gives_secrets() {
+            slot.may_get_secrets()?;
+        }
         let result = run.measure(&self.check, log)?;
         context.run.record(|attempt| attempt.update_peak_memory(result.peak_memory_bytes))?;
         // A check that could not read an object has said nothing about the tree.
@@ -230,11 +267,12 @@ impl LocalRunner<'_> {
     ) -> Result<LoggedRun, TreeError> {
         let (context, table) = (&self.context, &self.check.table);
         let last = context.state.last_results(&key.conditions)?;
-        // Quarantine tells from the tests that ran whether a run broke off.
-        let needs_all = job.rerun || table.run_all_tests || !table.quarantine.is_empty();
-        let passed = last.last_pass().filter(|&it| !needs_all && may_narrow(it));
-        let changed = passed
-            .and_then(|it| scope::changed_since(it, job.tree, &table.trusted, context.scratch));
+        let changed = match last.last_pass() {
+            Some(passed) if self.is_incremental() && may_narrow(passed) => {
+                self.changed(passed, job)
+            }
+            _ => None,
+        };
         let once = |log: &mut Log| -> Result<RunResult> {
             let mut result =
                 self.run_once(slot, job, &context.environment, changed.as_deref(), log)?;
@@ -268,6 +306,24 @@ impl LocalRunner<'_> {
         })
     }
 
+    /// With `history` the commits are in the key, so no pass says anything of another tree. Quarantine
+    /// tells from the tests that ran whether a run broke off.
+    fn is_incremental(&self) -> bool {
+        let table = &self.check.table;
+        !table.incremental.is_empty() && !table.history && table.quarantine.is_empty()
+    }
+
+    /// Lists what the job's tree changes since the tree that `passed`, unless everything must be checked.
+    fn changed(&self, passed: TreeId, job: &CheckJob<'_>) -> Option<Vec<u8>> {
+        if job.rerun || job.reuse == Reuse::Nothing {
+            return None;
+        }
+        // The old tree is gone if the scratch repository has been rebuilt.
+        let old = self.visible_part(passed).ok()?;
+        let new = self.visible_part(job.tree).ok()?;
+        scope::changed_since(old, new, &self.check.table, self.context.scratch)
+    }
+
     /// What the check's `toolchain` prints. It runs in the tree, which may choose a tool's version.
     fn toolchain_output(&self, job: &CheckJob<'_>) -> Result<Vec<u8>, TreeError> {
         let Some(program) = &self.check.table.toolchain else { return Ok(Vec::new()) };
@@ -289,15 +345,24 @@ impl LocalRunner<'_> {
 
     /// Takes a slot and fills it.
     fn take_slot(&self, job: &CheckJob<'_>) -> Result<Slot, TreeError> {
-        let slot = self.context.state.take_slot(&self.check.table.warm, &self.pool())?;
+        let slot = self.context.state.take_slot(&self.pool())?;
         self.fill(&slot, job).map(|()| slot)
     }
 
-    /// What passed with other variables, or under a `-- COMMAND`, may not pass for this check, so those
-    /// have slots of their own.
+    /// Names the slots that the check shares with others. They all see the same `paths` and keep the
+    /// same ones warm, so none finds or removes what another has built.
     pub(super) fn pool(&self) -> String {
-        let variables = self.context.environment.digest_of_chosen();
-        key().with(variables).with([u8::from(self.is_in_policy())]).finish()
+        let CheckTable { warm, paths, .. } = &self.check.table;
+        let mut pool = key().with(key().with_all(warm.patterns()).finish());
+        if self.check.is_scoped() {
+            pool = pool.with(key().with_all(paths.patterns()).finish());
+        }
+        if !warm.is_empty() {
+            // What passed with other variables, or under a `-- COMMAND`, may not pass for this check.
+            let variables = self.context.environment.digest_of_chosen();
+            pool = pool.with(VERSION).with(variables).with([u8::from(self.is_in_policy())]);
+        }
+        pool.finish()
     }
 
     /// A `setup` that a change has added or edited does not get the network in a sandbox.
@@ -312,11 +377,12 @@ impl LocalRunner<'_> {
         let confine =
             |sandbox| Confinement { sandbox, setup_has_network: self.setup_has_network() };
         Ok(RunContext {
-            folders: Folders { tree: slot.tree(), tmp, home, system_tmp },
+            folders: Folders { tree: slot.tree(), tmp, home, system_tmp, objects: slot.objects() },
             confinement: self.context.sandbox.as_deref().map(confine),
             marker: &slot.marker,
             cancel: job.cancel,
             environment: &self.context.environment,
+            secrets: &self.context.secrets,
             base: self.check.table.history.then_some(job.candidate.base.commit),
             changed: None,
         })

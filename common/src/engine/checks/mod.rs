@@ -3,6 +3,8 @@
 mod ci;
 mod history;
 mod local;
+mod missing_paths;
+mod quarantine;
 mod runner;
 mod sandbox;
 mod scope;
@@ -23,22 +25,22 @@ pub(super) use self::runner::{CheckJob, Reuse};
 use self::runner::{CheckRunner, LoggedRun};
 use self::sandbox::SandboxRunner;
 use self::shared_passes::SharedPasses;
-use super::checkout_leaks::{CheckoutLeak, CheckoutLeakScan};
+use super::checkout_leaks::{self, CheckoutLeak, CheckoutLeakScan};
 use super::{Inputs, Policy, Workspace};
 use crate::check::{Environment, RunResult, Sandbox};
 use crate::config::{
-    Check, CheckKind, CheckTable, FILE_NAME, LocalCheck, SandboxTable, VariableName,
+    Check, CheckKind, CheckTable, CiCheck, FILE_NAME, LocalCheck, SandboxTable, VariableName,
 };
 use crate::events::{Note, Stage};
-use crate::git::Tags;
+use crate::git::Refs;
+use crate::memo::Memo;
 use crate::model::blame::{self, Against};
 use crate::model::{
     Candidate, CheckResult, Conditions, Findings, Measurement, PolicyUsed, TestSummary, Tip,
-    TreeId, Verdict,
+    TreeId, Verdict, redact,
 };
 use crate::process::{Cancel, signals};
 use crate::store::{Evidence, State, StoredVerdict, VerdictFolder, VerdictStore};
-use crate::text::first_few;
 use crate::{Error, Result, TreeError};
 
 /// What the user said about how checks are run.
@@ -74,6 +76,8 @@ pub(super) struct Checker<'a> {
 pub(super) struct RunnableCheck<'a> {
     pub check: Check,
     runner: Box<dyn CheckRunner + 'a>,
+    /// If the check has `paths`, this runs it without them.
+    unscoped: Option<Box<dyn CheckRunner + 'a>>,
 }
 
 impl CheckOptions {
@@ -111,11 +115,42 @@ pub(super) fn sandbox_for(
     environment: &Environment,
     key: Option<&PathBuf>,
 ) -> Result<Sandbox> {
-    let Workspace { user, state, scratch, .. } = workspace;
+    let Workspace { user, state, .. } = workspace;
     let mut private = Vec::from_iter(user.folders().map(PathBuf::from).chain(key.cloned()));
     private.extend(user.checkouts()?.into_iter().map(|(folder, _)| folder));
-    private.extend(State::home().into_iter().chain([state.root.clone()]));
-    Ok(Sandbox::new(table, environment, private, &scratch.all_object_folders()))
+    private.extend(State::home().into_iter().chain([state.root.clone(), state.slots.clone()]));
+    Ok(Sandbox::new(table, environment, private))
+}
+
+/// Returns the variables of checks, and with them the secrets that landgate itself holds, to be masked.
+fn environment_for(inputs: &Inputs<'_>, options: &CheckOptions) -> Environment {
+    let Inputs { policy, remotes, forge, .. } = inputs;
+    let mut environment =
+        Environment::new(std::env::vars_os(), &policy.config.env, &options.pass_env);
+    let url = remotes.main.as_deref().and_then(|name| remotes.user.configured_url(name));
+    let password = url.as_deref().and_then(redact::password_in);
+    for secret in forge.token_in_use().into_iter().chain(password) {
+        environment.withhold(secret.as_bytes());
+    }
+    environment
+}
+
+/// Closes the ways from `checks` into the user's checkout, and warns of those that stay open.
+fn keep_from_checkout(
+    environment: &mut Environment,
+    checks: &[&LocalCheck],
+    Workspace { user, observer, .. }: &Workspace<'_>,
+) {
+    for folder in checkout_leaks::keep_off_path(environment, user) {
+        observer.note(Note::TakenOffPath(&folder));
+    }
+    let scan = CheckoutLeakScan { user, environment, checks };
+    for CheckoutLeak { cause, remedy } in &scan.leaks() {
+        observer.note(Note::CheckoutReachable { cause, remedy });
+    }
+    if let Some(path) = scan.python_path() {
+        environment.set_unless_given("PYTHONPATH", path);
+    }
 }
 
 impl<'a> Checker<'a> {
@@ -129,8 +164,7 @@ impl<'a> Checker<'a> {
         let Inputs { base, policy, remotes, .. } = inputs;
         let local: Vec<&LocalCheck> = checks.iter().filter_map(Check::local).collect();
         let needs_tags = local.iter().any(|check| check.table.history);
-        let mut environment =
-            Environment::new(std::env::vars_os(), &policy.config.env, &options.pass_env);
+        let mut environment = environment_for(inputs, options);
         let table = policy.config.sandbox.clone().or(options.sandbox.then(SandboxTable::default));
         let key = options.signing_key.as_ref();
         let sandbox = table.filter(|_| !local.is_empty());
@@ -138,6 +172,8 @@ impl<'a> Checker<'a> {
             sandbox.map(|it| sandbox_for(workspace, it, &environment, key)).transpose()?;
         if let Some(sandbox) = &sandbox {
             environment = environment.in_sandbox(&sandbox.home);
+        } else if !local.is_empty() {
+            keep_from_checkout(&mut environment, &local, workspace);
         }
         let shared_passes =
             SharedPasses::open(workspace, inputs, &local, options, sandbox.is_some())?;
@@ -146,18 +182,26 @@ impl<'a> Checker<'a> {
             run,
             scratch,
             observer: *observer,
-            tags: if needs_tags { remotes.tags(base)? } else { Tags::new() },
+            tags: if needs_tags { remotes.tags(base)? } else { Refs::new() },
+            base_names: history::usual_names(base),
             history: LandingHistory::new(inputs),
             sources: remotes.sources(base)?,
+            secrets: environment.secrets(),
             environment,
             sandbox: sandbox.map(Arc::new),
             ruling: policy.config.all_checks(),
+            visible_parts: Memo::default(),
         });
 
         for check in checks.iter().filter(|check| !check.trusted().is_empty()) {
             let files = scratch.files(base.tip.tree)?;
-            for pattern in check.trusted().unmatched(files.keys().map(AsRef::as_ref)) {
+            for pattern in check.trusted().unmatched(files.keys()) {
                 observer.note(Note::TrustedMissing { check: check.name(), pattern });
+            }
+        }
+        for LocalCheck { name, table, .. } in local.iter().filter(|check| check.table.history) {
+            if !table.paths.is_empty() || !table.incremental.is_empty() {
+                observer.note(Note::HistoryReadsEverything(name));
             }
         }
         if let (Some(command), Some(folder)) = (&options.command, user.current_subfolder()) {
@@ -169,28 +213,30 @@ impl<'a> Checker<'a> {
                 observer.note(Note::CommandRunsAtRoot(&folder, &words));
             }
         }
-        if !local.is_empty() && context.sandbox.is_none() {
-            let checkout_leaks =
-                CheckoutLeakScan { user, environment: &context.environment, checks: &local };
-            for CheckoutLeak { cause, remedy } in &checkout_leaks.leaks() {
-                observer.note(Note::CheckoutReachable { cause, remedy });
-            }
-        }
 
+        let local_runner = |check: &LocalCheck| -> Box<dyn CheckRunner> {
+            let local = LocalRunner { context: context.clone(), check: check.clone() };
+            let Some(sandbox) = context.sandbox.clone() else { return Box::new(local) };
+            let is_ruling = context.ruling.iter().any(|it| it.name() == check.name);
+            Box::new(SandboxRunner {
+                is_from_change: !is_ruling && options.command.is_none(),
+                signs: key.is_some() && check.table.share,
+                local,
+                sandbox,
+            })
+        };
         let runnable = |check: Check| {
-            let is_ruling = context.ruling.iter().any(|it| it.name() == check.name());
-            let local = |check| LocalRunner { context: context.clone(), check };
-            let runner: Box<dyn CheckRunner> = match (check.clone(), context.sandbox.clone()) {
-                (Check::Local(check), None) => Box::new(local(*check)),
-                (Check::Local(check), Some(sandbox)) => Box::new(SandboxRunner {
-                    is_from_change: !is_ruling && options.command.is_none(),
-                    signs: key.is_some() && check.table.share && !check.table.run_all_tests,
-                    local: local(*check),
-                    sandbox,
-                }),
-                (Check::Ci(check), _) => Box::new(CiRunner::new(inputs, run, *check)),
+            let mut unscoped = None;
+            let runner: Box<dyn CheckRunner> = match &check {
+                Check::Local(local) => {
+                    if local.is_scoped() {
+                        unscoped = Some(local_runner(&local.on_whole_tree()));
+                    }
+                    local_runner(local)
+                }
+                Check::Ci(ci) => Box::new(CiRunner::new(inputs, run, CiCheck::clone(ci))),
             };
-            RunnableCheck { check, runner }
+            RunnableCheck { check, runner, unscoped }
         };
         Ok(Self {
             checks: checks.into_iter().map(runnable).collect(),
@@ -326,33 +372,27 @@ impl<'a> Checker<'a> {
     /// Gets one verdict on exactly the job's tree, with the failures that `quarantine` lists excused.
     pub fn measure(&self, check: &RunnableCheck<'_>, job: &CheckJob<'_>) -> Result<CheckResult> {
         let result = self.measure_as_it_is(check, job)?;
-        let is_listed = |tests: &TestSummary| tests.run.fails_only_in(check.check.quarantine());
-        let Some(tests) = result.tests.clone().filter(is_listed) else { return Ok(result) };
+        let Some(TestSummary { run, .. }) = &result.tests else { return Ok(result) };
+        for (id, fits) in &run.ambiguous {
+            self.context.observer.note(Note::QuarantineAmbiguous { check: &result.name, id, fits });
+        }
+        if !run.is_excusable {
+            return Ok(result);
+        }
 
         // A run that broke off may have failed only a listed test before it did.
         let base = &Candidate::base(job.candidate.base);
         let on_base =
             CheckJob { candidate: base, tree: base.tip.tree, reuse: Reuse::OwnPasses, ..*job };
-        let on_base = self.measure_as_it_is(check, &on_base)?;
-        if on_base.verdict == Verdict::Unmeasured {
-            let why = "only quarantined tests failed, but the base's tests are not known";
-            let reason = on_base.reason.map(|it| format!("{why}: {it}"));
-            return Ok(CheckResult { reason, ..on_base });
+        let scratch = self.context.scratch;
+        let removed_lines = || scratch.added_lines(&scratch.delta(job.tree, base.tip.tree)?);
+        let was_cached = result.cached;
+        let result =
+            quarantine::excuse(result, self.measure_as_it_is(check, &on_base)?, removed_lines)?;
+        if result.verdict == Verdict::Fail && was_cached {
+            return self.measure(check, &CheckJob { reuse: Reuse::Nothing, ..*job });
         }
-        let missing = on_base.tests.and_then(|on_base| tests.run.lacks_of_tree(&on_base.run));
-        if missing.as_ref().is_some_and(Vec::is_empty) {
-            let tests = Some(tests.in_quarantine());
-            Ok(CheckResult { verdict: Verdict::Pass, reason: None, tests, ..result })
-        } else if result.cached {
-            self.measure(check, &CheckJob { reuse: Reuse::Nothing, ..*job })
-        } else {
-            let which = missing.map_or("are known to have run".to_owned(), |ids| {
-                format!("have run: it lacks {}", first_few(&ids))
-            });
-            let reason =
-                result.reason.map(|it| format!("{it}, and not all of the base's tests {which}"));
-            Ok(CheckResult { reason, ..result })
-        }
+        Ok(result)
     }
 
     fn measure_as_it_is(
@@ -373,14 +413,13 @@ impl<'a> Checker<'a> {
 
     fn reuse_or_run(
         &self,
-        RunnableCheck { check, runner }: &RunnableCheck<'_>,
+        RunnableCheck { check, runner, .. }: &RunnableCheck<'_>,
         job: &CheckJob<'_>,
     ) -> Result<CheckResult, TreeError> {
         let (key, token) = (runner.key(job)?, &self.context.run.token);
         let may_reuse = |stored: &StoredVerdict| {
             let is_ours = stored.run == *token;
-            let is_excusable =
-                stored.tests.as_ref().is_some_and(|it| it.fails_only_in(check.quarantine()));
+            let is_excusable = stored.tests.as_ref().is_some_and(|tests| tests.is_excusable);
             (is_ours || !job.rerun)
                 && match job.reuse {
                     Reuse::Nothing => false,
@@ -442,14 +481,15 @@ impl<'a> Checker<'a> {
         earlier: Option<&StoredVerdict>,
     ) -> Result<CheckResult> {
         let LoggedRun { result, log, seconds, .. } = run;
-        let RunResult { measurement, mut tests, peak_memory_bytes, flaky } = result;
+        let RunResult { measurement, mut tests, peak_memory_bytes, flaky, is_narrowed } = result;
         if let Some(tests) = &mut tests {
             tests.retried_tests.clone_from(&tests.flaky_tests);
             earlier.iter().flat_map(|it| &it.tests).for_each(|earlier| tests.compare_with(earlier));
         }
         let tests = tests.map(|run| TestSummary::new(Arc::new(run), &Default::default()));
         let measured = CheckResult::new(name, measurement, Some(&log));
-        let result = CheckResult { seconds, peak_memory_bytes, tests, ..measured };
+        let result =
+            CheckResult { seconds, peak_memory_bytes, tests, narrowed: is_narrowed, ..measured };
         let Some(passed) = result.passed() else { return Ok(result) };
 
         let was_flaky = earlier.is_some_and(|earlier| earlier.flaky);
@@ -484,11 +524,11 @@ impl<'a> Checker<'a> {
             &run.folder,
         )?
         else {
-            return self.measure(check, job);
+            return self.measure_and_explain(check, job);
         };
         observer.note(Note::TrustedEdited { check: check.check.name(), paths: &paths });
         let measure = |tree: TreeId, whose: &str| -> Result<CheckResult> {
-            let result = self.measure(check, &CheckJob { tree, ..*job })?;
+            let result = self.measure_and_explain(check, &CheckJob { tree, ..*job })?;
             let reason = result.reason.map(|it| format!("{it} with the {whose} trusted files"));
             Ok(CheckResult { reason, ..result })
         };
@@ -500,6 +540,21 @@ impl<'a> Checker<'a> {
         let (cached, flaky) = (own.cached && with_bases.cached, own.flaky || with_bases.flaky);
         let signed_by = own.signed_by.clone().or(with_bases.signed_by);
         Ok(CheckResult { cached, flaky, signed_by, ..own })
+    }
+
+    fn measure_and_explain(
+        &self,
+        check: &RunnableCheck<'_>,
+        job: &CheckJob<'_>,
+    ) -> Result<CheckResult> {
+        let result = self.measure(check, job)?;
+        match (check.check.local(), &check.unscoped) {
+            (Some(local), Some(unscoped)) if result.verdict != Verdict::Pass => {
+                let scoped = LocalRunner { context: self.context.clone(), check: local.clone() };
+                missing_paths::explain(result, &scoped, &**unscoped, job)
+            }
+            _ => Ok(result),
+        }
     }
 
     /// A policy that does not load would stop every later run, so it fails the tree that brings it.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::local::LocalRunner;
+use super::local::{LocalRunner, VERSION};
 use super::runner::{CheckJob, CheckRunner, LoggedRun, VerdictKey};
 use crate::check::{self, Network, Sandbox};
 use crate::error::InState;
@@ -90,10 +90,10 @@ impl SandboxRunner<'_> {
     /// Each check has slots of its own, since a slot holds only the last run's output until that lands.
     fn take_slot(&self) -> Result<Slot> {
         let LocalRunner { context, check } = &self.local;
-        let pool = (key().with("sandbox").with(self.local.pool()).with(&check.name))
-            .with_all(check.table.warm.patterns())
+        let pool = (key().with("sandbox").with(VERSION).with(self.local.pool()).with(&check.name))
+            .with(context.environment.digest_of_chosen())
             .with([u8::from(self.is_from_change)]);
-        context.state.take_slot_from(&pool.finish())
+        context.state.take_slot(&pool.finish())
     }
 
     /// Takes out of `slot` all that does not come from a tree in the history of the job's base.
@@ -173,7 +173,7 @@ impl SandboxRunner<'_> {
         slot.update_landed(|it| it.has_output |= has_output)?;
         let has_passed = run.as_ref().is_ok_and(|it| it.result.measurement == Measurement::Pass);
         if !has_passed || !(has_output || self.signs) {
-            if !context.environment.secrets().is_empty() {
+            if context.environment.gives_secrets() {
                 _ = refill();
             }
             return run;

@@ -1,50 +1,97 @@
 //! Works out which files of a tree matter to a check: for `paths`, for `trusted`, and for the list
 //! in `LANDGATE_CHANGED`. Each must allow for symbolic links, submodules and attributes.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use bstr::{BStr, BString, ByteSlice};
 
-use crate::config::LocalCheck;
+use crate::config::{CheckTable, LocalCheck};
 use crate::events::Note;
-use crate::git::Scratch;
-use crate::model::{Entry, FileChange, Mode, PathSet, TreeId, is_attributes_file, key};
+use crate::git::{Scratch, within_depth};
+use crate::model::{
+    Entry, FileChange, LinkedPaths, Mode, PathSet, TreeId, is_attributes_file, join,
+};
 use crate::{Observer, Result};
 
-/// A digest of what `check` reads of `tree`. That is the whole tree, unless its `paths` say less.
-pub(super) fn files_digest(
+const SUBMODULE_LIST: &str = ".gitmodules";
+
+/// Returns the part of `tree` that `check` finds in its checkout. Since it can read nothing else, its
+/// verdict holds for every tree that has this same part.
+pub(super) fn visible_part(
     check: &LocalCheck,
     tree: TreeId,
     scratch: &Scratch,
     observer: &dyn Observer,
-) -> Result<String> {
-    let paths = &check.table.paths;
-    if paths.is_empty() {
-        return Ok(tree.to_string());
+) -> Result<TreeId> {
+    if !check.is_scoped() {
+        return Ok(tree);
     }
-    let (files, links) = (scratch.files(tree)?, scratch.links(tree)?);
-    let (linked, trusted) = (links.follow(paths), links.follow(&check.table.trusted));
-    // A mistyped pattern would make every tree look the same.
-    let names: Vec<BString> = (files.iter())
+    let CheckTable { paths, trusted, .. } = &check.table;
+    let links = scratch.links(tree)?;
+    let linked = links.follow(paths);
+    let filter = Filter { scratch, kept: [&linked, &links.follow(trusted)] };
+    let mut part = scratch.write_tree(filter.entries(b"", tree)?)?;
+    if scratch.special_entries(part)?.iter().any(|(_, entry)| entry.mode == Mode::Submodule) {
+        let list = BStr::new(SUBMODULE_LIST);
+        part = scratch.edit(Some(part), [(list, scratch.entry_at(tree, list)?)])?;
+    }
+
+    // With a mistyped pattern, a linter would find no file, and so no fault.
+    let files = scratch.files(part)?;
+    let names = (files.iter())
         .filter(|(path, entry)| entry.mode != Mode::Symlink || paths.contains(path.as_ref()))
-        .flat_map(|(path, _)| linked.aliases(path.as_ref()).chain([path.clone()]))
-        .collect();
-    if let [pattern, ..] = paths.unmatched(names.iter().map(AsRef::as_ref))[..] {
+        .flat_map(|(path, _)| linked.aliases(path.as_ref()).chain([path.clone()]));
+    if let [pattern, ..] = paths.unmatched(names)[..] {
         observer.note(Note::PathsUnmatched { check: &check.name, pattern });
-        return Ok(tree.to_string());
+        return Ok(tree);
     }
-    // Attributes alter how the named files are written, and a pattern may reach into a submodule.
-    let is_read = |path: &BStr, entry: Entry| {
-        linked.contains(path)
-            || trusted.contains(path)
-            || is_attributes_file(path)
-            || entry.mode == Mode::Submodule
-    };
-    let read = files.iter().filter(|(path, entry)| is_read(path.as_ref(), **entry));
-    let digest = read.fold(key(), |key, (path, entry)| {
-        key.with(path).with((entry.mode as u32).to_le_bytes()).with(entry.id)
-    });
-    Ok(digest.finish())
+    Ok(part)
+}
+
+/// A walk that keeps of a tree what one of two sets of paths holds.
+struct Filter<'a> {
+    scratch: &'a Scratch,
+    kept: [&'a LinkedPaths<'a>; 2],
+}
+
+impl Filter<'_> {
+    /// Returns what is kept of `tree`, which lies at `directory`.
+    fn entries(&self, directory: &[u8], tree: TreeId) -> Result<BTreeMap<BString, Entry>> {
+        within_depth(directory)?;
+        let all = self.scratch.entries(Some(tree))?;
+        let mut kept = BTreeMap::new();
+        for (name, entry) in &all {
+            if let Some(entry) = self.entry(join(directory, name).as_ref(), *entry)? {
+                kept.insert(name.clone(), entry);
+            }
+        }
+        // Attributes decide how the files beside and below them are written.
+        if !kept.is_empty() {
+            kept.extend(all.into_iter().filter(|(name, _)| is_attributes_file(name.as_ref())));
+        }
+        Ok(kept)
+    }
+
+    fn entry(&self, path: &BStr, entry: Entry) -> Result<Option<Entry>> {
+        let may_keep_below = || self.kept.iter().any(|set| set.may_contain_below(path));
+        let Some(tree) = entry.as_tree() else {
+            // A submodule is kept whole, if a pattern may reach into it.
+            let is_kept = self.kept.iter().any(|set| set.contains(path))
+                || (entry.mode == Mode::Submodule && may_keep_below());
+            return Ok(is_kept.then_some(entry));
+        };
+        if self.kept.iter().any(|set| set.contains_all_below(path)) {
+            return Ok(Some(entry));
+        } else if !may_keep_below() {
+            return Ok(None);
+        }
+        let inner = self.entries(path, tree)?;
+        if inner.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Entry { id: self.scratch.write_tree(inner)?.into(), ..entry }))
+    }
 }
 
 /// Lists the paths that differ between `passed` and `tree`, one to a line. In any doubt it returns
@@ -52,17 +99,17 @@ pub(super) fn files_digest(
 pub(super) fn changed_since(
     passed: TreeId,
     tree: TreeId,
-    trusted: &PathSet,
+    table: &CheckTable,
     scratch: &Scratch,
 ) -> Option<Vec<u8>> {
-    // The old tree is gone if the scratch repository has been rebuilt.
     let files = scratch.delta(passed, tree).ok()?.files;
     let links = scratch.links(tree).ok()?;
     let affects_other_paths = |(path, change): (&BString, &FileChange)| {
         [change.old, change.new].into_iter().flatten().any(|entry| !entry.is_regular())
+            || !table.incremental.contains(path.as_ref())
             || is_attributes_file(path.as_ref())
             || links.lead_to(path.as_ref())
-            || trusted.contains(path.as_ref())
+            || table.trusted.contains(path.as_ref())
     };
     // A line break would make two paths of one.
     let can_list = files.keys().all(|path| path.find_byteset("\n\r").is_none());

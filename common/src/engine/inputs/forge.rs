@@ -58,6 +58,11 @@ impl<'a> ForgeAccess<'a> {
         Ok(self.location()?.is_some_and(|location| location.token_source().is_some()))
     }
 
+    /// Returns the token, if something has looked for one already.
+    pub fn token_in_use(&self) -> Option<&str> {
+        self.location.get()?.as_ref().ok()?.as_ref()?.token()
+    }
+
     /// What the forge writes before a pull request's number.
     pub fn number_prefix(&self) -> Result<char> {
         Ok(self.location()?.map_or('#', |location| location.kind.number_prefix()))

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::config::PullRef;
 use crate::events::Note;
-use crate::git::{Fetcher, Remote, RemoteRefs, Sources, Tags, TrackingName, UserRepo};
+use crate::git::{Fetcher, Refs, Remote, RemoteRefs, Sources, TrackingName, UserRepo};
 use crate::model::{Base, CommitId, ObjectId, redact};
 use crate::{Error, Result, RetryPolicy};
 
@@ -199,7 +199,7 @@ impl<'a> Remotes<'a> {
     }
 
     /// The user's tags, overlaid with those of the base's remote that a fetch would follow.
-    pub fn tags(&self, base: &Base) -> Result<Tags> {
+    pub fn tags(&self, base: &Base) -> Result<Refs> {
         let mut tags = self.user.refs(&["refs/tags"])?;
         let Some(name) = base.remote() else { return Ok(tags) };
         let Listing { remote: Some(remote), refs } = &*self.listing(name)? else { return Ok(tags) };

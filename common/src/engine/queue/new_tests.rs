@@ -48,14 +48,14 @@ impl NewTests {
         let failed = self.failed.lock().remove(&(pass.name.clone(), plan.tip.tree));
         let mended = failed.into_iter().flatten().filter(|id| tests.flaky_tests.contains(id));
         let mut flipped: BTreeSet<String> = mended.chain(tests.retried_tests.clone()).collect();
-        flipped.retain(|id| !check.check.quarantine().contains(id));
+        flipped.retain(|id| !tests.quarantined.contains(id));
 
         // Every part of a plan fails that has its flaky test, which leads the search to the author.
         let heads: HashSet<CommitId> = plan.changes().map(|change| change.head).collect();
         let known = || -> Vec<String> {
             let flaky = self.flaky.lock();
             let here = flaky.iter().filter(|(_, shown_by)| heads.is_subset(shown_by));
-            here.map(|(id, _)| id.clone()).filter(|id| tests.has(id) == Some(true)).collect()
+            here.map(|(id, _)| id.clone()).filter(|id| tests.has(id)).collect()
         };
         if flipped.is_empty() && known().is_empty() {
             return Ok(None);
@@ -65,8 +65,9 @@ impl NewTests {
             let job = CheckJob { candidate: base, tree: base.tip.tree, rerun, reuse, cancel };
             let on_base = checker.measure(check, &job)?;
             // A base that fails may not have got as far as the test.
-            let tests = on_base.tests.filter(|_| on_base.verdict == Verdict::Pass);
-            Ok(move |id: &String| tests.as_ref().is_some_and(|it| it.run.has(id) == Some(false)))
+            let on_base = if on_base.verdict == Verdict::Pass { on_base.tests } else { None };
+            let added = on_base.map(|it| it.run.lacks(tests)).unwrap_or_default();
+            Ok(move |id: &String| added.contains(id))
         };
         let mut is_new = absent_from_base(false, Reuse::OwnPasses)?;
         // If the base's tests failed along with the new ones, the cause was an outage.

@@ -146,7 +146,8 @@ impl Started {
 
 impl RunEnd {
     pub(super) fn for_machine(&self) -> RunResult {
-        let passed = self.checks.iter().filter(|it| it.verdict == Verdict::Pass && !it.cached);
+        let ran_in_full = self.checks.iter().filter(|it| !it.cached && !it.narrowed);
+        let passed = ran_in_full.filter(|it| it.verdict == Verdict::Pass);
         RunResult {
             passed: passed.map(|it| it.name.clone()).collect(),
             failure: self.failure.clone(),

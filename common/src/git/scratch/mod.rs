@@ -12,7 +12,6 @@ mod objects;
 mod trees;
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -25,7 +24,7 @@ use thread_local::ThreadLocal;
 
 pub(super) use self::attributes::Attributes;
 pub use self::objects::{Commit, NewCommit};
-pub(super) use self::trees::within_depth;
+pub use self::trees::within_depth;
 use super::command::{Git, parse, to_lines};
 use super::settings::Settings;
 use super::user_repo::UserRepo;
@@ -123,20 +122,6 @@ impl Scratch {
     /// Lists our object folder and all that it borrows, since git limits chains of alternates.
     pub(super) fn object_folders(&self) -> Vec<PathBuf> {
         [self.objects_dir()].into_iter().chain(self.borrowed.iter().cloned()).collect()
-    }
-
-    /// Lists those folders, and the ones that the user's repository borrows from in turn.
-    pub fn all_object_folders(&self) -> Vec<PathBuf> {
-        let (mut folders, mut next) = (self.object_folders(), 0);
-        while let Some(folder) = folders.get(next).cloned() {
-            let alternates = fs::read(folder.join("info/alternates")).unwrap_or_default();
-            for line in alternates.lines().filter(|line| !line.is_empty()) {
-                let other = folder.join(OsStr::from_bytes(line)).canonicalize();
-                folders.extend(other.ok().filter(|other| !folders.contains(other)));
-            }
-            next += 1;
-        }
-        folders
     }
 
     pub(super) fn git(&self) -> Git {

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::Scratch;
 use crate::git::command::{Finished, Git, parse};
-use crate::model::{CommitId, Mode, ObjectId, Tip, TreeId};
+use crate::model::{CommitId, Delta, Entry, Mode, ObjectId, Tip, TreeId};
 use crate::{Error, Result, files};
 
 const IDENTITY: &str = "landgate <landgate@localhost>";
@@ -125,6 +125,28 @@ impl Scratch {
             return Err(Error::scratch(format_args!("{id} is not a {kind}")));
         }
         Ok(object.data().to_vec())
+    }
+
+    /// Returns the lines that each file of `delta` has only in its new version. It passes over what is
+    /// too large to be source code.
+    pub fn added_lines(&self, delta: &Delta) -> Result<String> {
+        const MAX_FILE_BYTES: usize = 1 << 20;
+        let text_of = |entry: Option<Entry>| match entry {
+            Some(file) if file.is_regular() && self.size(file.id)? <= MAX_FILE_BYTES => {
+                self.blob(file.id)
+            }
+            _ => Ok(Vec::new()),
+        };
+        let mut added = String::new();
+        for change in delta.files.values().filter(|change| change.new.is_some()) {
+            let old = text_of(change.old)?;
+            let old: HashSet<&[u8]> = old.lines().collect();
+            for line in text_of(change.new)?.lines().filter(|line| !old.contains(line)) {
+                added += &line.to_str_lossy();
+                added.push('\n');
+            }
+        }
+        Ok(added)
     }
 
     pub fn write_blob(&self, content: &[u8]) -> Result<ObjectId> {

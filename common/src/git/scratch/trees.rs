@@ -166,7 +166,7 @@ impl Scratch {
         self.write_tree(ours).map(Some)
     }
 
-    fn write_tree(&self, entries: Entries<impl AsRef<[u8]>>) -> Result<TreeId> {
+    pub fn write_tree(&self, entries: Entries<impl AsRef<[u8]>>) -> Result<TreeId> {
         let mut entries: Vec<(&[u8], &Entry)> =
             entries.iter().map(|(name, entry)| (name.as_ref(), entry)).collect();
         entries.sort_by(|one, other| sort_key(*one).cmp(sort_key(*other)));

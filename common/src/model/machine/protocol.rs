@@ -107,7 +107,7 @@ pub enum Stage {
 /// How a run ended.
 #[derive(Clone, Debug, Default)]
 pub struct RunResult {
-    /// The checks that really ran and passed. A stored pass says nothing about an outage today.
+    /// The checks that ran in full and passed. A stored or narrowed pass says nothing about an outage today.
     pub passed: Vec<String>,
     pub failure: Option<Failure>,
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::check::Environment;
 use crate::config::{Check, CheckKind, FILE_NAME, LocalCheck, SandboxTable};
-use crate::engine::checkout_leaks::CheckoutLeakScan;
+use crate::engine::checkout_leaks::{CheckoutLeakScan, keep_off_path};
 use crate::engine::{
     ForgeAccess, Inputs, Invocation, Policy, PolicyOrigin, Selection, Source, Workspace,
     sandbox_for,
@@ -105,7 +105,7 @@ impl DoctorResult {
             workspace
         } else {
             folder = tempfile::tempdir().ok()?;
-            let state = Some(State { root: folder.path().join("state") });
+            let state = Some(State::at(folder.path().join("state")));
             temporary =
                 Workspace::open(invocation, state, source.offline, ScratchMode::Reuse).ok()?;
             &temporary
@@ -114,7 +114,8 @@ impl DoctorResult {
         let inputs = self.test_remote(workspace, source)?;
         let config =
             self.test_policy(workspace, source, &inputs.base).unwrap_or(inputs.policy).config;
-        let environment = Environment::new(std::env::vars_os(), &config.env, &[]);
+        let mut environment = Environment::new(std::env::vars_os(), &config.env, &[]);
+        keep_off_path(&mut environment, &user);
         self.has_suite = !config.checks(CheckKind::Suite).is_empty();
         let checks = config.all_checks();
         let checks: Vec<&LocalCheck> = checks.iter().filter_map(Check::local).collect();

@@ -1,0 +1,111 @@
+//! A command of the policy fails when any part of it fails.
+
+use serde_json::json;
+
+use crate::support::World;
+
+/// Pull request 1 leaves `test.sh` passing, and 2 breaks it.
+fn world() -> World {
+    let world = World::with_policy("", "echo true >test.sh");
+    world.pull(2, "echo false >test.sh");
+    world
+}
+
+fn set_policy(world: &World, run: &str, rest: &str) {
+    let policy = format!("[guard.g]\nrun = '''\n{run}\n'''\n{rest}");
+    std::fs::write(world.path("policy"), policy).unwrap();
+}
+
+#[test]
+fn a_failure_in_any_line_or_part_fails_the_check() {
+    let world = world();
+    for run in [
+        "sh test.sh\necho done",
+        "sh test.sh; echo done",
+        "sh test.sh | tee log",
+        "sh test.sh && echo passed\n\n# The end.\necho done",
+        "test -e test.sh && sh test.sh && echo passed\necho done",
+        "! grep false test.sh\necho done",
+        "out=$(sh test.sh; echo more)",
+        "for it in test.sh /dev/null; do\n  sh $it\ndone",
+        "cat <<END\n! one\nEND\nsh \\\n  test.sh &&\n  echo passed\necho done",
+        "set +e\nsh test.sh\nstatus=$?\necho done\nexit $status",
+    ] {
+        set_policy(&world, run, "");
+        let ran = world.json("tree-health 1 2 --config ../policy");
+        assert_eq!(ran.each("verdict"), json!(["pass", "fail"]), "{run}");
+    }
+}
+
+#[test]
+fn a_reader_that_stops_early_does_not_turn_a_match_into_a_pass() {
+    let world = world();
+    let search = "{ cat test.sh; seq 200000; } | grep -q false";
+    for run in [
+        format!("! {search}"),
+        format!("(cd . && ! {search})"),
+        format!("f() {{ ! {search}; }}\nf"),
+        format!("if {search}; then exit 1; fi"),
+        format!("if {search}; then exit 1; else echo clean; fi"),
+        format!("{search} && exit 1\necho clean"),
+    ] {
+        set_policy(&world, &run, "");
+        let ran = world.json("tree-health 1 2 --config ../policy");
+        assert_eq!(ran.each("verdict"), json!(["pass", "fail"]), "{run}");
+        assert!(ran.check(1, "reason").to_string().contains("cut short"), "{run}");
+    }
+}
+
+#[test]
+fn a_search_that_never_ran_is_not_taken_to_have_found_nothing() {
+    let world = world();
+    for (run, verdict) in [
+        ("! no-such-grep TODO", "unmeasured"),
+        ("! git diff no-such-branch | grep TODO", "fail"),
+        ("git diff no-such-branch | grep TODO && exit 1\necho clean", "fail"),
+    ] {
+        set_policy(&world, run, "");
+        let ran = world.json("tree-health 1 --config ../policy");
+        assert_eq!(ran.check(0, "verdict"), verdict, "{run}");
+    }
+}
+
+#[test]
+fn a_failure_that_the_script_expects_is_none() {
+    let world = world();
+    for run in [
+        "false || true\necho done",
+        "seq 200000 | head -1 || true",
+        "test -e nothing && exit 1\n[ -e nothing ] && rm nothing\necho done",
+        "! grep TODO test.sh | grep -v allowed",
+        "if false | grep x; then exit 1; fi",
+        "set +e +o pipefail\nfalse\nfalse | true",
+    ] {
+        set_policy(&world, run, "");
+        assert_eq!(world.json("tree-health 1 --config ../policy").code, Some(0), "{run}");
+    }
+}
+
+#[test]
+fn every_command_of_a_check_is_as_strict() {
+    let world = world();
+    for key in ["setup", "toolchain"] {
+        set_policy(&world, "true", &format!("{key} = 'sh test.sh | cat; echo done'"));
+        world.json("tree-health 1 --config ../policy").exits(0);
+        world
+            .json("tree-health 2 --config ../policy")
+            .gives_no_verdict(&format!("`{key}` exited 1"));
+    }
+    let service = "service = 'sleep 600'\nready = 'false | cat'\nready_timeout = '200ms'";
+    set_policy(&world, "true", service);
+    world.json("tree-health 1 --config ../policy").gives_no_verdict("not ready");
+}
+
+#[test]
+fn the_tree_cannot_bring_its_own_shell_and_errors_name_the_scripts_own_line() {
+    let world = world();
+    world.pull(3, "mkdir bin; echo '#!/bin/sh' >bin/bash; chmod +x bin/bash");
+    set_policy(&world, "true\n\nno-such-command", "[env]\nset = { PATH = '{tree}/bin' }");
+    let ran = world.json("tree-health 3 --config ../policy").gives_no_verdict("127");
+    assert_eq!(ran.check_log(0), "bash: line 3: no-such-command: command not found\n");
+}
