@@ -24,8 +24,13 @@ pub struct Args {}
 
 pub fn run(context: &Context<'_>) -> Result<Reply> {
     let policy = init(&context.invocation)?;
-    let rows = (policy.checks.iter())
-        .map(|check| Row::new(&check.table, "runs", Tone::Plain).with_detail([check.run.clone()]));
+    let rows = policy.checks.iter().map(|check| {
+        let detail = match check.run.lines().count() {
+            1 => check.run.clone(),
+            lines => format!("a script of {lines} lines"),
+        };
+        Row::new(&check.table, "runs", Tone::Plain).with_detail([detail])
+    });
     let projects = match policy.projects.len() {
         ..=3 => policy.projects.join(" and "),
         many => format!("{many} projects"),
@@ -34,6 +39,7 @@ pub fn run(context: &Context<'_>) -> Result<Reply> {
     let view = View::new(vec![answer], rows.collect(), context.next_here("doctor", []))
         .listing("check")
         .with_header([Fact::exact("file", &policy.path)])
+        .with_footer(policy.passed_over.iter().map(|it| Fact::prose("skips", it.sentence())))
         .with_footer(policy.unsure.iter().map(|doubt| Fact::prose("unsure", doubt.clone())))
         .with_footer(policy.missing.iter().map(|missing| Fact::prose("to do", missing.clone())));
     Ok(Reply::new(Conclusion::Pass, Report { init: Some(policy), ..Report::default() }, view))

@@ -5,25 +5,35 @@ use super::project::{Project, is_within, join, split, strings};
 use crate::Result;
 
 const NEXTEST_CONFIG: &str = ".config/nextest.toml";
+/// Only what Cargo names with a hash is kept. Binaries, examples and all that tests write are not.
+const WARM: &[&str] = &["target/CACHEDIR.TAG", "target/debug/{.fingerprint,build,deps/*-*}"];
+/// Cleans each package that is in the tree. Cargo never empties `OUT_DIR`, and does not know all
+/// that a build script or a macro reads.
+const CLEAN: &str = "own=$(cargo tree --workspace --all-features --prefix none \
+                     | awk '/ \\(\\// { print \"-p\", $1 }' | sort -u) && cargo clean $own";
 
 pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     let (members, apart) = packages(project)?;
+    let is_locked = project.has("Cargo.lock");
+    let fetch = if is_locked { "cargo fetch --locked" } else { "cargo fetch" };
     let mut draft = Draft {
-        comment: "Cargo. `find` keeps a removed binary from staying warm.",
+        comment: "Cargo. Dependencies stay warm, and the tree's own packages are built afresh.",
         tools: vec![("cargo".into(), "install Rust with rustup")],
-        setup: Some(
-            "find target/debug -maxdepth 1 -type f -delete 2>/dev/null; cargo fetch".into(),
-        ),
-        warm: Some("target"),
+        setup: Some(format!("{fetch} && {CLEAN}")),
+        warm: WARM,
         toolchain: "rustc -V".into(),
         inherits: &[".cargo", "Cargo.*", "rust-toolchain*"],
         members: members.iter().map(|&folder| folder.to_owned()).collect(),
         ..Draft::default()
     };
+    if is_locked {
+        draft.lock_guard("cargo-lock", "Cargo.lock", "cargo fetch --locked || cargo fetch");
+    }
     // `--all-targets` would include benchmarks, which often need a nightly compiler.
     draft.guard("cargo-check", "cargo check --workspace --tests");
     let (plain, gated) = test_files(project, &apart);
     if plain.is_empty() && gated.is_empty() {
+        draft.future_suite = Some(("cargo-test", "cargo test --workspace --no-fail-fast".into()));
         return Ok(Some(draft));
     }
     let features = if plain.is_empty() { " --all-features" } else { "" };

@@ -22,7 +22,11 @@ pub struct Draft {
     /// Each program that must be on `PATH`, and how to get it.
     pub tools: Vec<(String, &'static str)>,
     pub setup: Option<String>,
-    pub warm: Option<&'static str>,
+    /// Guards get this in place of `setup`, since they need less.
+    pub guard_setup: Option<String>,
+    /// This command writes the lock file anew if it is stale.
+    pub update_lock: Option<String>,
+    pub warm: &'static [&'static str],
     pub toolchain: String,
     pub history: bool,
     pub paths: Vec<String>,
@@ -31,6 +35,8 @@ pub struct Draft {
     /// The subfolders whose projects of the same tool these checks take in.
     pub members: Vec<String>,
     pub checks: Vec<DraftCheck>,
+    /// In a project that has no tests yet, this suite passes now, and runs those that come later.
+    pub future_suite: Option<(&'static str, String)>,
     pub doubts: Vec<Doubt>,
 }
 
@@ -41,6 +47,8 @@ pub struct DraftCheck {
     /// This is `None` if the user has to choose the command.
     pub run: Option<String>,
     junit: Option<String>,
+    /// The guard for a lock file installs nothing, and has no warm paths.
+    is_for_lock: bool,
 }
 
 /// Something that the files do not settle, and the commands that may be right in its place.
@@ -50,26 +58,39 @@ pub struct Doubt {
 }
 
 impl DraftCheck {
+    fn new(kind: CheckKind, name: &str, run: Option<String>) -> Self {
+        Self { kind, name: name.to_owned(), run, junit: None, is_for_lock: false }
+    }
+
     pub fn table(&self) -> String {
         format!("{}.{}", self.kind, self.name)
     }
 }
 
 impl Draft {
-    pub fn guard(&mut self, name: impl Into<String>, run: impl Into<String>) {
-        let (name, run) = (name.into(), Some(run.into()));
-        self.checks.push(DraftCheck { kind: CheckKind::Guard, name, run, junit: None });
+    pub fn guard(&mut self, name: &str, run: impl Into<String>) {
+        self.checks.push(DraftCheck::new(CheckKind::Guard, name, Some(run.into())));
+    }
+
+    /// Adds a guard that fails if `update` has to alter the file `lock`. An install that refuses a
+    /// stale lock file would not do, since in `setup` it cannot be told from a failed download.
+    pub fn lock_guard(&mut self, name: &str, lock: &str, update: &str) {
+        let run = format!("git diff --exit-code -- {lock}");
+        let mut check = DraftCheck::new(CheckKind::Guard, name, Some(run));
+        check.is_for_lock = true;
+        self.update_lock = Some(update.to_owned());
+        self.checks.insert(0, check);
     }
 
     pub fn suite(&mut self, name: &str, run: impl Into<String>, junit: Option<&str>) {
-        let (name, run, junit) = (name.to_owned(), Some(run.into()), junit.map(str::to_owned));
-        self.checks.push(DraftCheck { kind: CheckKind::Suite, name, run, junit });
+        let mut check = DraftCheck::new(CheckKind::Suite, name, Some(run.into()));
+        check.junit = junit.map(str::to_owned);
+        self.checks.push(check);
     }
 
     /// Adds a suite under which no tree passes until the user has given it a command.
     pub fn unset_suite(&mut self, name: &str, why: impl Into<String>, alternatives: &[&str]) {
-        let name = name.to_owned();
-        self.checks.push(DraftCheck { kind: CheckKind::Suite, name, run: None, junit: None });
+        self.checks.push(DraftCheck::new(CheckKind::Suite, name, None));
         self.doubt(why, alternatives);
     }
 
@@ -99,6 +120,21 @@ impl Draft {
         check.run.as_ref().map_or(UNSET.to_owned(), |run| in_folder(&self.folder, run))
     }
 
+    fn setup_of(&self, check: &DraftCheck) -> Option<String> {
+        if check.is_for_lock {
+            return self.update_lock.clone();
+        }
+        if check.kind == CheckKind::Suite {
+            return self.setup.clone();
+        }
+        let setup = self.guard_setup.as_ref().or(self.setup.as_ref())?;
+        match &self.update_lock {
+            // A stale lock file fails its own guard, and must not leave the others unmeasured.
+            Some(update) => Some(format!("{update}\n{setup}\n")),
+            None => Some(setup.clone()),
+        }
+    }
+
     fn doubts_as_comments(&self) -> String {
         let mut text = String::new();
         for doubt in &self.doubts {
@@ -126,11 +162,17 @@ impl Draft {
                 text += &self.doubts_as_comments();
             }
             _ = writeln!(text, "[{}]", check.table());
+            let is_warm = !check.is_for_lock && !self.warm.is_empty();
             let keys = [
-                ("setup", self.setup.as_deref().map(command)),
+                ("setup", self.setup_of(check).as_deref().map(command)),
                 ("run", Some(self.run(check).into())),
                 ("junit", check.junit.as_deref().map(|junit| path(junit).into())),
-                ("warm", self.warm.map(|warm| vec![path(warm)].into())),
+                (
+                    "warm",
+                    is_warm.then(|| {
+                        self.warm.iter().map(|warm| path(warm)).collect::<Vec<_>>().into()
+                    }),
+                ),
                 ("paths", (!self.paths.is_empty()).then(|| self.paths.clone().into())),
                 ("toolchain", (!self.toolchain.is_empty()).then(|| command(&self.toolchain))),
                 ("history", self.history.then_some(true.into())),
@@ -143,7 +185,7 @@ impl Draft {
 }
 
 /// Makes one line of comment, whatever a name in `text` holds.
-fn comment(text: &str) -> String {
+pub fn comment(text: &str) -> String {
     format!("# {}\n", text.replace(char::is_control, " "))
 }
 

@@ -23,10 +23,12 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         project.folders_with("go.mod").into_iter().partition(|folder| used.contains(folder));
     // Go refuses a module that a workspace around it does not list.
     let go = if !is_workspace && project.is_below("go.work") { "GOWORK=off go" } else { "go" };
+    // A download mends a stale `go.mod`, which a build would refuse.
+    let download = format!("{go} mod download && git checkout -q -- .");
     let mut draft = Draft {
         comment: "Go keeps its caches outside the tree, so nothing needs to be warm.",
         tools: vec![("go".into(), "install Go")],
-        setup: (!project.has("vendor/modules.txt")).then(|| format!("{go} mod download")),
+        setup: (!project.has("vendor/modules.txt")).then_some(download),
         toolchain: "go version".into(),
         inherits: &["go.work*"],
         members: members.iter().map(|&folder| folder.to_owned()).collect(),
@@ -52,6 +54,8 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         }
     } else if !tests.is_empty() {
         draft.suite("go-test", tagged, None);
+    } else {
+        draft.future_suite = Some(("go-test", format!("{go} test -count=1 {packages}")));
     }
     Ok(Some(draft))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Draft;
 use super::project::{Project, TEST_FOLDERS, is_among, split};
-use super::shell::{hides_failure, may_run_tests, programs};
+use super::shell::{hides_failure, may_run_tests, mends, programs, without_mending};
 use crate::Result;
 
 pub const FILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
@@ -45,13 +45,16 @@ pub fn read(project: &Project<'_>) -> Result<Option<Makefile>> {
         let linter = programs(&lint.commands.join("\n")).into_iter().find(is_name);
         let linter = linter.filter(|name| !is_among(name, "cd for if set"));
         draft.tools.extend(linter.map(|name| (name, "install it for `make lint`")));
-        draft.guard("make-lint", lint.command(project));
+        draft.guard("make-lint", without_mending(&lint.command(project)));
     } else if let Some(build) = &build {
-        draft.guard(format!("make-{}", build.name), build.command(project));
+        draft.guard(&format!("make-{}", build.name), build.command(project));
     }
 
     let first = build.map(|it| format!("{} && ", it.command(project))).unwrap_or_default();
-    let run = |target: &Target<'_>| format!("{first}{}", target.command(project));
+    let run = |target: &Target<'_>| {
+        let run = format!("{first}{}", target.command(project));
+        if mends(&target.text) { without_mending(&run) } else { run }
+    };
     let candidates: Vec<Target<'_>> = targets("test tests check").collect();
     let sound: Vec<&Target<'_>> =
         candidates.iter().filter(|it| it.flaw(project).is_none()).collect();

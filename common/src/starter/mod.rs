@@ -7,6 +7,7 @@ mod make;
 mod maven;
 mod native;
 mod node;
+mod passed_over;
 mod paths;
 mod project;
 mod python;
@@ -21,7 +22,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::draft::Draft;
+use self::draft::{Draft, comment};
+pub use self::passed_over::PassedOver;
 use self::project::Project;
 use self::search::{Found, search};
 use self::shell::in_folder;
@@ -35,8 +37,10 @@ const HEADER: &str = "\
 version = 1
 ";
 
-const PATHS_DOUBT: &str = "`paths` leaves out the other projects that a project's files do not name; \
-    when one starts to read another, or a new file or folder at the root, add that or remove the key";
+const ABOUT_PATHS: &str = "
+# A check finds only its `paths` in its checkout, so a change elsewhere reuses its verdict.
+# If a project comes to read a folder that is left out, remove that `!` pattern first.
+";
 
 /// A summary of the policy that `landgate init` wrote.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +53,9 @@ pub struct FirstPolicy {
     /// What the files did not settle. The policy has the same as comments, with the alternatives.
     #[serde(default)]
     pub unsure: Vec<String>,
+    /// The folders that have a project file and get no checks of their own.
+    #[serde(default)]
+    pub passed_over: Vec<PassedOver>,
 }
 
 /// One check in the new policy.
@@ -69,16 +76,21 @@ pub fn write(root: &Path, tracked: &[PathBuf]) -> Result<FirstPolicy> {
             "test it with `landgate doctor`, or move it away to start afresh",
         ));
     }
-    let drafts = drafts(&Project::new(root, tracked))?;
+    let repository = Project::new(root, tracked);
+    let drafts = drafts(&repository)?;
+    let passed_over = passed_over::find(&repository, &drafts);
     let mut text = HEADER.to_owned();
-    let mut unsure: Vec<String> = (drafts.iter())
+    let unsure: Vec<String> = (drafts.iter())
         .flat_map(|it| it.doubts.iter().map(|doubt| format!("{}: {}", it.label(), doubt.text)))
         .collect();
     if drafts.iter().any(|draft| !draft.paths.is_empty()) {
-        text += &format!("\n# Unsure: {}.\n", PATHS_DOUBT.replace("; ", ";\n# "));
-        unsure.push(PATHS_DOUBT.to_owned());
+        text += ABOUT_PATHS;
     }
     text.extend(drafts.iter().map(Draft::text));
+    if !passed_over.is_empty() {
+        text += "\n# These have a project file, and no checks of their own.\n";
+        text.extend(passed_over.iter().map(|it| comment(&format!("  {}", it.sentence()))));
+    }
     let config = Config::parse(text.as_bytes(), "the new policy")?;
     create(&path, &text).map_err(|cause| {
         Error::repository(
@@ -95,6 +107,7 @@ pub fn write(root: &Path, tracked: &[PathBuf]) -> Result<FirstPolicy> {
             .collect(),
         missing: missing(&drafts, &config),
         unsure,
+        passed_over,
     })
 }
 
@@ -104,7 +117,7 @@ fn drafts(repository: &Project<'_>) -> Result<Vec<Draft>> {
     let first = drafts.first().map(|draft| draft.project);
     drafts.retain(|draft| !draft.checks.is_empty());
     if drafts.is_empty() {
-        return Err(nothing_found(first, unknown.first()));
+        return Err(nothing_found(first, unknown.first(), &passed_over::find(repository, &[])));
     }
     drafts.extend(unknown);
     // Under guards alone, a tree would pass untested.
@@ -112,7 +125,10 @@ fn drafts(repository: &Project<'_>) -> Result<Vec<Draft>> {
         drafts[0].unset_suite("tests", "no suite was found", &[]);
     } else {
         for draft in drafts.iter_mut().filter(|draft| draft.suites().next().is_none()) {
-            draft.doubt("no tests were found, so it has only a guard", &[]);
+            match draft.future_suite.take() {
+                Some((name, run)) => draft.suite(name, run, None),
+                None => draft.doubt("no tests were found, so it has only a guard", &[]),
+            }
         }
     }
     paths::assign(repository, &mut drafts);
@@ -161,10 +177,18 @@ fn create(path: &Path, text: &str) -> io::Result<()> {
         .inspect_err(|_| _ = std::fs::remove_file(path))
 }
 
-fn nothing_found(project: Option<&str>, unknown: Option<&Draft>) -> Error {
+fn nothing_found(
+    project: Option<&str>,
+    unknown: Option<&Draft>,
+    passed_over: &[PassedOver],
+) -> Error {
     let message = match (unknown, project) {
         (Some(draft), _) => format!("`init` has no rules for {}", draft.label()),
         (None, Some(project)) => format!("this {project} project names no tests or checks"),
+        (None, None) if !passed_over.is_empty() => {
+            let sentences: Vec<String> = passed_over.iter().map(PassedOver::sentence).collect();
+            format!("`init` passed over every project ({})", sentences.join("; "))
+        }
         (None, None) => {
             "git tracks no Cargo, Python, Node, Go, Maven, CMake, Meson or Make project".into()
         }
@@ -173,7 +197,8 @@ fn nothing_found(project: Option<&str>, unknown: Option<&Draft>) -> Error {
         Some(in_folder(&draft.folder, draft.doubts.first()?.alternatives.first()?))
     });
     let run = toml::Value::from(usual.as_deref().unwrap_or("./run-tests"));
-    let add = if unknown.is_none() && project.is_none() { "`git add` its files, or " } else { "" };
+    let add =
+        if unknown.is_none() && passed_over.is_empty() { "`git add` its files, or " } else { "" };
     let remedy = format!(
         "{add}write {FILE_NAME} with these two lines, and your own command:\n  [suite.tests]\n  run = {run}"
     );

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::draft::{Draft, some_of};
 use super::project::{Project, is_among, is_test, join, split};
-use super::shell::quote;
+use super::shell::{download_by_building, quote};
 use crate::Result;
 
 pub const SOURCES: &str = "c cc cpp cxx";
@@ -13,6 +13,8 @@ const VERBS: &str = "build compile enable enabled unit with";
 const NEGATIONS: &str = "disable no skip without";
 /// An option with one of these words needs more than the project's own tree.
 const SPECIAL: &str = "coverage cuda external fuzz gpu install network system valgrind";
+/// ExternalProject says one of these when it cannot reach a server.
+const FAILED_DOWNLOAD: &str = "Each download failed|error: downloading|Failed to clone repository";
 
 /// One command of a build script, such as `option(A "text" OFF)`.
 struct Call {
@@ -176,13 +178,15 @@ pub fn cmake(project: &Project<'_>) -> Result<Option<Draft>> {
     let configure = format!("cmake -S . -B {build} -DCMAKE_BUILD_TYPE=Debug{set}");
     let compile = format!("cmake --build {build} -j $(getconf _NPROCESSORS_ONLN)");
     let is_called = |names| calls.iter().any(|call| is_among(&call.name, names));
+    let mut offline = "";
     if is_called("fetchcontent_declare cpmaddpackage") {
         draft.setup = Some(configure.clone());
+        offline = " -DFETCHCONTENT_FULLY_DISCONNECTED=ON";
     }
     if is_called("externalproject_add") {
-        draft.doubt("ExternalProject may download as it builds, which the sandbox forbids", &[]);
+        let download = download_by_building(&compile, FAILED_DOWNLOAD);
+        draft.setup = Some(format!("{configure}\n{download}"));
     }
-    let offline = if draft.setup.is_some() { " -DFETCHCONTENT_FULLY_DISCONNECTED=ON" } else { "" };
     let configure = configure + offline;
     draft.guard("cmake-build", format!("{configure} && {compile}"));
 
@@ -238,6 +242,10 @@ pub fn meson(project: &Project<'_>) -> Result<Option<Draft>> {
         tools: vec![("meson".into(), "install Meson"), ("ninja".into(), "install Ninja")],
         setup: project.has_suffix(".wrap").then(|| "meson subprojects download".into()),
         toolchain: "meson --version && cc --version".into(),
+        members: (project.folders_with("meson.build").into_iter())
+            .filter(|folder| !is_project(&calls, folder))
+            .map(str::to_owned)
+            .collect(),
         ..Draft::default()
     };
     let switch = |call: &Call| {

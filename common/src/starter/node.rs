@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::draft::{Draft, some_of};
 use super::project::{Project, is_test, matches, strings};
-use super::shell::{hides_failure, in_folder, may_run_tests, quote};
+use super::shell::{hides_failure, may_run_tests, mends, quote, without_mending};
 use crate::Result;
 
 /// With one of these, a script passes when a test fails or when there is none.
@@ -28,6 +28,8 @@ struct PackageManager {
     locks: &'static [&'static str],
     /// This command installs exactly what the lock file says.
     locked_install: &'static str,
+    /// This command writes the lock file anew, but only if it is stale.
+    update_lock: &'static str,
     how_to_get: &'static str,
 }
 
@@ -35,6 +37,7 @@ const NPM: PackageManager = PackageManager {
     name: "npm",
     locks: &["package-lock.json", "npm-shrinkwrap.json"],
     locked_install: "npm ci",
+    update_lock: "npm ci --dry-run --ignore-scripts || npm install --package-lock-only --ignore-scripts",
     how_to_get: "install Node.js with npm",
 };
 
@@ -43,6 +46,8 @@ const MANAGERS: [PackageManager; 4] = [
         name: "pnpm",
         locks: &["pnpm-lock.yaml"],
         locked_install: "pnpm install --frozen-lockfile",
+        update_lock: "pnpm install --lockfile-only --ignore-scripts --frozen-lockfile \
+                      || pnpm install --lockfile-only --ignore-scripts --no-frozen-lockfile",
         how_to_get: "run `corepack enable pnpm`, or `npm install -g pnpm`",
     },
     PackageManager {
@@ -50,12 +55,14 @@ const MANAGERS: [PackageManager; 4] = [
         locks: &["yarn.lock"],
         // Yarn 2 and later treat this flag as `--immutable`.
         locked_install: "yarn install --frozen-lockfile",
+        update_lock: "yarn install --ignore-scripts --frozen-lockfile || yarn install --ignore-scripts",
         how_to_get: "run `corepack enable yarn`",
     },
     PackageManager {
         name: "bun",
         locks: &["bun.lock", "bun.lockb"],
         locked_install: "bun install --frozen-lockfile",
+        update_lock: "bun install --frozen-lockfile --dry-run || bun install --ignore-scripts",
         how_to_get: "run `npm install -g bun`",
     },
     NPM,
@@ -79,6 +86,8 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         setup: Some(setup),
         toolchain: match name {
             "bun" => "bun --version".into(),
+            // The tree pins the manager's version, which would have to be downloaded to say so.
+            _ if declared == Some(name) && name != "npm" => "node --version".into(),
             _ => format!("node --version && {name} --version"),
         },
         inherits: &[".*rc", ".*rc.*", "*.config.*", "package.json", "pnpm-*", "tsconfig*"],
@@ -93,7 +102,12 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         guards.extend(["check", "build"].into_iter().find(is_defined));
     }
     for guard in guards {
-        draft.guard(format!("node-{guard}"), format!("{name} run {guard}"));
+        let mut run = format!("{name} run {guard}");
+        // A linter may be told to mend in a file that is not read here.
+        if ["lint", "check"].contains(&guard) || script_mends(&package, guard) {
+            run = without_mending(&run);
+        }
+        draft.guard(&format!("node-{guard}"), run);
     }
 
     let inner = project.folders_with("package.json");
@@ -105,15 +119,17 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
             && !excluded.iter().any(|pattern| matches(&pattern[1..], folder))
     };
     draft.members = inner.iter().copied().filter(is_member).map(str::to_owned).collect();
-    let build = script("build").map(|_| format!("{name} run build && "));
-    let mut runs = Vec::new();
+    let mut has_tested_member = false;
+    let mut special = Vec::new();
     let mut unknown = Vec::new();
     for folder in &draft.members {
         let member = project.at(folder);
         let Ok(package) = member.json("package.json") else { continue };
-        match tests(&member, &package, name, build.is_none()) {
-            Tests::Script(run) | Tests::Strict(run) => {
-                runs.push(format!("({})", in_folder(folder, &run)))
+        match tests(&member, &package, name, false) {
+            Tests::Script(_) => has_tested_member = true,
+            Tests::Strict(run) => {
+                has_tested_member = true;
+                special.push((folder.clone(), run));
             }
             Tests::Unknown(_) => unknown.push(folder.clone()),
             Tests::None => {}
@@ -134,6 +150,9 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
             let flags = junit_flags(test, &package);
             if let Some(flags) = flags {
                 run = format!("{run}{} {flags}", if name == "npm" { " --" } else { "" });
+            }
+            if script_mends(&package, "test") {
+                run = without_mending(&run);
             }
             draft.suite("node-test", run, flags.map(|_| "junit.xml"));
             if test.replace("||", "").contains('|') {
@@ -169,9 +188,19 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         }
         Tests::None => {}
     }
-    if !runs.is_empty() {
-        draft.suite("node-workspaces", build.unwrap_or_default() + &runs.join(" && "), None);
-        draft.doubt("the workspace's packages are listed one by one, so add any new one", &[]);
+    if has_tested_member {
+        let run = test_members(name, script("build").is_some(), &special);
+        let may_mend = |folder: &String| {
+            project.at(folder).json("package.json").is_ok_and(|it| script_mends(&it, "test"))
+        };
+        let run = match draft.members.iter().any(may_mend) {
+            true => format!("git add -u\n{run}git diff --exit-code\n"),
+            false => run,
+        };
+        draft.suite("node-workspaces", run, None);
+        if name != "pnpm" {
+            draft.tools.push((NPM.name.into(), NPM.how_to_get));
+        }
     }
     if !unknown.is_empty() {
         let folders = some_of(&unknown.iter().map(String::as_str).collect::<Vec<_>>());
@@ -183,7 +212,60 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
             false => draft.unset_suite("node-packages", why, &[]),
         }
     }
+    if !draft.checks.is_empty()
+        && let Some(lock) = manager.locks.iter().find(|lock| project.has(lock))
+    {
+        let update = match name {
+            "yarn" if project.source(lock).contains("\n__metadata:") => {
+                "yarn install --mode=update-lockfile"
+            }
+            // With `--frozen-lockfile`, Yarn 1 overlooks the packages of a workspace.
+            "yarn" if !patterns.is_empty() => "yarn install --ignore-scripts",
+            _ => manager.update_lock,
+        };
+        draft.lock_guard("node-lock", lock, update);
+    }
     Ok(Some(draft))
+}
+
+/// Writes a script that tests each package that the workspace has when it runs, so a new one too.
+/// `special` has the folders that need another command than their `test` script, with that command.
+fn test_members(manager: &str, root_builds: bool, special: &[(String, String)]) -> String {
+    // npm reads the workspaces of Yarn and Bun too.
+    let list = if manager == "pnpm" { "pnpm -r exec pwd" } else { "npm exec --workspaces -c pwd" };
+    let mut lines = Vec::new();
+    if root_builds {
+        lines.push(format!("{manager} run build"));
+    }
+    lines.push(format!("folders=$({list})"));
+    lines.push(r#"while read -r -u 3 folder; do"#.into());
+    lines.push(r#"  cd "$folder""#.into());
+    lines.push(format!(
+        r#"  case $({}) in "" | *"no test specified"*) continue ;; esac"#,
+        print_script("test")
+    ));
+    if !root_builds {
+        let build = print_script("build");
+        lines.push(format!(r#"  if [ -n "$({build})" ]; then {manager} run build; fi"#));
+    }
+    for (folder, run) in special {
+        lines.push(format!("  if [[ $folder = */{} ]]; then ({run}); continue; fi", quote(folder)));
+    }
+    lines.push(format!("  {manager} run test"));
+    lines.push(r#"done 3<<< "$folders""#.into());
+    lines.join("\n") + "\n"
+}
+
+/// Writes a command that prints a script of the package in the current folder.
+fn print_script(name: &str) -> String {
+    format!(r#"node -p 'require("./package.json").scripts?.{name} ?? ""'"#)
+}
+
+/// Whether a script, or one that runs with it, mends the faults that it finds.
+fn script_mends(package: &Value, name: &str) -> bool {
+    let hooks = [format!("pre{name}"), name.to_owned(), format!("post{name}")];
+    let mut called = hooks.iter().flat_map(|hook| called_scripts(package, hook));
+    called.any(|name| mends(package["scripts"][name].as_str().unwrap_or_default()))
 }
 
 /// Lists the patterns for the members of a workspace.
@@ -251,7 +333,13 @@ fn tests(project: &Project<'_>, package: &Value, manager: &str, may_build: bool)
     }
     let before = first("pretest", true);
     let path = r#"export PATH="$PWD/node_modules/.bin:$(npm root)/.bin:$PATH""#;
-    Tests::Strict(format!("{build}{before}{path} && {}", strict.trim()))
+    let mut strict = format!("{before}{path} && {}", strict.trim());
+    if script_mends(package, "test") {
+        strict = without_mending(&strict);
+    }
+    // Once the script has been edited, the copy no longer stands for it.
+    let is_unedited = format!(r#"[ "$({})" = {} ]"#, print_script("test"), quote(test));
+    Tests::Strict(format!("{build}if {is_unedited}; then {strict}; else {manager} run test; fi"))
 }
 
 /// Lists `start` and the scripts that it calls, directly or not.

@@ -1,13 +1,13 @@
-//! Works out `paths` for the projects in subfolders. Too few paths would reuse a pass that no longer
-//! holds, so all that is left out is another project that this one shows no sign of reading.
+//! Works out `paths` for the projects in subfolders. A check cannot read what `paths` leaves out, so
+//! that is only the docs and the other projects, and only if this one shows no sign of reading them.
 
 use std::collections::BTreeSet;
 
 use super::draft::Draft;
-use super::project::{Project, is_within, join, matches, split};
+use super::project::{Project, is_among, is_within, join, matches, split};
 
-/// A longer list would not be read or kept up, so the whole tree counts instead.
-const MAX_PATHS: usize = 30;
+/// Each file is searched for each part's name, so with more parts the whole tree counts instead.
+const MAX_PARTS: usize = 300;
 /// A larger file is data, and is not searched for names.
 const MAX_BYTES: u64 = 4 << 20;
 /// Code with one of these can reach the root, from where a bare name is enough to read a folder.
@@ -43,7 +43,7 @@ pub fn assign(repository: &Project<'_>, drafts: &mut [Draft]) {
         return;
     }
     let parts: BTreeSet<&str> = repository.files().map(|file| part_of(file, &projects)).collect();
-    if parts.len() - projects.len() > MAX_PATHS {
+    if parts.len() > MAX_PARTS {
         return;
     }
     let parts: Vec<Part<'_>> = parts.iter().map(|it| Part::new(repository, it, &parts)).collect();
@@ -122,27 +122,15 @@ fn paths(draft: &Draft, parts: &[Part<'_>], projects: &[&str]) -> Vec<String> {
     {
         read.extend(&more.names);
     }
-    if projects.iter().all(|project| read.contains(project)) {
-        return Vec::new();
-    }
 
-    let others = (parts.iter().map(|part| part.path))
-        .filter(|path| *path != draft.folder && (read.contains(path) || !projects.contains(path)));
-    let own = globset::escape(&draft.folder);
-    // These need not exist yet. A pattern must match something, so the folder is among them.
-    let above = draft.folder.match_indices('/').map(|(end, _)| &draft.folder[..end]).chain([""]);
-    let settings: Vec<String> = above
-        .flat_map(|folder| {
-            let names = draft.inherits.iter().filter(|name| !name.starts_with('.')).chain([&".*"]);
-            names.map(move |name| join(&globset::escape(folder), name))
-        })
-        .collect();
-    let future = format!("{{{own},{}}}", settings.join(","));
-    let others = others.filter(|path| !path.starts_with('.')).map(globset::escape);
-    let paths: Vec<String> = [own].into_iter().chain(others).chain([future]).collect();
-    // A name that no pattern can spell would be left out.
-    let is_spelled = |path: &String| {
-        !path.contains(['\\', char::REPLACEMENT_CHARACTER]) && !path.starts_with(['!', '~'])
-    };
-    if paths.iter().all(is_spelled) && !draft.folder.contains(',') { paths } else { Vec::new() }
+    let mut paths = vec!["*".to_owned()];
+    for part in parts {
+        let is_sibling = projects.contains(&part.path) || is_among(part.path, "doc docs");
+        // No pattern can spell a name with one of these.
+        let is_spelled = !part.path.contains(['\\', char::REPLACEMENT_CHARACTER]);
+        if is_sibling && is_spelled && !read.contains(part.path) {
+            paths.push(format!("!{}", globset::escape(part.path)));
+        }
+    }
+    if paths.len() == 1 { Vec::new() } else { paths }
 }

@@ -124,7 +124,11 @@ pub fn is_among(word: &str, list: &str) -> bool {
 }
 
 pub fn is_foreign(path: &str) -> bool {
-    path.split('/').any(|name| is_among(name, FOREIGN) || name.starts_with("googletest"))
+    path.split('/').any(is_foreign_name)
+}
+
+pub fn is_foreign_name(name: &str) -> bool {
+    is_among(name, FOREIGN) || name.starts_with("googletest")
 }
 
 /// Whether a file has one of `extensions`, and its name or folder says that it is a test.

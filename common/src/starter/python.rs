@@ -23,8 +23,13 @@ const TEST_GROUPS: [&str; 5] = ["test", "tests", "testing", "dev", "develop"];
 /// These plugins read the version from git's tags.
 const VERSION_PLUGINS: [&str; 5] =
     ["setuptools_scm", "setuptools-scm", "hatch-vcs", "versioneer", "dynamic-versioning"];
-/// Forced colour would end up in the JUnit file's messages.
-const PYTEST: &str = ". .venv/bin/activate && python -m pytest --color=no";
+/// This does what `activate` does, and leaves the runner alone in `run`, as `quarantine` needs.
+const PYTHON: &str = r#"VIRTUAL_ENV="$PWD/.venv" PATH="$PWD/.venv/bin:$PATH" python"#;
+/// No file tells all that pip would install, and it removes nothing, so each tree starts afresh.
+const NEW_VENV: &str = "python3 -m venv .venv && . .venv/bin/activate";
+/// Names each package that is in the tree. uv's cache keeps what it built from one until that
+/// package's manifest changes, whatever becomes of its sources.
+const REBUILD: &str = r#"$(awk -F'"' '/^name = / { name = $2 } /^source = . (directory|editable) / { print "--reinstall-package", name }' uv.lock)"#;
 
 pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     let requirements = requirements_files(project);
@@ -64,7 +69,7 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     let mut draft = Draft {
         inherits: &["conftest.py", "pyproject.toml", "pytest.*", "setup.cfg", "tox.ini", "uv.*"],
         members: members.into_iter().map(str::to_owned).collect(),
-        comment: "Python: the tree itself is installed into .venv, with what its tests need.",
+        comment: "Python. The tree is installed into a new .venv, since an old one keeps what a change drops.",
         tools: vec![("python3".into(), "install Python 3")],
         toolchain: "python3 -VV".into(),
         ..Draft::default()
@@ -75,23 +80,27 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         return Ok(Some(draft));
     }
 
-    draft.warm = Some(".venv");
     draft.history = VERSION_PLUGINS.iter().any(|name| manifests.contains(name));
-    draft.setup = Some(if project.has("uv.lock") {
+    let setup = if project.has("uv.lock") {
         draft.tools = vec![("uv".into(), "run `pipx install uv`, or `pip install uv`")];
         draft.toolchain = "uv --version && uv python list --only-installed".into();
+        draft.lock_guard("uv-lock", "uv.lock", "uv lock --locked || uv lock");
         uv_install(&pyproject, &project.text("uv.lock")?)
     } else if project.has("poetry.lock") || pyproject["tool"]["poetry"]["dependencies"].is_object()
     {
         draft.tools.push(("poetry".into(), "run `pipx install poetry`"));
         draft.toolchain.push_str(" && poetry --version");
-        venv_script("pyproject.toml poetry.lock", &poetry_install(&pyproject))
+        if project.has("poetry.lock") {
+            draft.lock_guard("poetry-lock", "poetry.lock", "poetry check --lock || poetry lock");
+        }
+        format!("{NEW_VENV} && {}", poetry_install(&pyproject))
     } else {
-        let install = pip_install(project, &pyproject, &requirements)?;
-        venv_script("pyproject.toml 'setup.*' '*requirements*'", &install)
-    });
+        format!("{NEW_VENV} && {}", pip_install(project, &pyproject, &requirements)?)
+    };
+    draft.setup = Some(setup);
 
-    let mut pytest = PYTEST.to_owned();
+    // Forced colour would end up in the JUnit file's messages.
+    let mut pytest = format!("{PYTHON} -m pytest --color=no");
     apart.retain(|folder| project.below(folder).any(is_test));
     pytest.extend(apart.iter().map(|folder| format!(" --ignore={}", quote(folder))));
     let settings = manifests + &project.text("pytest.ini")? + &project.text("tox.ini")?;
@@ -124,7 +133,7 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     if project.has("manage.py") && !settings.contains("DJANGO_SETTINGS_MODULE") {
         let text =
             "pytest has no settings for Django; with its own runner, remove `junit` and the guard";
-        draft.doubt(text, &[". .venv/bin/activate && python manage.py test"]);
+        draft.doubt(text, &[&format!("{PYTHON} manage.py test")]);
     }
     Ok(Some(draft))
 }
@@ -155,21 +164,8 @@ fn requirements_files(project: &Project<'_>) -> Vec<String> {
     own.into_iter().chain(test_group).collect()
 }
 
-/// Wraps `install` in a script that creates `.venv`. An edit to any of `manifests` empties it, so
-/// that a package that a change stops declaring does not stay behind.
-fn venv_script(manifests: &str, install: &str) -> String {
-    format!(
-        "set -e\n\
-         wanted=$(python3 -VV; git ls-files -s {manifests})\n\
-         [ \"$wanted\" = \"$(cat .venv/wanted 2>&1)\" ] || python3 -m venv --clear .venv\n\
-         . .venv/bin/activate\n\
-         {install}\n\
-         echo \"$wanted\" > .venv/wanted\n"
-    )
-}
-
 fn uv_install(pyproject: &Value, lock: &str) -> String {
-    let mut setup = "uv sync".to_owned();
+    let mut setup = "uv sync --locked".to_owned();
     if pyproject["tool"]["uv"]["workspace"].is_object() {
         setup.push_str(" --all-packages");
     }
@@ -177,9 +173,7 @@ fn uv_install(pyproject: &Value, lock: &str) -> String {
         .extend(test_group(&pyproject["dependency-groups"]).map(|name| format!(" --group {name}")));
     let extra = test_group(&pyproject["project"]["optional-dependencies"]);
     setup.extend(extra.map(|name| format!(" --extra {name}")));
-    // The project is reinstalled, since files that its build writes do not outlive a tree.
-    let name = pyproject["project"]["name"].as_str();
-    setup.extend(name.map(|name| format!(" --reinstall-package {}", quote(name))));
+    setup = format!("{setup} {REBUILD}");
     if !lock.contains("name = \"pytest\"") {
         setup.push_str(" && uv pip install pytest");
     }
@@ -194,7 +188,7 @@ fn poetry_install(pyproject: &Value) -> String {
     let mut install = "poetry install".to_owned();
     install.extend(group.map(|name| format!(" --with {name}")));
     install.extend(extra.map(|name| format!(" --extras {name}")));
-    install + "\npip install -q pytest"
+    install + " && pip install -q pytest"
 }
 
 fn pip_install(
@@ -205,7 +199,7 @@ fn pip_install(
     let mut install = "pip install -q pytest".to_owned();
     install.extend(requirements.iter().map(|file| format!(" -r {file}")));
     if let Some(group) = test_group(&pyproject["dependency-groups"]) {
-        install = format!("pip install -q 'pip>=25.1'\n{install} --group {group}");
+        install = format!("pip install -q 'pip>=25.1' && {install} --group {group}");
     }
     let (script, settings) = (project.text("setup.py")?, project.text("setup.cfg")?);
     let is_package = project.has("setup.py") || pyproject["build-system"].is_object();

@@ -53,15 +53,11 @@ pub struct Found {
 }
 
 pub fn search(repository: &Project<'_>) -> Result<Found> {
-    let is_manifest = |name: &str| {
-        TOOLS.iter().any(|tool| tool.manifests.contains(&name))
-            || make::FILES.contains(&name)
-            || OTHER_TOOLS.iter().any(|[_, ends, ..]| has_ending(name, ends))
-    };
-    let manifests = repository.files_outside(&[]).map(split).filter(|(_, name)| is_manifest(name));
+    let manifests = repository.files_outside(&[]).map(split);
+    let manifests = manifests.filter(|(_, name)| tool_of(name).is_some());
     // In this order, a folder comes before those inside it.
     let folders: BTreeSet<&str> = manifests.map(|(folder, _)| folder).chain([""]).collect();
-    let (asides, folders): (Vec<&str>, Vec<&str>) = folders.into_iter().partition(|f| is_aside(f));
+    let folders: Vec<&str> = folders.into_iter().filter(|folder| !is_aside(folder)).collect();
 
     let mut found = Found::default();
     for folder in &folders {
@@ -76,19 +72,42 @@ pub fn search(repository: &Project<'_>) -> Result<Found> {
     if !found.drafts.iter().any(|draft| draft.tests().is_some()) {
         found.add_loose_python(repository)?;
     }
-    found.name_untested(repository, &asides);
     found.add_strays(repository);
     Ok(found)
+}
+
+/// Names the build tool whose project file has this name.
+pub fn tool_of(name: &str) -> Option<&'static str> {
+    if let Some(tool) = TOOLS.iter().find(|tool| tool.manifests.contains(&name)) {
+        return Some(tool.name);
+    }
+    if make::FILES.contains(&name) {
+        return Some("Make");
+    }
+    OTHER_TOOLS.iter().find(|[_, ends, ..]| has_ending(name, ends)).map(|[tool, ..]| *tool)
 }
 
 fn has_ending(name: &str, ends: &str) -> bool {
     ends.split(' ').any(|end| name.ends_with(end))
 }
 
-/// A test folder may be a project itself, but the projects below it are usually the tests' input.
 fn is_aside(folder: &str) -> bool {
-    folder.split('/').any(|name| name.starts_with('.') || is_among(name, ASIDES))
-        || split(folder).0.split('/').any(|name| is_among(name, TEST_FOLDERS))
+    why_aside(folder).is_some()
+}
+
+/// Says why a project in `folder` is not taken for one of the repository's own, if it is not.
+pub fn why_aside(folder: &str) -> Option<&'static str> {
+    if folder.split('/').any(|name| name.starts_with('.')) {
+        return Some("in a hidden folder");
+    }
+    if folder.split('/').any(|name| is_among(name, ASIDES)) {
+        return Some("taken for samples, benchmarks or docs");
+    }
+    // A test folder may be a project itself, but the projects below it are usually the tests' input.
+    if split(folder).0.split('/').any(|name| is_among(name, TEST_FOLDERS)) {
+        return Some("taken for the input of tests");
+    }
+    None
 }
 
 impl Found {
@@ -193,6 +212,8 @@ impl Found {
             if is_here && !is_known && project.files_outside(&[]).any(|f| is_test(f, extensions)) {
                 let folder = project.folder.clone();
                 let mut draft = Draft { project: name, comment: name, folder, ..Draft::default() };
+                let inner = project.files().filter(|file| has_ending(file, ends));
+                draft.members = inner.map(|file| split(file).0.to_owned()).collect();
                 let why = format!("it has tests, but `init` has no rules for {name}");
                 draft.unset_suite(&format!("{}-test", name.to_lowercase()), why, &[usual]);
                 self.unknown.push(draft);
@@ -231,22 +252,6 @@ impl Found {
                 Draft { project: "Other tests", comment: "Other tests.", ..Draft::default() };
             draft.unset_suite("other-tests", why, &[]);
             self.unknown.push(draft);
-        }
-    }
-
-    fn name_untested(&mut self, repository: &Project<'_>, asides: &[&str]) {
-        let has_tests = |folder: &&str| {
-            let drafts = self.drafts_for(&repository.at(folder)).unwrap_or_default();
-            drafts.iter().any(|draft| draft.tests().is_some())
-        };
-        let untested: Vec<&str> = asides.iter().copied().filter(has_tests).collect();
-        let first = self.drafts.iter_mut().find(|draft| !draft.checks.is_empty());
-        if let Some(first) = first.filter(|_| !untested.is_empty()) {
-            let folders = some_of(&untested);
-            first.doubt(
-                format!("these look like samples, and their tests are not run: {folders}"),
-                &[],
-            );
         }
     }
 }

@@ -7,6 +7,9 @@ const NOT_TESTS: &str = ": ar biome c++ cc cd chmod clang clang++ cp echo eslint
     g++ gcc ln mkdir mv mypy prettier printf rimraf rm ruff set shellcheck standard stylelint touch \
     true tsc tslint vue-tsc xo";
 
+const MENDING_FLAGS: &str =
+    "--apply --apply-unsafe --fix --update --update-snapshots --updateSnapshot --write";
+
 /// Quotes a name from the project's files as one shell word.
 pub fn quote(name: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(name).unwrap_or_default().into_owned()
@@ -18,10 +21,33 @@ pub fn in_folder(folder: &str, command: &str) -> String {
     let cd = format!("cd {dot}{}", quote(folder));
     match folder {
         "" => command.to_owned(),
-        _ if command.contains('\n') => format!("{cd} || exit\n{command}"),
-        _ if command.contains([';', '|']) => format!("{cd} || exit; {command}"),
+        _ if command.contains('\n') => format!("{cd}\n{command}"),
+        _ if command.contains("||") => format!("{cd}; {command}"),
         _ => format!("{cd} && {command}"),
     }
+}
+
+/// Makes `command` fail if it alters a tracked file, as a linter does that mends what it finds. What
+/// `setup` has altered is staged first, so that it does not count.
+pub fn without_mending(command: &str) -> String {
+    format!("git add -u && {command} && git diff --exit-code")
+}
+
+/// Whether `script` asks a linter to mend what it finds, or a runner to write its snapshots anew.
+pub fn mends(script: &str) -> bool {
+    let mut words = script.split([' ', '\t', '\n', ';', '=', '"', '\'']);
+    words.any(|word| is_among(word, MENDING_FLAGS))
+        || (script.contains(" -u") && (script.contains("jest") || script.contains("vitest")))
+}
+
+/// Writes a `setup` for a tool that downloads as it builds. It fails only if the output of `build`
+/// matches `failed_download`. Any other failure is the tree's, and `run` meets it again.
+pub fn download_by_building(build: &str, failed_download: &str) -> String {
+    format!(
+        "if ! {build} > \"$TMPDIR/log\" 2>&1; then\n  \
+           if grep -E '{failed_download}' \"$TMPDIR/log\"; then exit 1; fi\n\
+         fi\n"
+    )
 }
 
 /// Removes what is quoted, so that only a script's own syntax is left.
