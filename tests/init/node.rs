@@ -168,3 +168,12 @@ fn yarn_tests_a_new_package_and_refuses_a_stale_lock() {
         echo update-notifier=false > .npmrc";
     tests_a_new_package_and_refuses_a_stale_lock(offline, "yarn install");
 }
+
+#[test]
+fn type_declarations_are_no_tests_and_a_package_that_only_pins_pyright_is_no_project() {
+    let python = "mkdir tests; touch setup.py tests/test_a.py tests/a.d.ts";
+    let lint = r#"echo '{"scripts": {"lint": "x"}}' > package.json"#;
+    writes(&format!("{python}; {lint}"), &["guard.node-lint"], &[UNSET]);
+    let pin = r#"echo '{"scripts": {"check": "pyright"}, "devDependencies": {"pyright": "1"}}' > package.json"#;
+    writes(&format!("{python}; {pin}"), &["found for package.json"], &["guard.node"]);
+}

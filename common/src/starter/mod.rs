@@ -143,7 +143,9 @@ fn name_checks(drafts: &mut [Draft]) {
         for check in &mut draft.checks {
             let whole = format!("{}-{}", draft.folder, check.name);
             let words = whole.split(|c: char| !c.is_ascii_alphanumeric());
-            let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+            let mut words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+            words.dedup();
+            let name = words.join("-");
             check.name = name.clone();
             for number in 2.. {
                 if taken.insert(check.name.clone()) {

@@ -70,6 +70,13 @@ const MANAGERS: [PackageManager; 4] = [
 
 pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     let package = project.json("package.json")?;
+    // Such a package only pins a checker for Python, which fails outside the project's environment.
+    let tools = package["devDependencies"].as_object();
+    if tools.is_some_and(|tools| tools.keys().eq(["pyright"]))
+        && package["scripts"]["test"].is_null()
+    {
+        return Ok(None);
+    }
     let is_locked = |manager: &&PackageManager| manager.locks.iter().any(|lock| project.has(lock));
     let declared = package["packageManager"].as_str().and_then(|named| named.split('@').next());
     let manager = (MANAGERS.iter().find(|manager| Some(manager.name) == declared))
@@ -292,7 +299,8 @@ enum Tests {
 fn has_test_files(project: &Project<'_>, apart: &[&str]) -> bool {
     // No runner for JavaScript goes by Python's prefix, so `test_mail.tsx` is not a test by its name.
     let extensions = "cjs coffee cts js jsx mjs mts ts tsx";
-    project.files_outside(apart).any(|file| is_test(&file.replace("/test_", "/"), extensions))
+    let mut sources = project.files_outside(apart).filter(|file| !file.ends_with(".d.ts"));
+    sources.any(|file| is_test(&file.replace("/test_", "/"), extensions))
 }
 
 fn tests(project: &Project<'_>, package: &Value, manager: &str, may_build: bool) -> Tests {
