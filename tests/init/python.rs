@@ -149,3 +149,12 @@ fn a_test_can_be_quarantined_with_no_edit_to_the_command() {
     world.sh(r#"echo 'quarantine = ["t::a"]' >> landgate.toml"#);
     world.landgate("plan-suite 1").run().exits(0);
 }
+
+#[test]
+fn the_guard_does_not_fail_for_snapshots_that_it_leaves_unused() {
+    let script =
+        format!("{PYTHON}; mkdir tests/__snapshots__; touch setup.py tests/__snapshots__/a");
+    writes(&script, &["--collect-only -q -p no:syrupy"], &[]);
+    let flags = r"printf '[pytest]\naddopts = --snapshot-details' > pytest.ini";
+    writes(&format!("{script}; {flags}"), &["-q --snapshot-warn-unused"], &["no:syrupy"]);
+}

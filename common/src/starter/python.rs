@@ -113,7 +113,14 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     if !settings.contains("python_files") && tests.iter().any(is_missed) {
         pytest.push_str(" -o 'python_files=test*.py *_test.py'");
     }
-    draft.guard("python-imports", format!("{pytest} --collect-only -q"));
+    let mut collect = format!("{pytest} --collect-only -q");
+    // syrupy fails a run that leaves a snapshot unused, as one that only collects the tests does.
+    if project.files().any(|file| file.contains("snapshots__/")) {
+        // Its flags are errors once it is turned off.
+        let has_flags = settings.contains("--snapshot-");
+        collect.push_str(if has_flags { " --snapshot-warn-unused" } else { " -p no:syrupy" });
+    }
+    draft.guard("python-imports", collect);
     let run = format!("{pytest} --continue-on-collection-errors --junitxml=junit.xml");
     draft.suite("pytest", &run, Some("junit.xml"));
 
