@@ -35,7 +35,7 @@ pub enum Bench {
     /// Runs one program for `scale`
     #[command(hide = true)]
     Capped(scale::Capped),
-    /// `tree-health -- true` for each tree, beside `git worktree add` and `remove`
+    /// A check of `true` for each tree, whole and with `paths`, beside `git worktree add` and `remove`
     Checkout(checkout::Args),
     /// A simulated day of 1,000 pull requests through the queue's state machine
     Day,

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::git;
 
 const LINES: usize = 60;
-const FILES_PER_FOLDER: usize = 30;
+pub const FILES_PER_FOLDER: usize = 30;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Shape {
