@@ -21,7 +21,7 @@ use landgate_common::config::Config;
 use landgate_common::engine::Invocation;
 use landgate_common::model::Outcome;
 use landgate_common::model::redact::CommandLine;
-use landgate_common::process::signals;
+use landgate_common::process::{signals, silence};
 use landgate_common::{Error, Result};
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
@@ -115,6 +115,7 @@ fn run(cli: &Cli, command_line: &CommandLine, console: &Console) -> Result<Reply
         let message = format!("cannot listen for signals: {cause}");
         Error::limit(message, "raise the limit on open files")
     })?;
+    silence::read_limit()?;
     // As with git, paths on the command line start from the folder of `-C`.
     let folder = cli.folder.as_deref();
     if let Some(folder) = folder {

@@ -59,6 +59,7 @@ mod schemas;
 mod scratch;
 mod secrets;
 mod services;
+mod silence;
 mod slots;
 mod submodule_merges;
 mod submodules;

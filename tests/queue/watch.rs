@@ -403,3 +403,15 @@ fn a_mistake_in_the_set_up_ends_it_at_once() {
     world.landgate(&format!("{WATCH} --format markdown")).run().refuses("no Markdown");
     world.landgate("queue --watch").run().exits(2);
 }
+
+#[test]
+fn it_starts_afresh_when_its_state_folder_is_removed() {
+    let world = with_branches("");
+    let watcher = Watcher::start(&world, "");
+    offer(&world, "a", "touch a");
+    watcher.lands("a");
+    world.sh_in(".", "mv state removed");
+    offer(&world, "b", "touch b");
+    watcher.lands("a b");
+    assert!(!watcher.read("err").contains("PATH"), "{}", watcher.read("err"));
+}

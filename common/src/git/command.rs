@@ -1,15 +1,17 @@
 //! The one place that builds git commands.
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Output};
 
 use bstr::{BString, ByteSlice};
+use humantime::format_duration;
 
 use super::settings::Settings;
 use crate::model::redact;
-use crate::process::{Marker, signals};
+use crate::process::{Marker, signals, silence};
 use crate::{Error, Result, process};
 
 const OLDEST_GIT: (u32, u32) = (2, 39);
@@ -46,6 +48,25 @@ pub fn require_supported_git() -> Result<String> {
 fn variables_starting_with(prefixes: &[&str]) -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os()
         .filter(|(name, _)| prefixes.iter().any(|it| name.as_bytes().starts_with_str(it)))
+}
+
+/// Explains why a git that was to run in `folder` gave no exit code.
+fn not_finished(cause: &io::Error, folder: Option<&Path>) -> Error {
+    match folder {
+        _ if cause.kind() == io::ErrorKind::TimedOut => Error::remote(
+            format!("git did nothing for {}, and was stopped", format_duration(silence::limit())),
+            format!(
+                "check the network, and that nothing waits for a password; {} sets that time",
+                silence::VARIABLE
+            ),
+        ),
+        // The error is the same as for a missing program.
+        Some(folder) if !folder.exists() => Error::state(
+            format!("{} has been removed while landgate was using it", folder.display()),
+            "run the command again",
+        ),
+        _ => unsupported_git(format!("cannot run git: {cause}")),
+    }
 }
 
 fn unsupported_git(message: String) -> Error {
@@ -215,7 +236,7 @@ impl Git {
         fields.into_iter().fold(self, |git, field| git.input(&field).input(b"\0"))
     }
 
-    /// Fails only if git cannot be run. The caller checks the exit code.
+    /// Fails only if git cannot be run, or hangs. The caller checks the exit code.
     pub fn run(mut self) -> Result<Finished> {
         // Settings may hold tokens, so they travel neither as arguments nor in a file.
         let inherited = self.command.get_envs().find(|(name, _)| *name == "GIT_CONFIG_COUNT");
@@ -231,7 +252,7 @@ impl Git {
         let output = process::capture(&mut self.command, self.input);
         signals::check()?;
         let Output { status, stdout, stderr } =
-            output.map_err(|cause| unsupported_git(format!("cannot run git: {cause}")))?;
+            output.map_err(|cause| not_finished(&cause, self.command.get_current_dir()))?;
         let message = match stderr.trim() {
             b"" => format!("git ended with {status}"),
             text => redact::urls(&text.to_str_lossy()),

@@ -4,8 +4,8 @@ use bstr::ByteSlice;
 
 use super::remote::Remote;
 use super::scratch::Scratch;
-use crate::Result;
 use crate::model::CommitId;
+use crate::{ErrorKind, Result};
 
 /// A compare-and-swap of one ref. `None` stands for no ref.
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +33,14 @@ impl Remote {
             .args(updates.iter().map(lease))
             .args(["--", &self.name])
             .args(updates.iter().map(|update| format!("{}:{}", id(update.to), update.name)))
-            .run()?;
+            .run();
+        let finished = match finished {
+            // A push that hangs may have arrived.
+            Err(error) if error.kind == ErrorKind::Remote => {
+                return Ok(PushResult::Failed(error.message));
+            }
+            finished => finished?,
+        };
         if finished.succeeded() {
             return Ok(PushResult::Done);
         }

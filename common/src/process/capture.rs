@@ -1,4 +1,4 @@
-//! Runs a helper program to its end, unless the run is cancelled first.
+//! Runs a helper program to its end, unless the run is cancelled or the program hangs.
 
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -13,9 +13,11 @@ use nix::unistd::Pid;
 
 use super::marker::mark_helper;
 use super::signals;
+use super::silence::Silence;
 
 /// Runs `command` and collects its output. The child stays in our process group, so that it can ask
-/// for a password on the terminal. Cancellation ends it and gives `ErrorKind::Interrupted`.
+/// for a password on the terminal. Cancellation ends it and gives `ErrorKind::Interrupted`, and too long
+/// a silence gives `ErrorKind::TimedOut`.
 pub fn capture(command: &mut Command, input: Vec<u8>) -> io::Result<Output> {
     mark_helper(command);
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
@@ -43,19 +45,35 @@ fn collect(child: &mut Child) -> io::Result<[Vec<u8>; 2]> {
             .map(|pipe| pipe.map(PipeReader::from));
     let mut output = [Vec::new(), Vec::new()];
     let mut exited = false;
-    while pipes.iter().any(Option::is_some) {
+    let mut silence = Silence::of(child.id());
+    let mut pause = Duration::from_micros(50);
+    loop {
         if signals::signal().is_some() {
             return Err(io::ErrorKind::Interrupted.into());
         }
-        if !read_ready(&mut pipes, signals::TICK, |pipe, bytes| output[pipe].write_all(bytes))? {
-            // A lingering grandchild, such as ssh's control master, may hold a pipe open for good.
-            if exited {
-                break;
+        let mut waited = signals::TICK;
+        if pipes.iter().all(Option::is_none) {
+            // The exit is usually a moment away.
+            if child.try_wait()?.is_some() {
+                return Ok(output);
             }
+            thread::sleep(pause);
+            waited = pause;
+            pause = signals::TICK.min(pause * 2);
+        } else if read_ready(&mut pipes, waited, |pipe, bytes| output[pipe].write_all(bytes))? {
+            silence.end();
+            continue;
+        } else if exited {
+            // A lingering grandchild, such as ssh's control master, may hold a pipe open for good.
+            return Ok(output);
+        } else {
             exited = child.try_wait()?.is_some();
         }
+        if !exited && silence.is_too_long_after(waited) {
+            silence.end_descendants();
+            return Err(io::ErrorKind::TimedOut.into());
+        }
     }
-    Ok(output)
 }
 
 /// Waits up to `timeout` for any open pipe, and reads once from each that is ready. A pipe at its

@@ -7,6 +7,7 @@ mod job;
 mod marker;
 mod memory;
 pub mod signals;
+pub mod silence;
 
 pub use bubblewrap::Role;
 pub use capture::capture;

@@ -19,7 +19,7 @@ pub(super) use reply::Reply;
 
 use super::location::Location;
 use crate::events::{Detail, Note};
-use crate::process::signals;
+use crate::process::{signals, silence};
 use crate::{Error, Observer, Result};
 
 const ATTEMPTS: u32 = 3;
@@ -27,6 +27,7 @@ const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// The total time that one request may spend waiting for rate limits.
 const MAX_RATE_LIMIT_WAIT: Duration = Duration::from_secs(120);
+const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: u32 = 5;
 const MAX_REPLY_BYTES: u64 = 32 << 20;
 
@@ -271,8 +272,10 @@ fn agent(site: &Url) -> Agent {
         .accept("application/json")
         .http_status_as_error(false)
         .max_redirects(0)
-        .timeout_connect(Some(Duration::from_secs(10)))
-        .timeout_global(Some(Duration::from_secs(60)))
+        .timeout_resolve(Some(silence::limit()))
+        .timeout_connect(Some(silence::limit().min(MAX_CONNECT_TIME)))
+        .timeout_per_read(Some(silence::limit()))
+        .timeout_per_write(Some(silence::limit()))
         .tls_config(tls.build());
     let is_loopback = match site.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
