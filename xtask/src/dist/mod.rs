@@ -62,15 +62,14 @@ pub fn run(args: &Args) -> Result<()> {
 
 /// Has maturin build the binary and write its wheel to `dist`. Returns the binary's path.
 fn build_wheel(source: &Path, target: &Path, dist: &Path, is_debug: bool) -> Result<PathBuf> {
-    let (profile, folder) = if is_debug { ("dev", "debug") } else { ("shipped", "shipped") };
+    let (profile, folder) = if is_debug { ("dev", "debug") } else { ("release", "release") };
     let mut maturin = build::tool("maturin");
     maturin.current_dir(source).args(["build", "--locked", "--profile", profile]);
     maturin.arg("--target-dir").arg(target).arg("--out").arg(dist);
     maturin.args(["--compatibility", "pypi", "--auditwheel", "check"]);
-    // These reach only the last link, so build scripts and macros are not linked statically.
-    maturin.args(["--", "-Cstrip=debuginfo"]);
     if cfg!(target_os = "linux") {
-        maturin.args(["-Ctarget-feature=+crt-static", "-Clink-arg=packaging/static-glibc.c"]);
+        // These reach only the last link, so build scripts and macros are not linked statically.
+        maturin.args(["--", "-Ctarget-feature=+crt-static", "-Clink-arg=packaging/static-glibc.c"]);
     }
     let status = maturin.status().context("cannot start maturin: run `pip install maturin`")?;
     ensure!(status.success(), "the build failed");
