@@ -1,9 +1,8 @@
 //! What the user is told where the sandbox is in the way, or cannot be made.
 
-use std::env;
 use std::net::TcpListener;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::sandboxed;
 use crate::support::{Ran, World};
@@ -20,19 +19,9 @@ fn a_failure_names_the_key_that_mends_it() {
     let connect =
         format!("bash -c ': </dev/tcp/127.0.0.1/{}'", server.local_addr().unwrap().port());
     for (run, table, remedy, mended) in [
-        (
-            "cat ~/data/rows",
-            "",
-            "~/data/rows; if it should, add that to `[sandbox] read`",
-            "read = ['~/data/rows']",
-        ),
-        (
-            "touch ~/data/new",
-            "read = ['~/data']",
-            "~/data; if it should, add that to `[sandbox] write`",
-            "write = ['~/data']",
-        ),
-        (&connect, "", "`[sandbox] network = true`", "network = true"),
+        ("cat ~/data/rows", "", "`[sandbox] read`", "read = ['~/data/rows']"),
+        ("touch ~/data/new", "read = ['~/data']", "`write`", "write = ['~/data']"),
+        (&connect, "", "`network`", "network = true"),
     ] {
         let world =
             sandboxed(run, &format!("[sandbox]\n{table}"), "mkdir ~/data; echo >~/data/rows");
@@ -44,133 +33,14 @@ fn a_failure_names_the_key_that_mends_it() {
     }
 }
 
-/// Gives the remedy for a change that prints each of `lines` and fails. `~/` stands for the home.
-fn remedies(script: &str, lines: &[String]) -> Vec<Value> {
-    let world = sandboxed("test ! -e says || { cat says; false; }", "", script);
-    let mut arguments = "--json tree-health".to_owned();
-    for (number, line) in (2..).zip(lines) {
-        world.pull(number, &format!("echo \"{}\" >says", line.replace("~/", "$HOME/")));
-        arguments += &format!(" {number}");
-    }
-    let path = format!("{}:{}", world.path("home/tools/bin").display(), env::var("PATH").unwrap());
-    let ran = world.landgate(&arguments).env("PATH", path).run().exits(1);
-    (0..lines.len()).map(|change| ran.check(change, "remedy")).collect()
-}
-
-/// Of the paths that a log names after `words`, exactly the `advised` ones get advice to `verb` a path.
-#[track_caller]
-fn assert_advice(words: &str, verb: &str, advised: &[(&str, &str)], others: &[&str]) {
-    let script = "cd; for file in .ssh/key .config/gh/hosts.yml .git-credentials .cargo/credentials.toml \\
-            .cargo/registry/crate .cache/browser/program .cache/huggingface/token .pyenv/versions/3/pip.conf \\
-            .rustup/tmp/part data/rows other/.env tools/bin/tool go/pkg/mod/module
-        do mkdir -p $(dirname $file); echo >$file; done
-        ln -s .ssh keys; ln -s data .linked; ln -s /usr/local system; cd - >/dev/null";
-    let paths = Vec::from_iter(advised.iter().map(|it| it.0).chain(others.iter().copied()));
-    let lines = Vec::from_iter(paths.iter().map(|path| format!("{words}: {path}")));
-    for (index, remedy) in remedies(script, &lines).into_iter().enumerate() {
-        let expected = advised.get(index).map(|(_, path)| {
-            format!("the sandbox does not let it {verb} {path}; if it should, add that to `[sandbox] {verb}`")
-        });
-        assert_eq!(remedy, json!(expected), "{}", paths[index]);
-    }
-}
-
 #[test]
 #[ignore = "needs bubblewrap"]
-fn a_log_cannot_have_private_files_recommended() {
-    let advised = ["~/data/rows", "~/.cargo/registry/crate", "~/.cache/browser"].map(|it| (it, it));
-    let others = [
-        "~/.ssh/key",
-        "~/.config/gh",
-        "~/.config/gh/hosts.yml",
-        "~/.git-credentials",
-        "~/.cargo",
-        "~/.cargo/credentials.toml",
-        "~/.cargo/registry/../credentials.toml",
-        "~/.cache",
-        "~/.cache/huggingface/token",
-        "~/.pyenv/versions/3/pip.conf",
-        "~/other/.env",
-        "~/keys/key",
-        "~/.linked/rows",
-        "$ROOT/clone/landgate.toml",
-        "$ROOT",
-        "~/not-on-the-host",
-    ];
-    assert_advice("No such file or directory", "read", &advised, &others);
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
-fn a_log_cannot_have_a_folder_with_programs_recommended_for_writing() {
-    let others = [
-        "/etc/new",
-        "/usr/local/lib/new",
-        "/var/spool/new",
-        "~/system/new",
-        "~/tools/bin/new",
-        "~/tools/new",
-        "~/.rustup/tmp/new",
-        "~/.cargo/registry/new",
-        "~/go/pkg/mod/new",
-        "~/.config/new",
-        "$ROOT/clone/new",
-    ];
-    assert_advice("Read-only file system", "write", &[("~/data/a/b", "~/data")], &others);
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
-fn a_new_file_in_a_hidden_folder_names_the_key_that_allows_it() {
-    let others =
-        ["~/.config/settings", "~/absent/new", "~/tools/new", "/tmp/absent", "$ROOT/clone/new"];
-    assert_advice("No such file or directory", "write", &[("~/data/new", "~/data")], &others);
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
-fn a_name_that_a_compiler_cannot_resolve_is_no_sign_of_the_network() {
-    let lines =
-        ["curl: (6) Could not resolve host: example.invalid", "error: Could not resolve './util'"];
-    let remedies = remedies("", &lines.map(str::to_owned));
-    assert!(remedies[0].as_str().unwrap().contains("has no network"));
-    assert_eq!(remedies[1], Value::Null);
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
-fn a_guess_replaces_only_a_remedy_that_knows_less() {
-    let miss = "cat ~/data/rows || :";
-    for (run, rest, remedy) in [
-        (format!("{miss}; sleep 60"), "timeout = '2s'".to_owned(), "raise `timeout`"),
-        ("true".into(), format!("setup = '{miss}; sleep 60'\ntimeout = '2s'"), "raise `timeout`"),
-        ("sleep 60".into(), format!("service = '{miss}'"), "stay in the foreground"),
-        (format!("{miss}; exit 126"), String::new(), "`[sandbox] read`"),
-        (format!("{miss}; exit 127"), String::new(), "`[sandbox] read`"),
-        ("true".into(), format!("setup = '{miss}; false'"), "`[sandbox] read`"),
-    ] {
-        let world = sandboxed(&run, &rest, "mkdir ~/data; echo >~/data/rows");
-        let ran = world.json("tree-health 1");
-        assert!(ran.check_log(0).contains("data/rows: No such file"), "{run} {rest}");
-        assert!(ran.check(0, "remedy").as_str().unwrap().contains(remedy), "{}", ran.stdout);
-    }
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
-fn only_the_command_that_failed_can_show_a_want_of_network() {
-    let refused = "echo Connection refused";
-    let probe = format!(
-        "service = 'sleep 60'\nready = 'test -e asked || {{ touch asked; {refused}; false; }}'"
-    );
-    for rest in [probe, format!("setup = '{refused}'")] {
-        let world = sandboxed(&format!("test ! -e two || {refused}; false"), &rest, "");
-        world.pull(2, "touch two");
-        let ran = world.json("tree-health 1 2");
-        assert!(ran.check_log(0).contains("Connection refused"));
-        assert_eq!((ran.check(0, "verdict"), ran.check(0, "remedy")), ("fail".into(), Value::Null));
-        assert!(ran.check(1, "remedy").as_str().unwrap().contains("its own loopback"));
-    }
+fn a_remedy_that_knows_the_cause_gets_no_hint() {
+    let remedy =
+        |run, rest| sandboxed(run, rest, "").json("tree-health 1").check(0, "remedy").to_string();
+    assert!(remedy("exit 127", "").contains("mend PATH; the sandbox hides"));
+    assert!(remedy("sleep 600", "timeout = '200ms'").ends_with("(--timeout for a command)\""));
+    assert!(!remedy("false", "[sandbox]\nnetwork = true").contains("network"));
 }
 
 #[test]

@@ -34,7 +34,7 @@ pub fn is_remedy_of_failed_setup(remedy: &str) -> bool {
     remedy == mend("setup")
 }
 
-/// Tells whether `remedy` knows so little of the cause that a guess from the log is worth more.
+/// Tells whether `remedy` knows so little of the cause that a hint may be added.
 pub fn is_generic_remedy(remedy: &str) -> bool {
     [CANNOT_RUN, NOT_FOUND].contains(&remedy) || is_remedy_of_failed_setup(remedy)
 }

@@ -13,19 +13,6 @@ use crate::error::InState;
 const KEPT_BYTES: usize = 32 << 20;
 const TAIL_BYTES: usize = 256 << 10;
 
-/// landgate writes these lines between the commands of a check.
-pub(super) const SETUP_STARTS: &str = "setup";
-pub(super) const SETUP_IS_OVER: &str = "run";
-pub(super) const IS_READY: &str = "ready";
-
-/// Cuts off what was logged before the last `setup` or `run` began.
-pub(super) fn last_command(log: &str) -> &str {
-    let lines = [(SETUP_STARTS, "\n"), (SETUP_IS_OVER, "\n"), (IS_READY, " after ")];
-    let starts =
-        lines.iter().filter_map(|(word, end)| log.rfind(&format!("landgate: {word}{end}")));
-    &log[starts.max().unwrap_or(0)..]
-}
-
 /// The log file of one run of a check.
 pub struct Log {
     pub path: PathBuf,

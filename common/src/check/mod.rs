@@ -15,4 +15,6 @@ pub use env::{Environment, VariableDifference};
 pub use log::Log;
 pub use mask::Secrets;
 pub use run::{Confinement, RunContext, RunResult};
-pub use sandbox::{Folders, Network, Sandbox, UNLANDED_SETUP, has_caches, keep_only_caches};
+pub use sandbox::{
+    Folders, Sandbox, UNLANDED_SETUP, has_caches, keep_only_caches, what_is_withheld,
+};

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::ending::{StopReason, as_preparation, meaning_of, meaning_of_wait};
 use super::env::Environment;
 use super::junit::{Junit, Results};
-use super::log::{IS_READY, Log, SETUP_IS_OVER, SETUP_STARTS};
+use super::log::Log;
 use super::mask::{Masked, Secrets};
 use super::quarantine::FailedRun;
 use super::sandbox::{Folders, Sandbox};
@@ -215,14 +215,14 @@ impl<'a> Supervisor<'a> {
     fn run_check(&mut self) -> io::Result<Measurement> {
         let (check, start) = (self.check, Instant::now());
         if let Some(setup) = &check.table.setup {
-            self.log.write_line(SETUP_STARTS)?;
+            self.log.write_line("setup")?;
             let has_network = self.context.confinement.iter().all(|it| it.setup_has_network);
             let role = if has_network { Role::Download } else { Role::Other };
             let stop = self.run(setup, role, check.timeout())?;
             if let Some(unmeasured) = as_preparation(meaning_of(stop, check), "setup") {
                 return Ok(unmeasured);
             }
-            self.log.write_line(SETUP_IS_OVER)?;
+            self.log.write_line("run")?;
         }
         if let Some(junit) = self.context.junit(check)
             && let Err(cause) = junit.set_old_files_aside(&check.table.warm)
@@ -251,7 +251,7 @@ impl<'a> Supervisor<'a> {
         if let Some(ready) = &check.table.ready {
             let start = Instant::now();
             let stop = self.wait_until(ready, check.ready_timeout())?;
-            let state = if stop.is_none() { IS_READY } else { "not ready" };
+            let state = if stop.is_none() { "ready" } else { "not ready" };
             self.log.write_line(&format!("{state} after {:.1}s", start.elapsed().as_secs_f64()))?;
             if let Some(stop) = stop {
                 return Ok(meaning_of_wait(stop, check));

@@ -50,7 +50,7 @@ pub struct CheckResult {
     /// How it ended, unless it passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// What to do, if it is unmeasured, or if it seems to have failed for what the sandbox withholds.
+    /// What to do, if it is unmeasured, or if it may have failed for what the sandbox or its `paths` withhold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
     /// It has both passed and failed on this tree.

@@ -98,7 +98,7 @@ impl State {
             Folder::Logs => "logs",
             Folder::Slots => SLOTS,
             Folder::Verdicts => "verdicts",
-            Folder::LastResults => "precedents",
+            Folder::LastResults => "last-results",
             Folder::Forecast => "forecast",
             Folder::Flakiness => "flakiness",
             Folder::Held => "held",

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use self::advice::{INSTALL_BUBBLEWRAP, how_to_allow};
-pub use self::advice::{Network, UNLANDED_SETUP};
+pub use self::advice::{UNLANDED_SETUP, what_is_withheld};
 use self::mounts::{Mount, Mounts};
 pub use self::toolchains::{has_caches, keep_only_caches};
 use super::env::{Environment, callers_path};
@@ -34,10 +34,6 @@ pub struct Sandbox {
     mounts: Mounts,
     /// These hold the caller's own files: the home, the repository, the state and the signing key.
     private: Vec<PathBuf>,
-    /// These are hidden even where they lie in a folder that is shown.
-    credentials: Vec<PathBuf>,
-    /// What the host runs comes from these: the system, the toolchains and `PATH`.
-    programs: Vec<PathBuf>,
 }
 
 /// The folders on the host that are one check's own.
@@ -73,10 +69,8 @@ impl Sandbox {
         let credentials = Vec::from_iter(toolchains.hidden.iter().map(|path| real(path)));
         let hidden = credentials.iter().filter(|path| !opened.contains(path));
         hidden.chain(&private).for_each(|path| mounts.hide(path.clone()));
-        let on_path = environment.path().chain(callers_path());
-        let programs = on_path.chain(toolchains.readable).collect();
         let bubblewrap = callers_path().map(|it| it.join("bwrap")).find(|it| it.is_file());
-        Self { table, home, bubblewrap, mounts, private, credentials, programs }
+        Self { table, home, bubblewrap, mounts, private }
     }
 
     /// Fails if it is plain, without a try, that no sandbox can be made.

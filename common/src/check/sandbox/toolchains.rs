@@ -181,12 +181,6 @@ fn restricted_in(folder: &str) -> Vec<PathBuf> {
     found
 }
 
-/// Takes a path from the home, and tells whether it is known to hold only downloads or programs.
-pub(super) fn is_cache_or_toolchain(path: &Path) -> bool {
-    CACHES.iter().chain(IN_HOME).any(|folder| path.starts_with(folder))
-        && !TOKENS_IN_CACHES.iter().any(|token| Path::new(token).starts_with(path))
-}
-
 /// Tells whether a check has downloaded anything into its private `home`.
 pub fn has_caches(home: &Path) -> bool {
     let is_cached = |path: &Path| CACHES.iter().any(|cache| path.starts_with(home.join(cache)));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::local::{LocalRunner, VERSION};
 use super::runner::{CheckJob, CheckRunner, LoggedRun, VerdictKey};
-use crate::check::{self, Network, Sandbox};
+use crate::check::{self, Sandbox};
 use crate::error::InState;
 use crate::events::{Detail, Note};
 use crate::git::TouchedFiles;
@@ -61,30 +61,32 @@ impl CheckRunner for SandboxRunner<'_> {
     }
 
     fn annotate(&self, result: CheckResult) -> CheckResult {
-        let is_open = result.verdict != Verdict::Pass
-            && result.remedy.as_deref().is_none_or(check::is_generic_remedy);
-        let advice = if is_open { self.advice(&result) } else { None };
-        CheckResult { sandboxed: true, remedy: advice.or(result.remedy), ..result }
+        let mut remedy = result.remedy;
+        if result.verdict != Verdict::Pass {
+            remedy = Some(self.with_hint(remedy));
+        }
+        CheckResult { sandboxed: true, remedy, ..result }
     }
 }
 
 impl SandboxRunner<'_> {
-    /// Guesses what the sandbox has kept from a check that did not pass.
-    fn advice(&self, result: &CheckResult) -> Option<String> {
-        let ended_in_setup = result.reason.as_ref().is_some_and(|it| it.starts_with("`setup`"));
-        let network = match self.local.setup_has_network() {
-            _ if self.sandbox.table.network => Network::Hosts,
-            false => Network::OwnUntilLanded,
-            true if ended_in_setup => Network::Hosts,
-            true => Network::Own,
-        };
-        // This one is no guess, whatever words the tool has for a download that failed.
-        let has_setup_failed =
-            result.remedy.as_deref().is_some_and(check::is_remedy_of_failed_setup);
-        if has_setup_failed && network == Network::OwnUntilLanded {
-            return Some(format!("read the log; {}", check::UNLANDED_SETUP));
+    /// Adds to the `remedy` of a check that did not pass what the sandbox may have to do with that.
+    fn with_hint(&self, remedy: Option<String>) -> String {
+        let has_network = self.sandbox.table.network;
+        match remedy {
+            None => check::what_is_withheld(has_network).to_owned(),
+            Some(remedy) if check::is_remedy_of_failed_setup(&remedy) => {
+                if has_network || self.local.setup_has_network() {
+                    format!("{remedy}; {}", check::what_is_withheld(true))
+                } else {
+                    check::UNLANDED_SETUP.to_owned()
+                }
+            }
+            Some(remedy) if check::is_generic_remedy(&remedy) => {
+                format!("{remedy}; {}", check::what_is_withheld(true))
+            }
+            Some(remedy) => remedy,
         }
-        self.sandbox.advice(result.log.as_ref()?.as_ref(), network)
     }
 
     /// Each check has slots of its own, since a slot holds only the last run's output until that lands.

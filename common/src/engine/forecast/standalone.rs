@@ -24,7 +24,6 @@ pub(super) struct Standalone {
     /// The diff from the base to the landing tree.
     pub delta: Delta,
     /// The diff from the merge base to the head. Under rebase, it covers every replayed commit.
-    #[serde(rename = "brings")]
     pub own_delta: Delta,
     /// Any other change could alter this one's merge.
     pub is_unbounded: bool,
