@@ -26,6 +26,13 @@ fn a_failure_in_any_line_or_part_fails_the_check() {
         "sh test.sh && echo passed\n\n# The end.\necho done",
         "test -e test.sh && sh test.sh && echo passed\necho done",
         "! grep false test.sh\necho done",
+        "for it in test.sh /dev/null; do\n  sh $it && echo passed\ndone",
+        "if true; then (sh test.sh && echo passed; echo done); fi",
+        "for it in test.sh /dev/null; do ! grep false $it; done",
+        "(sh test.sh; echo more) && echo passed",
+        "sh test.sh && exit_code=0\necho done",
+        "{ echo line; sh test.sh; } | grep -v Warning && echo passed\necho done",
+        "set +e +o pipefail\nsh test.sh | tee log\nexit ${PIPESTATUS[0]}",
         "out=$(sh test.sh; echo more)",
         "for it in test.sh /dev/null; do\n  sh $it\ndone",
         "cat <<END\n! one\nEND\nsh \\\n  test.sh &&\n  echo passed\necho done",
@@ -47,13 +54,16 @@ fn a_reader_that_stops_early_does_not_turn_a_match_into_a_pass() {
         format!("f() {{ ! {search}; }}\nf"),
         format!("if {search}; then exit 1; fi"),
         format!("if {search}; then exit 1; else echo clean; fi"),
+        format!("{search} || exit 0\nfalse"),
         format!("{search} && exit 1\necho clean"),
     ] {
         set_policy(&world, &run, "");
         let ran = world.json("tree-health 1 2 --config ../policy");
         assert_eq!(ran.each("verdict"), json!(["pass", "fail"]), "{run}");
-        assert!(ran.check(1, "reason").to_string().contains("cut short"), "{run}");
     }
+    set_policy(&world, "seq 200000 | head -1", "");
+    let ran = world.json("tree-health 1 --config ../policy").exits(1);
+    assert!(ran.check(0, "reason").to_string().contains("cut short"), "{}", ran.stdout);
 }
 
 #[test]
@@ -61,6 +71,7 @@ fn a_search_that_never_ran_is_not_taken_to_have_found_nothing() {
     let world = world();
     for (run, verdict) in [
         ("! no-such-grep TODO", "unmeasured"),
+        ("! grep -r true test.sh no-such-folder", "fail"),
         ("! git diff no-such-branch | grep TODO", "fail"),
         ("git diff no-such-branch | grep TODO && exit 1\necho clean", "fail"),
     ] {
@@ -78,7 +89,12 @@ fn a_failure_that_the_script_expects_is_none() {
         "seq 200000 | head -1 || true",
         "test -e nothing && exit 1\n[ -e nothing ] && rm nothing\necho done",
         "! grep TODO test.sh | grep -v allowed",
-        "if false | grep x; then exit 1; fi",
+        "if grep TODO test.sh | sort; then exit 1; fi",
+        "if ! false | tee log; then echo handled; else false; fi",
+        "seq 200000 | head -1 || echo handled",
+        "if seq 200000 | grep -q 1; then echo found; else false; fi",
+        "ready() { test -e up && true; }\nuntil ready; do touch up; done",
+        "mkdir -p build && cd $_",
         "set +e +o pipefail\nfalse\nfalse | true",
     ] {
         set_policy(&world, run, "");

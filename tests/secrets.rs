@@ -43,6 +43,15 @@ fn the_queues_comment_shows_no_token(site: Site) {
 }
 
 #[test]
+fn a_token_or_a_password_that_is_only_passed_is_masked_too() {
+    let world =
+        World::with_guard("echo $NPM_TOKEN $DB test", "[env]\npass = ['NPM_TOKEN', 'DB']", "");
+    let call = world.landgate("--json tree-health 1").env("NPM_TOKEN", SECRET);
+    let ran = call.env("DB", "postgres://app:test@db/app").run().exits(0);
+    assert_eq!(ran.check_log(0), "*** postgres://app***db/app test\n");
+}
+
+#[test]
 fn the_password_in_the_remotes_address_is_masked() {
     let world =
         World::with_guard("git config -f $HOME/../clone/.git/config remote.origin.url", "", "");

@@ -37,6 +37,16 @@ fn nodes_namesakes_are_told_apart() {
     world.json("plan-suite 3 --config ../policy").exits(0);
     world.json("plan-suite 2 --config ../policy").exits(1);
 
+    for hidden in [
+        "t.describe('b', () => { t.after(() => { throw 1 }); t.it('fine', () => {}) })",
+        "t.test('parent', async it => { await it.test('fine', () => {}); throw 1 })",
+    ] {
+        let test = format!("const t = require('node:test'); {hidden}");
+        world.pull(4, &format!("touch mail-is-down; echo \"{test}\" >b.test.js"));
+        let reason = reason(&world, "plan-suite 4 --config ../policy");
+        assert!(reason.contains("a hook or a parent test"), "{reason}");
+    }
+
     let swallowed = format!("sh -c '{NODE} | tee log'");
     world.json(&format!("plan-suite 2 --junit j.xml -- {swallowed}")).exits(1);
 }
@@ -118,4 +128,18 @@ fn a_secret_that_is_part_of_an_id_alters_no_verdict() {
         let ran = call.env("DB", "postgres").env("OTHER_DB", "mariadb").run().exits(code);
         assert!(ran.stdout.contains("on_***::it") && !ran.stdout.contains("postgres"));
     }
+}
+
+#[test]
+fn a_removed_test_is_recognised_though_its_name_is_masked() {
+    let runner = r#"cat >run.sh <<'END'
+        { echo "<testsuite><testcase name='slow'><failure/></testcase>"
+          sed "s|.*|<testcase name='&'/>|" names; echo '</testsuite>'; } >j.xml; exit 1
+END
+        echo on_postgres >names"#;
+    let world = World::with_policy("", runner);
+    world.pull(2, ": >names");
+    set_policy(&world, "sh run.sh", "::slow");
+    world.sh_in(".", r#"printf '\n[env]\nsecret = ["DB"]' >>policy"#);
+    world.landgate("plan-suite 2 --config ../policy").env("DB", "postgres://db").run().exits(0);
 }

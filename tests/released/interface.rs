@@ -178,7 +178,12 @@ fn the_same_runs_give_the_same_exit_codes_and_reports() {
         for run in runs {
             let arguments = run["arguments"].as_str().unwrap();
             let place = format!("{}: {arguments}", release.0);
-            assert_says_all_of(&run, &make_run(&scene, arguments), &VARYING, &place);
+            let mut varying = VARYING.to_vec();
+            // A suite without `incremental` runs every test anyway, so `control` reuses its pass.
+            if arguments.starts_with("control") {
+                varying.push("cached");
+            }
+            assert_says_all_of(&run, &make_run(&scene, arguments), &varying, &place);
         }
     }
 }

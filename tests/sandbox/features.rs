@@ -80,3 +80,24 @@ fn why_env_tries_variables_in_the_sandbox() {
     let call = world.landgate("--json why-env -- sh -c 'test ! -e ~/outside && test -z \"$FLIP\"'");
     assert_eq!(call.env("FLIP", "1").run().exits(1).report()["deciding"], json!(["FLIP"]));
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_partial_clone_gives_what_it_has() {
+    for filter in ["blob:none", "tree:0"] {
+        let files = "mkdir src; echo old >src/a; save; echo new >src/a";
+        let world = super::sandboxed(
+            "git show HEAD:src/a; git rev-list --count main",
+            "history = true",
+            files,
+        );
+        world.sh_in(
+            ".",
+            &format!(
+                "git -C remote.git config uploadpack.allowFilter true; rm -rf clone
+                 git clone -q --filter={filter} file://$ROOT/remote.git clone"
+            ),
+        );
+        assert_eq!(world.json("tree-health 1").exits(0).check_log(0), "new\n2\n", "{filter}");
+    }
+}

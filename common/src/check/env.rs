@@ -87,8 +87,8 @@ pub struct Environment {
     given: BTreeMap<String, (Role, OsString)>,
     /// `why-env` removes these variables again.
     unset: Vec<String>,
-    /// Checks are not given these secrets, but can find them, as in the environment of their parent.
-    withheld: Vec<Vec<u8>>,
+    /// The policy does not call these secrets, but a check may come by them, as from its parent's environment.
+    undeclared: Vec<Vec<u8>>,
     /// The user has asked for their `PATH` by name, and so gets it as it is.
     is_path_named: bool,
     /// These are the names of the caller's variables that a check does not see.
@@ -108,10 +108,14 @@ impl Environment {
         let fixed = FIXED.map(|(name, value)| (name.to_owned(), (Role::Set, value.into())));
         let mut given = BTreeMap::from(fixed);
         let mut dropped = Vec::new();
-        let mut withheld = Vec::new();
+        let mut undeclared = Vec::new();
         let mut is_path_named = false;
         for (name, value) in callers {
             let name = name.to_string_lossy().into_owned();
+            // So short a value is a setting, such as `USE_TOKEN=1`.
+            if is_forge_token(&name) || (is_named_like_secret(&name) && value.len() >= 8) {
+                undeclared.push(value.as_bytes().to_vec());
+            }
             let role = if named(&policy.secret, &name) {
                 // A CI hands a fork's job its secrets as empty strings.
                 if value.is_empty() {
@@ -122,14 +126,14 @@ impl Environment {
                 Role::Proxy
             } else if named(&policy.pass, &name) || named(also, &name) {
                 is_path_named |= name == "PATH";
+                // With the signs around it, a password such as `test` does not mask that word.
+                if let Some(password) = value.to_str().and_then(redact::password_in) {
+                    undeclared.push(format!(":{password}@").into_bytes());
+                }
                 Role::Passed
             } else if is_allowed_by_default(&name) {
                 Role::Passed
             } else {
-                // So short a value is a setting, such as `USE_TOKEN=1`.
-                if is_forge_token(&name) || (is_named_like_secret(&name) && value.len() >= 8) {
-                    withheld.push(value.into_encoded_bytes());
-                }
                 dropped.push(name);
                 continue;
             };
@@ -142,7 +146,7 @@ impl Environment {
         let mut environment = Self {
             given,
             unset: Vec::new(),
-            withheld,
+            undeclared,
             is_path_named,
             dropped,
             cache_folders: Vec::new(),
@@ -216,13 +220,13 @@ impl Environment {
     }
 
     /// Has a secret masked that landgate itself holds, and that is in no variable.
-    pub fn withhold(&mut self, secret: &[u8]) {
-        self.withheld.push(secret.to_vec());
+    pub fn mask_also(&mut self, secret: &[u8]) {
+        self.undeclared.push(secret.to_vec());
     }
 
     /// Returns all that must not reach a log.
     pub fn secrets(&self) -> Secrets {
-        Secrets::new(self.given_secrets().chain(self.withheld.iter().map(Vec::as_slice)))
+        Secrets::new(self.given_secrets().chain(self.undeclared.iter().map(Vec::as_slice)))
     }
 
     /// Tells whether a check is given a secret, which it might write to a file.

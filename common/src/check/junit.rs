@@ -34,6 +34,8 @@ pub(super) struct Results {
     pub run: TestRun,
     /// pytest wrote them. Its exit codes have meanings of their own.
     pub is_pytest: bool,
+    /// The failures that Node counts in a comment at the end of its file.
+    pub counted_failures: usize,
 }
 
 impl Junit<'_> {
@@ -71,7 +73,11 @@ impl Junit<'_> {
             )?;
         }
         let run = identify(parser.cases, self.quarantine, &|text| secrets.mask(text));
-        Ok(Some(Results { run, is_pytest: parser.is_pytest }))
+        Ok(Some(Results {
+            run,
+            is_pytest: parser.is_pytest,
+            counted_failures: parser.counted_failures,
+        }))
     }
 
     /// Lists the files that this run wrote, with their sizes.
@@ -121,6 +127,7 @@ struct Parser<'a> {
     /// Each test repeats the names of its suites, so this can be far more than the files hold.
     bytes_of_names: u64,
     is_pytest: bool,
+    counted_failures: usize,
 }
 
 /// An XML element whose end tag has not been read yet.
@@ -179,6 +186,7 @@ impl<'a> Parser<'a> {
             failures: 0,
             bytes_of_names: 0,
             is_pytest: false,
+            counted_failures: 0,
         }
     }
 
@@ -212,6 +220,14 @@ impl<'a> Parser<'a> {
             (Event::End(_), _) => self.close(document)?,
             (Event::Text(text), Some(Element::Failure { message })) => {
                 message.push_str(&text.unescape().map_err(|error| error.to_string())?);
+            }
+            (Event::Comment(text), _) => {
+                if let Some(("fail" | "cancelled", count)) =
+                    text.to_str_lossy().trim().split_once(' ')
+                {
+                    let count = count.parse().unwrap_or(0);
+                    self.counted_failures = self.counted_failures.saturating_add(count);
+                }
             }
             (Event::CData(text), Some(Element::Failure { message })) => {
                 message.push_str(&String::from_utf8_lossy(&text));

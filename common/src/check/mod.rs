@@ -8,6 +8,7 @@ mod mask;
 mod quarantine;
 mod run;
 mod sandbox;
+mod script;
 mod shell;
 
 pub use ending::{is_generic_remedy, is_remedy_of_failed_setup};

@@ -1,8 +1,11 @@
 //! Tells whether a failing run was a test runner's ordinary failure, which is all that `quarantine` may
 //! excuse. Anything else that went wrong would hide behind the failing test.
 
+use std::path::Path;
+
 use bstr::ByteSlice;
 
+use super::script::{SimpleCommand, only_command};
 use crate::config::Program;
 use crate::process::Exit;
 
@@ -26,12 +29,18 @@ const STOPPING_FLAGS: &[&str] = &[
 /// A config file can ask for the same. pytest, nextest and Maven then say one of these.
 const STOPPING_MESSAGES: &[&str] = &["! stopping after ", " not run due to ", ".. SKIPPED"];
 
+const NODE_REPORT: &str = "landgate.tap";
+
 /// How the `run` command of a check ended, when tests have failed.
 pub(super) struct FailedRun<'a> {
     pub command: &'a Program,
     pub exit: Exit,
     pub failures: usize,
+    /// Node's own count, which has the tests that fail after their subtests have passed.
+    pub counted_failures: usize,
     pub is_pytest: bool,
+    /// Its `TMPDIR`.
+    pub tmp: &'a Path,
     /// The end of what it printed.
     pub output: &'a [u8],
 }
@@ -41,12 +50,14 @@ impl FailedRun<'_> {
     pub fn objection(&self) -> Option<&'static str> {
         // Only a policy has a quarantine.
         let Program::Shell(script) = self.command else { return None };
-        let Some(runner) = only_command(script) else {
+        let Some(runner) = lone_runner(script) else {
             return Some("`run` has other commands beside the test runner");
         };
         let says_so = STOPPING_MESSAGES.iter().any(|message| self.output.contains_str(message));
         if !self.has_ordinary_exit() {
             Some("that is not how a runner reports failing tests")
+        } else if self.counted_failures > self.failures || has_failed_hook(self.tmp) {
+            Some("a hook or a parent test has failed too")
         } else if says_so || runner.iter().any(|word| self.stops_early(word)) {
             Some("the runner stops at a failure, so later tests may not have run")
         } else {
@@ -74,61 +85,36 @@ impl FailedRun<'_> {
     }
 }
 
-/// Returns the words of the one command in `script` that does more than prepare the shell. In doubt it
-/// returns `None`.
-fn only_command(script: &str) -> Option<Vec<String>> {
-    let mut commands = Vec::new();
-    for command in split_commands(script)? {
-        let words = shlex::split(&command)?;
-        let prepares =
-            |first: &str| matches!(first, "cd" | "set" | "export" | "exit" | "." | "source");
-        match words.first() {
-            None => {}
-            Some(first) if commands.is_empty() && prepares(first) => {}
-            Some(_) => commands.push(words),
-        }
-    }
-    let [only] = commands.try_into().ok()?;
+/// Returns the words of the test runner, if `script` has no other command. It looks into `sh -c`.
+fn lone_runner(script: &str) -> Option<Vec<String>> {
+    let words = only_command(script)?.words;
     let is_shell = |pair: &[String]| {
-        pair[0].ends_with("sh") && pair[1].ends_with('c') && pair[1].starts_with('-')
+        pair[0].ends_with("sh") && pair[1].starts_with('-') && pair[1].ends_with('c')
     };
-    let only: Vec<String> = only;
-    match only.windows(2).position(is_shell) {
-        Some(shell) => only_command(only.get(shell + 2)?),
-        None => Some(only),
+    match words.windows(2).position(is_shell) {
+        Some(shell) => lone_runner(words.get(shell + 2)?),
+        None => Some(words),
     }
 }
 
-/// Splits `script` at each `;`, `&`, `|` and line break that is not quoted, and drops its comments.
-fn split_commands(script: &str) -> Option<Vec<String>> {
-    let mut commands = vec![String::new()];
-    let mut quote = None;
-    let mut characters = script.chars().peekable();
-    while let Some(character) = characters.next() {
-        let command = commands.last_mut()?;
-        match (quote, character) {
-            (None | Some('"'), '\\') => {
-                command.extend([character, characters.next()?]);
-                continue;
-            }
-            (Some(open), _) if character == open => quote = None,
-            (Some(_), _) => {}
-            (None, '\'' | '"') => quote = Some(character),
-            (None, '#') if command.is_empty() || command.ends_with([' ', '\t']) => {
-                while characters.next_if(|next| *next != '\n').is_some() {}
-                continue;
-            }
-            // `2>&1` and `&>log` redirect the output.
-            (None, '&') if command.ends_with('>') || characters.peek() == Some(&'>') => {}
-            (None, ';' | '&' | '|' | '\n') => {
-                commands.push(String::new());
-                continue;
-            }
-            (None, _) => {}
-        }
-        command.push(character);
+/// Node's JUnit file shows nothing of a hook that fails after a suite's tests. So where the runner is Node,
+/// this returns a command that also writes a report which does.
+pub(super) fn with_second_report(command: &Program) -> Option<Program> {
+    let Program::Shell(script) = command else { return None };
+    let SimpleCommand { words, name_end } = only_command(script)?;
+    if words[0] != "node" || !words.iter().any(|it| it.starts_with("--test-reporter-destination")) {
+        return None;
     }
-    Some(commands)
+    let (node, rest) = script.split_at(name_end);
+    let flags =
+        format!(r#"--test-reporter=tap --test-reporter-destination="$TMPDIR/{NODE_REPORT}""#);
+    Some(Program::Shell(format!("{node} {flags}{rest}")))
+}
+
+fn has_failed_hook(tmp: &Path) -> bool {
+    let report = tmp.join(NODE_REPORT);
+    report.symlink_metadata().is_ok_and(|it| it.is_file())
+        && std::fs::read(report).is_ok_and(|it| it.contains_str("failureType: 'hookFailed'"))
 }
 
 #[cfg(test)]
@@ -137,7 +123,10 @@ mod tests {
 
     fn objection(script: &str, exit: Exit, is_pytest: bool) -> &'static str {
         let command = &Program::Shell(script.to_owned());
-        FailedRun { command, exit, failures: 3, is_pytest, output: b"" }.objection().unwrap_or("")
+        let tmp = Path::new("/nowhere");
+        FailedRun { command, exit, failures: 3, counted_failures: 0, is_pytest, tmp, output: b"" }
+            .objection()
+            .unwrap_or("")
     }
 
     #[test]
@@ -148,6 +137,7 @@ mod tests {
             "set -e\n\n# Isn't it; slow?\ncd web || exit\npytest \\\n  tests # a | b\n",
             ". .venv/bin/activate && pytest -n $(nproc)",
             "sh -c 'cd a && pytest'",
+            "PYTHONPATH=src\nexport PYTHONPATH\npytest",
         ] {
             assert_eq!(objection(script, Exit::Exited(1), true), "", "{script}");
         }

@@ -12,10 +12,10 @@ use super::env::Environment;
 use super::junit::{Junit, Results};
 use super::log::Log;
 use super::mask::{Masked, Secrets};
-use super::quarantine::FailedRun;
+use super::quarantine::{FailedRun, with_second_report};
 use super::sandbox::{Folders, Sandbox};
 use super::shell;
-use crate::config::{LocalCheck, Program};
+use crate::config::{CheckTable, LocalCheck, Program};
 use crate::error::InState;
 use crate::model::{CommitId, Measurement, TestRun};
 use crate::process::{Cancel, Exit, Job, Marker, MemoryMeter, Role, signals};
@@ -61,7 +61,7 @@ impl RunContext<'_> {
         if let (Some(junit), Some(exit)) = (self.junit(check), supervisor.exit_of_run) {
             let read = junit.read(self.secrets, measurement == Measurement::Pass);
             measurement = self.combine_with_tests(measurement, exit, &read, &junit);
-            if let Ok(Some(Results { mut run, is_pytest })) = read
+            if let Ok(Some(Results { mut run, is_pytest, counted_failures })) = read
                 && !matches!(measurement, Measurement::Unmeasured { .. })
             {
                 if let Measurement::Fail { reason } = &mut measurement
@@ -71,7 +71,9 @@ impl RunContext<'_> {
                         command: &check.table.run,
                         exit,
                         failures: run.failures.len(),
+                        counted_failures,
                         is_pytest,
+                        tmp: &self.folders.tmp,
                         output: supervisor.log.unmasked_tail(),
                     };
                     match failed.objection() {
@@ -103,7 +105,7 @@ impl RunContext<'_> {
         const PYTEST_FOUND_NO_TEST: Exit = Exit::Exited(5);
         // What has changed may concern no test.
         let may_run_none = self.changed.is_some();
-        let Results { run, is_pytest } = match read {
+        let Results { run, is_pytest, .. } = match read {
             Ok(Some(results)) => results,
             Ok(None) if may_run_none && by_exit == Measurement::Pass => return by_exit,
             Ok(None) => {
@@ -257,7 +259,9 @@ impl<'a> Supervisor<'a> {
                 return Ok(meaning_of_wait(stop, check));
             }
         }
-        let stop = self.run(&check.table.run, Role::Other, limit)?;
+        let CheckTable { run, quarantine, .. } = &check.table;
+        let extended = if quarantine.is_empty() { None } else { with_second_report(run) };
+        let stop = self.run(extended.as_ref().unwrap_or(run), Role::Other, limit)?;
         if let StopReason::Ended(exit) = stop {
             self.exit_of_run = Some(exit);
         }

@@ -5,22 +5,18 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::env::callers_path;
+use super::script;
 use crate::config::Program;
 
 const BASH: &str = "bash";
-
-const STRICT: &str = include_str!("strict.bash");
-
-/// bash numbers the lines of an `eval` from the line that it stands on, so this is one line.
-const START: &str = r#"eval "$1"; eval "$landgate_script""#;
 
 /// Returns the program and its arguments, or `None` if there is no bash to run a script.
 pub(super) fn command_line(program: &Program) -> Option<Vec<OsString>> {
     match program {
         Program::Direct { .. } => Some(program.argv().into_iter().map(Into::into).collect()),
-        Program::Shell(script) => {
+        Program::Shell(text) => {
             let mut line = vec![find_bash()?.into_os_string()];
-            line.extend(["-c", START, BASH, STRICT, script].map(OsString::from));
+            line.extend(["-eo", "pipefail", "-c", &script::strict(text), BASH].map(OsString::from));
             Some(line)
         }
     }

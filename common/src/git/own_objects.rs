@@ -79,7 +79,7 @@ impl ObjectCopies<'_> {
         files::remove(&origin).and_then(|()| files::remove(copy)).in_state(copy)?;
         fs::create_dir_all(copy.join("pack")).in_state(copy)?;
         self.scratch.require_files(common.content.commit)?;
-        pack(git_dir, copy, &["--revs"], &to_lines([common.content.commit]), self.marker)?;
+        pack(git_dir, copy, &[], &to_lines([common.content.commit]), self.marker)?;
         let ids = to_lines([common.base, common.content.commit]);
         files::write_atomically(&origin, ids.as_bytes()).in_state(&origin)?;
         Ok(common.content)
@@ -100,10 +100,11 @@ fn pack(
     revisions: &str,
     marker: &Marker,
 ) -> Result<()> {
-    // A partial clone's older files stay missing, which `repack` would not accept.
-    let git = Git::isolated(git_dir).args(["pack-objects", "--quiet", "--missing=allow-any"]);
+    // What a partial clone lacks stays missing. `pack-objects` by itself would stop at a missing tree.
+    let list = ["rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--stdin"];
+    let git = || Git::isolated(git_dir).marked(marker);
+    let ids = git().args(list).args(flags).input(revisions.as_bytes()).output()?;
     // Deltas that exist are reused. A search for new ones would take most of the time.
-    let git =
-        git.args(["--window=0", "--compression=1"]).args(flags).args([objects.join("pack/pack")]);
-    git.input(revisions.as_bytes()).marked(marker).output().map(drop)
+    let pack = git().args(["pack-objects", "--quiet", "--window=0", "--compression=1"]);
+    pack.args([objects.join("pack/pack")]).input(&ids).output().map(drop)
 }

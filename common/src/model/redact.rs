@@ -18,10 +18,10 @@ pub fn login_in(address: &[u8]) -> Option<&[u8]> {
     before_host.rsplit_str("://").next()
 }
 
-/// Returns the password in a web address. GitHub also takes a token in place of the user's name.
+/// Returns the password in a URL. GitHub also takes a token in place of the user's name.
 pub fn password_in(url: &str) -> Option<&str> {
     const SHORTEST_TOKEN: usize = 20;
-    let login = login_in(url.strip_prefix("http")?.as_bytes())?.to_str().ok()?;
+    let login = login_in(url.split_once("://")?.1.as_bytes())?.to_str().ok()?;
     match login.split_once(':') {
         Some((user, "" | "x-oauth-basic")) => Some(user),
         Some((_, password)) => Some(password),

@@ -130,7 +130,7 @@ fn environment_for(inputs: &Inputs<'_>, options: &CheckOptions) -> Environment {
     let url = remotes.main.as_deref().and_then(|name| remotes.user.configured_url(name));
     let password = url.as_deref().and_then(redact::password_in);
     for secret in forge.token_in_use().into_iter().chain(password) {
-        environment.withhold(secret.as_bytes());
+        environment.mask_also(secret.as_bytes());
     }
     environment
 }
@@ -385,7 +385,11 @@ impl<'a> Checker<'a> {
         let on_base =
             CheckJob { candidate: base, tree: base.tip.tree, reuse: Reuse::OwnPasses, ..*job };
         let scratch = self.context.scratch;
-        let removed_lines = || scratch.added_lines(&scratch.delta(job.tree, base.tip.tree)?);
+        // They are compared with ids, which are masked.
+        let removed_lines = || {
+            let lines = scratch.added_lines(&scratch.delta(job.tree, base.tip.tree)?)?;
+            Ok(self.context.secrets.mask(&lines))
+        };
         let was_cached = result.cached;
         let result =
             quarantine::excuse(result, self.measure_as_it_is(check, &on_base)?, removed_lines)?;
