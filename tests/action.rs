@@ -60,12 +60,9 @@ fn it_unpacks_and_runs_no_archive_but_the_pinned_one() {
 fn its_arguments_stay_text_and_its_exit_code_is_landgates() {
     let (world, release) = released();
     let branch = r#"$(touch${IFS}run)`touch${IFS}run`;'"&{a,b}"#;
-    world
-        .binary("git", "push -q origin")
-        .command
-        .arg(format!("HEAD:refs/heads/{branch}"))
-        .status()
-        .unwrap();
+    let mut push = world.binary("git", "push -q origin");
+    push.command.arg(format!("HEAD:refs/heads/{branch}"));
+    push.run().exits(0);
     let head = world.pull(1, "touch b");
     let args = format!("tree-health 1\r\n  --base origin/{branch}\n-- test -e *\n");
     action(&world, &release, &[("args", &args), ("report", "../my report")]).run().exits(1);

@@ -136,8 +136,16 @@ fn jobs_judge_trees_side_by_side_each_in_its_own_checkout() {
 
 #[test]
 fn by_default_one_check_runs_at_a_time() {
-    let world = World::with_guard(r#"mkdir "$HOME/port"; sleep 0.2; rmdir "$HOME/port""#, "", "");
+    let run = r#"echo check >>"$HOME/started"; until test -e "$HOME/go"; do sleep 0.02; done"#;
+    let world = World::with_guard(run, "", "");
     world.pull(2, "touch two");
-    let ran = world.json("tree-health 1 2").exits(0);
-    assert_eq!([ran.check(0, "cached"), ran.check(1, "cached")], [false, false]);
+    let running = world.landgate("tree-health 1 2").spawn();
+    wait_until("a check has started", || !world.told("started").is_empty());
+    // A whole other run takes longer than the first would need to start its second check.
+    let other = world.landgate("tree-health 1 2 -- true");
+    other.env("LANDGATE_STATE_DIR", world.path("other")).run().exits(0);
+    assert_eq!(world.told("started").len(), 1);
+    world.sh_in("home", "touch go");
+    running.wait().exits(0);
+    assert_eq!(world.told("started").len(), 2);
 }

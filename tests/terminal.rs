@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use landgate_test_forges::{Fake, NewPull};
 
-use crate::support::{Hosted, Invocation, World, watch_terminal};
+use crate::support::{Hosted, Invocation, World, finish, watch_terminal};
 
 /// All that an 80-column terminal is sent.
 fn in_terminal(invocation: Invocation) -> String {
@@ -123,7 +123,7 @@ fn a_closed_pipe_leaves_the_exit_code_as_it_was() {
     ] {
         let (_, closed) = std::io::pipe().unwrap();
         let mut command = world.landgate(arguments).command;
-        let ran = command.stdout(closed).stderr(Stdio::piped()).output().unwrap();
+        let ran = finish(command.stdout(closed).stderr(Stdio::piped()).spawn().unwrap());
         assert_eq!((ran.status.code(), &ran.stderr[..]), (Some(code), &b""[..]), "{arguments}");
     }
 }
@@ -133,7 +133,7 @@ fn a_closed_standard_error_does_not_stop_the_checks() {
     let world = World::with_guard("test ! -e one", "", "");
     let (_, closed) = std::io::pipe().unwrap();
     let mut command = world.landgate("tree-health 1 --verbose").command;
-    let ran = command.stderr(closed).output().unwrap();
+    let ran = finish(command.stdout(Stdio::piped()).stderr(closed).spawn().unwrap());
     assert_eq!(ran.status.code(), Some(1));
     assert!(ran.stdout.starts_with(b"0 of 1 change passes alone"));
 }
@@ -144,7 +144,8 @@ fn a_pass_that_cannot_be_written_is_unmeasured() {
     let world = World::with_policy("", "");
     world.json("order 1").exits(0);
     let full = File::options().write(true).open("/dev/full").unwrap();
-    let ran = world.landgate("order 1 --json").command.stdout(full).output().unwrap();
+    let mut command = world.landgate("order 1 --json").command;
+    let ran = finish(command.stdout(full).stderr(Stdio::piped()).spawn().unwrap());
     assert_eq!(ran.status.code(), Some(2));
     assert!(ran.stderr.starts_with(b"error  cannot write the report"));
 }

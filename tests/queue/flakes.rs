@@ -64,13 +64,17 @@ fn with_one_run_in_twenty_failing_only_the_bad_are_held_back_and_the_test_is_nam
 
 #[test]
 fn the_run_after_an_outage_passes_without_rerun() {
-    for (command, code) in [("plan-suite 1", 1), ("queue 1", 1), ("queue 1 --land", 1)] {
+    for (command, key, innocent) in [
+        ("plan-suite 1", "/checks/0/inherited", json!(true)),
+        ("queue 1", "/state", json!("waits")),
+        ("queue 1 --land", "/state", json!("waits")),
+    ] {
         let world = world();
         world.pull(1, "touch one");
         world.sh("touch ../outage");
-        let ran = world.json(command).exits(code);
+        let ran = world.json(command).exits(1);
         assert_eq!(ran.report()["base"]["verdict"], "fail");
-        assert_ne!(ran.each("state"), json!(["held"]));
+        assert_eq!(ran.report()["changes"][0].pointer(key), Some(&innocent), "{command}");
         world.sh("rm ../outage");
         world.json(command).exits(0);
     }

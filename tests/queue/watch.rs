@@ -52,6 +52,7 @@ impl<'w> Watcher<'w> {
 
     pub fn stop(mut self) -> String {
         kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM).unwrap();
+        wait_until("it has ended", || self.child.try_wait().unwrap().is_some());
         assert_eq!(self.child.wait().unwrap().code(), Some(143), "{}", self.read("err"));
         self.read("out")
     }
@@ -117,6 +118,7 @@ fn an_idle_look_does_not_read_the_history_again() {
     watcher.says(r#""with":[]"#);
     wait_for_looks(&world, 4);
     let readings = world.told("readings").len();
+    assert!(readings > 0, "the first look must be seen to read it");
     wait_for_looks(&world, 4);
     assert_eq!((world.told("readings").len(), landed_files(&world)), (readings, "a".into()));
 }
@@ -367,6 +369,7 @@ fn two_watchers_that_are_killed_now_and_then_land_each_change_once_as_a_tested_t
         "remote.git",
         &format!("mkdir hooks; echo '{record}' >hooks/post-receive; chmod +x hooks/*"),
     );
+    count_calls(&world);
     let start = |name: &str| {
         let invocation = world.landgate(&format!("{WATCH} --jobs 2"));
         Watcher::of(&world, name, invocation.env("LANDGATE_STATE_DIR", world.path(name)))
@@ -378,7 +381,7 @@ fn two_watchers_that_are_killed_now_and_then_land_each_change_once_as_a_tested_t
         let name = format!("{}{number}", if number % 7 == 0 { "bad" } else { "f" });
         offer(&world, &name, &format!("touch {name}"));
         good.extend(name.starts_with('f').then_some(name));
-        std::thread::sleep(std::time::Duration::from_millis(random.u64(..250)));
+        wait_for_looks(&world, random.usize(..6));
         if number % 2 == 0 {
             let index = random.usize(..2);
             watchers[index] = None;
@@ -410,8 +413,9 @@ fn it_starts_afresh_when_its_state_folder_is_removed() {
     let watcher = Watcher::start(&world, "");
     offer(&world, "a", "touch a");
     watcher.lands("a");
-    world.sh_in(".", "mv state removed");
+    during_the_suite(&world, "cd ..; mv state removed");
     offer(&world, "b", "touch b");
     watcher.lands("a b");
+    assert!(world.path("removed").exists());
     assert!(!watcher.read("err").contains("PATH"), "{}", watcher.read("err"));
 }

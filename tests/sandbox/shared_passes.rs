@@ -144,7 +144,10 @@ fn a_pass_counts_only_within_the_bases_max_age() {
     sign(&world, 1, "ci").exits(0);
     world.advance("echo \"max_age = '1h'\" >>landgate.toml");
     assert_eq!(look_up(&world, 1).check(0, "signed_by"), "ci");
-    world.advance("sed -i \"s/'1h'/'1s'/\" landgate.toml; sleep 1");
+    world.advance("sed -i \"s/'1h'/'1s'/\" landgate.toml");
+    crate::support::wait_until("it is too old", || {
+        look_up(&world, 1).check(0, "signed_by").is_null()
+    });
     assert_ran(&look_up(&world, 1).exits(0), "older than");
 }
 

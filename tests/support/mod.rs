@@ -16,7 +16,7 @@ pub use checks::Process;
 pub use eavesdropper::Eavesdropper;
 pub use forges::Hosted;
 pub use gitea::OnGitea;
-pub use run::{Invocation, Ran, Running, wait_until, watch_terminal};
+pub use run::{Invocation, Ran, Running, finish, wait_until, watch_terminal};
 pub(crate) use team::on_every_forge;
 pub use team::{Site, Team};
 pub use worker::Build;

@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use nix::pty::{Winsize, openpty};
@@ -51,6 +52,7 @@ impl Invocation {
         Running { child, root: self.root }
     }
 
+    #[track_caller]
     pub fn run(self) -> Ran {
         self.spawn().wait()
     }
@@ -66,8 +68,9 @@ impl Running {
         kill(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
     }
 
+    #[track_caller]
     pub fn wait(self) -> Ran {
-        let output = self.child.wait_with_output().unwrap();
+        let output = finish(self.child);
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Ran {
             code: output.status.code(),
@@ -135,21 +138,40 @@ impl Ran {
     }
 }
 
+/// No command of a test comes near this, even on a busy machine. It keeps a broken test from hanging.
+const COMMAND_DEADLINE: Duration = Duration::from_mins(10);
+
+/// Waits for `child`, and collects those of its outputs that are piped.
+#[track_caller]
+pub fn finish(child: Child) -> Output {
+    let pid = Pid::from_raw(child.id().cast_signed());
+    let (sender, receiver) = channel();
+    std::thread::spawn(move || sender.send(child.wait_with_output()));
+    let Ok(output) = receiver.recv_timeout(COMMAND_DEADLINE) else {
+        _ = kill(pid, Signal::SIGKILL);
+        panic!("a command did not end within {COMMAND_DEADLINE:?}");
+    };
+    output.unwrap()
+}
+
 /// Returns all that the terminal is sent. `watch` is shown all that there is so far, whenever more comes.
 pub fn watch_terminal(invocation: Invocation, columns: u16, mut watch: impl FnMut(&str)) -> String {
     let size = Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
     let terminal = openpty(&size, None).unwrap();
     let mut command = invocation.env("TERM", "xterm").command;
     command.stdout(terminal.slave.try_clone().unwrap()).stderr(terminal.slave);
-    let mut child = command.spawn().unwrap();
+    let child = command.spawn().unwrap();
     drop(command);
-    let (mut screen, mut shown, mut more) = (File::from(terminal.master), Vec::new(), [0; 4096]);
+    let finished = std::thread::spawn(move || finish(child));
+    let mut screen = File::from(terminal.master);
+    let mut shown = Vec::new();
+    let mut more = [0; 4096];
     // On Linux its end is an error.
     while let Ok(length @ 1..) = screen.read(&mut more) {
         shown.extend(&more[..length]);
         watch(&String::from_utf8_lossy(&shown));
     }
-    child.wait().unwrap();
+    finished.join().unwrap();
     String::from_utf8_lossy(&shown).replace("\r\n", "\n")
 }
 

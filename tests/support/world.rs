@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::run::{Invocation, Ran};
+use super::run::{Invocation, Ran, finish};
 
 /// `save` commits everything. `$ROOT` is the world's folder.
 const PRELUDE: &str =
@@ -88,7 +88,8 @@ impl World {
                 .env(format!("GIT_{who}_EMAIL"), "tester@example.invalid");
             command.env(format!("GIT_{who}_DATE"), "2024-01-01T00:00:00Z");
         }
-        let output = command.env("ROOT", &self.root).output().unwrap();
+        command.env("ROOT", &self.root).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let output = finish(command.spawn().unwrap());
         assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
