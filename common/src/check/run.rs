@@ -215,7 +215,8 @@ impl<'a> Supervisor<'a> {
 
     /// Runs `setup`, and then `run` beside its service. However that ends, nothing is left running.
     fn run_check(&mut self) -> io::Result<Measurement> {
-        let (check, start) = (self.check, Instant::now());
+        let check = self.check;
+        let start = Instant::now();
         if let Some(setup) = &check.table.setup {
             self.log.write_line("setup")?;
             let has_network = self.context.confinement.iter().all(|it| it.setup_has_network);

@@ -258,7 +258,8 @@ impl Cleaner<'_> {
                 Some(Mode::Symlink) if found.is_symlink() => continue,
                 _ => {}
             }
-            let (child, path) = (child.path(), join(path, name.as_bytes()));
+            let child = child.path();
+            let path = join(path, name.as_bytes());
             if is_folder && subtree.is_some() {
                 self.clean(&child, &path, subtree)?;
             } else if entry.is_some() || name == ".git" || name == ".gitattributes" {

@@ -83,7 +83,8 @@ impl Fetcher<'_> {
     pub fn expand_fetched_id(&self, prefix: &str) -> Option<ObjectId> {
         let complete: HashSet<ObjectId> = self.fetched_ids();
         let mut found = complete.into_iter().filter(|id| id.to_string().starts_with(prefix));
-        found.next().filter(|_| prefix.len() >= 4 && found.next().is_none())
+        let first = found.next();
+        if prefix.len() >= 4 && found.next().is_none() { first } else { None }
     }
 
     /// Returns those of `wanted` that no fetch has brought yet.
@@ -136,8 +137,8 @@ impl Fetcher<'_> {
         for &id in complete.iter().rev().take(MAX_ADVERTISED) {
             if self.scratch.has(id)? {
                 // Another run's git may be reading refs, and skips those that are locked.
-                let (temporary, name) =
-                    (refs_folder.join("have.lock"), refs_folder.join(format!("have-{id}")));
+                let temporary = refs_folder.join("have.lock");
+                let name = refs_folder.join(format!("have-{id}"));
                 fs::write(&temporary, format!("{id}\n"))
                     .and_then(|()| fs::rename(&temporary, name))
                     .in_state(refs_folder)?;

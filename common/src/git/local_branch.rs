@@ -82,7 +82,9 @@ impl LocalBranch<'_> {
             self.update_ref(checkouts.first(), from.commit, to.commit)
         });
         let Err(error) = moved else {
-            checkouts.iter().for_each(UserCheckout::end_landing);
+            for checkout in &checkouts {
+                checkout.end_landing();
+            }
             return Ok(true);
         };
         signals::defer(|| checkouts.iter().try_for_each(UserCheckout::take_back_landing))?;

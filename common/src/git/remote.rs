@@ -95,7 +95,8 @@ impl Remote {
                 return Ok(finished.stdout);
             }
             let kind = FailureKind::of(&finished.stderr);
-            let (label, cause) = (&self.label, finished.stderr.lines().next().unwrap_or_default());
+            let label = &self.label;
+            let cause = finished.stderr.lines().next().unwrap_or_default();
             let note = |pause| observer.note(Note::RemoteSilent { remote: label, cause, pause });
             if kind != FailureKind::Transient || !retries.pause(note)? {
                 return Err(self.error(kind, &finished.stderr, retries.tries()));

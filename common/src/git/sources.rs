@@ -89,7 +89,7 @@ impl<'a> Sources<'a> {
         let trusted = self.trusted_file(".gitmodules")?;
         let is_trusted = trusted.subsections("submodule", "url").any(|(_, other)| other == written);
         let may_log_in = is_trusted || address::same_server(&url, &self.url);
-        let credentials = self.credentials.clone().filter(|_| may_log_in);
+        let credentials = if may_log_in { self.credentials.clone() } else { None };
         let remote = self.remote.as_ref().map(|_| Remote::at(&url, credentials.as_ref()));
         let remedy = match credentials {
             Some(_) => "push that commit to the submodule's repository",
@@ -158,7 +158,8 @@ impl<'a> Sources<'a> {
             return Ok(());
         }
         let chosen_by_user = remote.git(scratch).args(["config", "lfs.url"]).run()?.succeeded();
-        let url = self.trusted_file(".lfsconfig")?.get("lfs.url").filter(|_| !chosen_by_user);
+        let url =
+            if chosen_by_user { None } else { self.trusted_file(".lfsconfig")?.get("lfs.url") };
         let command = || {
             let git = url.iter().fold(remote.git(scratch), |git, url| git.set("lfs.url", url));
             // The path is relative, because git-lfs also looks there in a remote that is a folder.

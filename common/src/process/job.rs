@@ -66,7 +66,8 @@ impl Job {
             Leader::Sandbox(_, sandbox) => sandbox.group(),
             Leader::Guest(_) => return self.drain(log),
         };
-        let (mut logged, mut pause) = (Ok(()), signals::TICK / 20);
+        let mut logged = Ok(());
+        let mut pause = signals::TICK / 20;
         end_groups(marker, self.group().into_iter().chain(inner), || {
             // A process that is shutting down must not block on a full pipe.
             if let Err(error) = self.copy_for(pause, log) {

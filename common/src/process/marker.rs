@@ -53,7 +53,8 @@ pub(super) fn end_groups(
     mut wait: impl FnMut(),
 ) {
     let start = Instant::now();
-    let (mut groups, mut terminated) = (HashSet::from_iter(groups), HashSet::new());
+    let mut groups = HashSet::from_iter(groups);
+    let mut terminated = HashSet::new();
     // A process in uninterruptible sleep outlasts even KILL.
     while start.elapsed() < 2 * CHECK_GRACE {
         update_groups(&mut groups, marker);
@@ -119,7 +120,9 @@ pub fn end_orphans(workspace: &Path) {
         }
         // TERM comes first, which lets git remove its lock files.
         let signal = if start.elapsed() < HELPER_GRACE { Signal::SIGTERM } else { Signal::SIGKILL };
-        orphans.into_iter().for_each(|orphan| _ = kill(orphan, signal));
+        for orphan in orphans {
+            _ = kill(orphan, signal);
+        }
         std::thread::sleep(signals::TICK);
     }
 }

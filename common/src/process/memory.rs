@@ -29,7 +29,9 @@ impl MemoryMeter {
         // By default sysinfo keeps a file open for every process on the machine.
         sysinfo::set_open_files_limit(0);
         let start = Instant::now();
-        let (marker, groups, system) = (marker.clone(), HashSet::new(), System::new());
+        let marker = marker.clone();
+        let groups = HashSet::new();
+        let system = System::new();
         Self { peak: None, marker, groups, system, start, due: start + signals::TICK }
     }
 
@@ -58,7 +60,8 @@ impl MemoryMeter {
 
     /// Lists the processes in a job's group or in that of a marked process, and their descendants.
     fn members(&self) -> impl Iterator<Item = &Process> {
-        let (all, mut groups) = (self.system.processes(), self.groups.clone());
+        let all = self.system.processes();
+        let mut groups = self.groups.clone();
         groups.extend(all.values().filter(|it| self.marker.is_on(it)).filter_map(group_of));
         let is_in_groups = |it: &&Process| group_of(it).is_some_and(|it| groups.contains(&it));
         let in_groups: HashSet<Pid> = all.values().filter(is_in_groups).map(Process::pid).collect();

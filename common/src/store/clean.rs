@@ -101,7 +101,9 @@ impl State {
 
         let (live, mut unused): (Vec<_>, Vec<_>) =
             self.list(Folder::Runs).into_iter().partition(|run| self.is_live(run));
-        unused.iter().for_each(|workspace| end_orphans(workspace));
+        for workspace in &unused {
+            end_orphans(workspace);
+        }
         unused.extend(self.list(Folder::Logs).into_iter().filter(|logs| !self.is_live(logs)));
 
         let mut freed = 0;

@@ -56,7 +56,8 @@ impl State {
         let token = format!("{}-{pid}", time.replace(['-', ':', '.', 'Z'], ""));
         let folder = runs.join(&token);
         fs::create_dir(&folder).in_state(&folder)?;
-        let (command, arguments) = (asked.command.clone(), asked.arguments().to_vec());
+        let command = asked.command.clone();
+        let arguments = asked.arguments().to_vec();
         let attempt = Attempt { command, arguments, pid, started: now(), ..Attempt::default() };
         let run = Run {
             _alive: Lock::take(&folder.join(ALIVE), Access::Exclusive)?,
@@ -120,7 +121,8 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        let (ended, signal) = (Some(now()), signals::signal());
+        let ended = Some(now());
+        let signal = signals::signal();
         // With no end on record it reads as abandoned, which alters no verdict.
         _ = self.record(|attempt| (attempt.ended, attempt.signal) = (ended, signal));
         if files::size(&self.logs) > LARGE_LOGS {

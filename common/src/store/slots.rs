@@ -220,7 +220,8 @@ impl Slot {
     /// Throws the checkout away, with its warm paths and their copies.
     pub fn empty(&self) -> Result<()> {
         // The copies are renamed first, so that being cut short leaves no part of them in use.
-        let (copies, discarded) = (self.root.join(COPIES), self.root.join("discarded"));
+        let copies = self.root.join(COPIES);
+        let discarded = self.root.join("discarded");
         files::remove(&self.root.join(LANDED)).in_state(&self.root)?;
         _ = files::remove(&discarded).and_then(|()| fs::rename(&copies, &discarded));
         for path in [copies, discarded, self.indexes(), self.tree(), self.home(), self.objects()] {

@@ -82,9 +82,11 @@ impl Snapshot<'_> {
     fn mirror(&self, direction: Direction) -> io::Result<()> {
         let copies = &*self.slot.join(COPIES);
         let stamp = &copies.join(STAMP);
-        let (since, known) = (modified(&stamp.metadata()?), fs::read_to_string(stamp)?);
+        let since = modified(&stamp.metadata()?);
+        let known = fs::read_to_string(stamp)?;
         let (live, saved) = rayon::join(|| self.list(self.slot), || self.list(copies));
-        let (live, saved) = (live?, saved?);
+        let live = live?;
+        let saved = saved?;
         let ((from, wanted), (to, found)) = match direction {
             Direction::Save => {
                 fs::remove_file(stamp).map(|()| ((self.slot, &live), (copies, &saved)))?
@@ -142,7 +144,8 @@ impl Snapshot<'_> {
                 return true;
             }
             let path = relative(entry);
-            let (path, kind) = (Path::new(&path), entry.file_type());
+            let path = Path::new(&path);
+            let kind = entry.file_type();
             let leads_to_warm = |name: &BStr| match self.scope {
                 Scope::WarmPaths(warm) => name.is_empty() || warm.may_match_below(name),
                 Scope::Whole => true,
@@ -177,7 +180,8 @@ fn copy_files(
         if same.contains(path.as_os_str()) {
             continue;
         }
-        let (source, copy) = (from.join(path), to.join(path));
+        let source = from.join(path);
+        let copy = to.join(path);
         match entry.file_type() {
             kind if kind.is_dir() => {
                 files::remove(&copy).and_then(|()| fs::create_dir(&copy))?;
@@ -208,6 +212,7 @@ fn modified(file: &Metadata) -> TimeSpec {
 }
 
 fn copy_date(original: &Metadata, copy: &Path) -> io::Result<()> {
-    let (date, flags) = (modified(original), UtimensatFlags::NoFollowSymlink);
+    let date = modified(original);
+    let flags = UtimensatFlags::NoFollowSymlink;
     Ok(utimensat(AT_FDCWD, copy, &date, &date, flags)?)
 }

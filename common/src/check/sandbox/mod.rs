@@ -68,7 +68,9 @@ impl Sandbox {
         let opened = Vec::from_iter(named.iter().map(|path| real(path)));
         let credentials = Vec::from_iter(toolchains.hidden.iter().map(|path| real(path)));
         let hidden = credentials.iter().filter(|path| !opened.contains(path));
-        hidden.chain(&private).for_each(|path| mounts.hide(path.clone()));
+        for path in hidden.chain(&private) {
+            mounts.hide(path.clone());
+        }
         let bubblewrap = callers_path().map(|it| it.join("bwrap")).find(|it| it.is_file());
         Self { table, home, bubblewrap, mounts, private }
     }
@@ -133,8 +135,9 @@ impl Sandbox {
         }
 
         let has_network = self.table.network || role == Role::Download;
-        let fixed = isolation(has_network).chain(kernel_folders()).chain(["--tmpfs", "/var/tmp"]);
-        let mut options: Vec<OsString> = fixed.map(Into::into).collect();
+        let fixed =
+            [isolation(has_network), kernel_folders(), vec!["--tmpfs", "/var/tmp"]].concat();
+        let mut options: Vec<OsString> = fixed.into_iter().map(Into::into).collect();
         options.extend(mounts.prepare()?);
         options.extend(["--remount-ro", "/", "--chdir"].map(Into::into));
         options.push(folders.tree.clone().into());
@@ -158,17 +161,25 @@ fn real(path: &Path) -> PathBuf {
 }
 
 /// The options that cut a sandbox off from the host's processes, terminal and network.
-fn isolation(has_network: bool) -> impl Iterator<Item = &'static str> {
-    let always = ["--unshare-all", "--unshare-user", "--new-session", "--die-with-parent"];
+fn isolation(has_network: bool) -> Vec<&'static str> {
+    let mut options = vec!["--unshare-all", "--unshare-user", "--new-session", "--die-with-parent"];
+    if has_network {
+        options.push("--share-net");
+    }
     // In a user namespace of its own, root could mount the host's control groups, which it owns.
-    let for_root = ["--cap-drop", "ALL", "--disable-userns"].into_iter().filter(|_| is_root());
-    always.into_iter().chain(has_network.then_some("--share-net")).chain(for_root)
+    if is_root() {
+        options.extend(["--cap-drop", "ALL", "--disable-userns"]);
+    }
+    options
 }
 
-/// Root needs no capability to write to `/proc/sys`, and from there could run a program on the host.
-fn kernel_folders() -> impl Iterator<Item = &'static str> {
-    let for_root = ["--remount-ro", "/proc"].into_iter().filter(|_| is_root());
-    ["--dev", "/dev", "--proc", "/proc"].into_iter().chain(for_root)
+fn kernel_folders() -> Vec<&'static str> {
+    let mut options = vec!["--dev", "/dev", "--proc", "/proc"];
+    // Root needs no capability to write to `/proc/sys`, and from there could run a program on the host.
+    if is_root() {
+        options.extend(["--remount-ro", "/proc"]);
+    }
+    options
 }
 
 fn is_root() -> bool {

@@ -74,7 +74,8 @@ impl Mounts {
     fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
         let mut path = path.to_owned();
         'again: for _ in 0..MAX_LINKS {
-            let (mut real, mut rest) = (PathBuf::new(), path.components());
+            let mut real = PathBuf::new();
+            let mut rest = path.components();
             while let Some(part) = rest.next() {
                 match part {
                     Component::ParentDir => _ = real.pop(),

@@ -168,7 +168,8 @@ fn installation_of(bin: &Path, home: &Path) -> Option<PathBuf> {
 
 /// Lists what not everybody may read in `folder`. A check of root's would own all of it.
 fn restricted_in(folder: &str) -> Vec<PathBuf> {
-    let (mut found, mut walk) = (Vec::new(), WalkDir::new(folder).into_iter());
+    let mut found = Vec::new();
+    let mut walk = WalkDir::new(folder).into_iter();
     while let Some(entry) = walk.next() {
         let Some(entry) = entry.ok().filter(|it| !it.path_is_symlink()) else { continue };
         if entry.metadata().is_ok_and(|it| it.mode() & 0o004 == 0) {

@@ -142,7 +142,10 @@ impl<'a> CiRunner<'a> {
     fn is_vouched_for(&self, forge: &dyn Forge, change: &Change) -> Result<bool> {
         let Inputs { base, policy, merger, .. } = self.inputs;
         let has_token = self.inputs.forge.has_token()?;
-        let Some(number) = change.pull.filter(|_| has_token) else { return Ok(false) };
+        let Some(number) = change.pull else { return Ok(false) };
+        if !has_token {
+            return Ok(false);
+        }
         self.vouched.get((number, change.head), || {
             let votes =
                 VoteCounter::new(forge, &policy.config.votes, merger.scratch(), base.tip.tree);
@@ -157,7 +160,8 @@ impl<'a> CiRunner<'a> {
     /// Writes a commit that nobody has seen, because statuses attach to commits. Its only parent is
     /// the base and its message is ours, so no `[skip ci]` comes along.
     fn fresh_commit(&self, job: &CheckJob<'_>) -> Result<Tip, TreeError> {
-        let (scratch, base) = (self.inputs.merger.scratch(), job.candidate.base.commit);
+        let scratch = self.inputs.merger.scratch();
+        let base = job.candidate.base.commit;
         let token = &self.run.token;
         let nonce = RandomState::new().hash_one(token);
         let message = format!("Test a landing tree\n\nLandgate-Candidate: {token}-{nonce:016x}\n");
@@ -176,9 +180,12 @@ impl<'a> CiRunner<'a> {
         cancel: &Cancel,
         log: &mut Log,
     ) -> Result<Measurement> {
-        let (names, timeout) = (self.check.table.ci.as_slice(), self.check.timeout());
-        let (start, limit) = (Instant::now(), format_duration(timeout));
-        let (mut pause, mut before) = (FIRST_PAUSE, Vec::new());
+        let names = self.check.table.ci.as_slice();
+        let timeout = self.check.timeout();
+        let start = Instant::now();
+        let limit = format_duration(timeout);
+        let mut pause = FIRST_PAUSE;
+        let mut before = Vec::new();
         loop {
             let (runs, others): (Vec<_>, Vec<_>) =
                 forge.checks(commit)?.into_iter().partition(|run| names.contains(&run.name));
@@ -217,7 +224,8 @@ impl<'a> CiRunner<'a> {
                     ));
                 }
             }
-            (pause, before) = (LONGEST_PAUSE.min(pause * 3 / 2), runs);
+            pause = LONGEST_PAUSE.min(pause * 3 / 2);
+            before = runs;
         }
     }
 

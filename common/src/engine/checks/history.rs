@@ -27,14 +27,16 @@ impl<'a> LandingHistory<'a> {
 
     /// The last of the commits that `candidate` would land as.
     pub fn tip(&self, candidate: &Candidate) -> Result<Tip> {
-        let (mut before, mut onto) = (candidate.base, candidate.base);
+        let mut before = candidate.base;
+        let mut onto = candidate.base;
         for (change, after) in candidate.steps() {
             let step = Step { change, carried: &[], before, after, batch: None };
             let digest = (key().with_all([onto.commit, before.commit, after.commit, change.head]))
                 .with_all([&*change.id, &change.description])
                 .with_all(&change.title);
             let write = || step.write(self.inputs, onto, |new| self.write(new));
-            (before, onto) = (after, self.steps.get(digest.finish(), write)?);
+            before = after;
+            onto = self.steps.get(digest.finish(), write)?;
         }
         Ok(onto)
     }

@@ -65,7 +65,8 @@ impl CheckContext<'_> {
     pub fn export(&self, candidate: &Candidate, history: bool, folder: &Path) -> Result<()> {
         let warm = &PathSet::default();
         let content = self.content(candidate, candidate.tip.tree, history, warm)?;
-        let (indexes, marker) = (self.run.folder.join("kept"), &Marker::of(&self.run.folder));
+        let indexes = self.run.folder.join("kept");
+        let marker = &Marker::of(&self.run.folder);
         let checkout =
             Checkout { folder: folder.to_owned(), indexes, marker, touched: TouchedFiles::Rewrite };
         Ok(checkout.fill_standalone(&self.sources, &content)?)
@@ -125,7 +126,8 @@ impl CheckRunner for LocalRunner<'_> {
             input = input.with_all(commits.map(|tip| tip.commit)).with_all(tags);
             input = input.with_all(&context.base_names);
         }
-        let (conditions, input) = (conditions_with(context.environment.digest()), input.finish());
+        let conditions = conditions_with(context.environment.digest());
+        let input = input.finish();
         let anywhere = || conditions_with(context.environment.digest_of_chosen());
         Ok(VerdictKey {
             digest: conditions.clone().with(&input).finish(),
@@ -137,9 +139,11 @@ impl CheckRunner for LocalRunner<'_> {
     }
 
     fn run(&self, job: &CheckJob<'_>, key: &VerdictKey) -> Result<LoggedRun, TreeError> {
-        let (context, check) = (&self.context, self.check.name.as_str());
+        let context = &self.context;
+        let check = self.check.name.as_str();
         let slot = self.take_slot(job)?;
-        let (candidate, folder) = (job.candidate, &slot.tree());
+        let candidate = job.candidate;
+        let folder = &slot.tree();
         context.observer.detail(Detail::CheckStarted { check, candidate, folder });
         let run = self.run_with_retries(&slot, job, key, &|_| true, &|| self.fill(&slot, job));
         // A run that fails only in quarantined tests may have broken off, so it warms nothing.
@@ -212,7 +216,9 @@ impl LocalRunner<'_> {
     ) -> Result<Filled, TreeError> {
         let tree = self.visible_part(job.tree)?;
         let content = self.context.content(job.candidate, tree, self.check.table.history, warm)?;
-        let (folder, indexes, marker) = (slot.tree(), slot.indexes(), &slot.marker);
+        let folder = slot.tree();
+        let indexes = slot.indexes();
+        let marker = &slot.marker;
         let checkout = Checkout { folder, indexes, marker, touched };
         let filled = checkout.fill(&self.context.sources, &content)?;
         if self.context.sandbox.is_some() {
@@ -239,7 +245,8 @@ impl LocalRunner<'_> {
         changed: Option<&[u8]>,
         log: &mut Log,
     ) -> Result<RunResult> {
-        let (context, list) = (&self.context, slot.changed_list());
+        let context = &self.context;
+        let list = slot.changed_list();
         changed.map_or(Ok(()), |changed| fs::write(&list, changed)).in_state(&list)?;
         let changed = changed.map(|_| list);
         let run = RunContext { environment, changed, ..self.run_context(slot, job)? };
@@ -265,7 +272,8 @@ impl LocalRunner<'_> {
         may_narrow: &dyn Fn(TreeId) -> bool,
         refill: &dyn Fn() -> Result<(), TreeError>,
     ) -> Result<LoggedRun, TreeError> {
-        let (context, table) = (&self.context, &self.check.table);
+        let context = &self.context;
+        let table = &self.check.table;
         let last = context.state.last_results(&key.conditions)?;
         let changed = match last.last_pass() {
             Some(passed) if self.is_incremental() && may_narrow(passed) => {
@@ -367,7 +375,8 @@ impl LocalRunner<'_> {
 
     /// A `setup` that a change has added or edited does not get the network in a sandbox.
     pub(super) fn setup_has_network(&self) -> bool {
-        let (setup, mut ruling) = (&self.check.table.setup, self.context.ruling.iter());
+        let setup = &self.check.table.setup;
+        let mut ruling = self.context.ruling.iter();
         setup.is_none() || ruling.any(|it| it.local().is_some_and(|it| it.table.setup == *setup))
     }
 

@@ -167,9 +167,12 @@ impl<'a> Checker<'a> {
         let mut environment = environment_for(inputs, options);
         let table = policy.config.sandbox.clone().or(options.sandbox.then(SandboxTable::default));
         let key = options.signing_key.as_ref();
-        let sandbox = table.filter(|_| !local.is_empty());
-        let sandbox =
-            sandbox.map(|it| sandbox_for(workspace, it, &environment, key)).transpose()?;
+        let sandbox = match table {
+            Some(table) if !local.is_empty() => {
+                Some(sandbox_for(workspace, table, &environment, key)?)
+            }
+            _ => None,
+        };
         if let Some(sandbox) = &sandbox {
             environment = environment.in_sandbox(&sandbox.home);
         } else if !local.is_empty() {
@@ -205,7 +208,8 @@ impl<'a> Checker<'a> {
             }
         }
         if let (Some(command), Some(folder)) = (&options.command, user.current_subfolder()) {
-            let (words, name) = (command.run.argv(), folder.to_string_lossy());
+            let words = command.run.argv();
+            let name = folder.to_string_lossy();
             // A command that names the folder was written to be run from the root.
             let paths = [format!("./{name}"), format!("{name}/"), format!("cd {name}")];
             let names_it = |word: &str| word == name || paths.iter().any(|it| word.contains(it));
@@ -321,11 +325,13 @@ impl<'a> Checker<'a> {
         let checks: Vec<_> =
             self.checks.iter().filter_map(|it| Some((it, reuse(&it.check)?))).collect();
         let mut results = vec![OnceLock::new(); candidates.len() * checks.len()];
-        let (turns, first_error) = (Mutex::new(0..results.len()), OnceLock::new());
+        let turns = Mutex::new(0..results.len());
+        let first_error = OnceLock::new();
         let run = |turn: usize| {
             let (candidate, (check, reuse)) =
                 (candidates[turn / checks.len()], checks[turn % checks.len()]);
-            let (tree, rerun) = (candidate.tip.tree, self.options.rerun);
+            let tree = candidate.tip.tree;
+            let rerun = self.options.rerun;
             let _runner = self.take_runner(cancel)?;
             self.check_with_trusted(check, &CheckJob { candidate, tree, rerun, reuse, cancel })
         };
@@ -334,15 +340,21 @@ impl<'a> Checker<'a> {
                 match run(turn) {
                     Ok(result) => _ = results[turn].set(result),
                     // An error ends the whole run, so the other checks need not finish.
-                    Err(error) => return first_error.set(error).map_or((), |()| cancel.cancel()),
+                    Err(error) => {
+                        if first_error.set(error).is_ok() {
+                            cancel.cancel();
+                        }
+                        return;
+                    }
                 }
                 self.context.observer.advance(1);
             }
         };
         thread::scope(|scope| {
             // Where the system has no more threads to give, those that did start do the work.
-            (1..self.options.jobs.get().min(results.len()))
-                .for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
+            for _ in 1..self.options.jobs.get().min(results.len()) {
+                _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
             work();
         });
         first_error.into_inner().map_or(Ok(()), Err)?;
@@ -420,7 +432,8 @@ impl<'a> Checker<'a> {
         RunnableCheck { check, runner, .. }: &RunnableCheck<'_>,
         job: &CheckJob<'_>,
     ) -> Result<CheckResult, TreeError> {
-        let (key, token) = (runner.key(job)?, &self.context.run.token);
+        let key = runner.key(job)?;
+        let token = &self.context.run.token;
         let may_reuse = |stored: &StoredVerdict| {
             let is_ours = stored.run == *token;
             let is_excusable = stored.tests.as_ref().is_some_and(|tests| tests.is_excusable);
@@ -437,7 +450,10 @@ impl<'a> Checker<'a> {
         let sharing = self.shared_passes.as_ref().zip(key.shared.as_ref());
         let wants_shared = !job.rerun && matches!(job.reuse, Reuse::Verdicts | Reuse::Passes);
         // Where this machine has seen the tree fail, another's pass would be a flaky one.
-        let from_others = || sharing.filter(|_| wants_shared).and_then(|(it, key)| it.look_up(key));
+        let from_others = || match sharing {
+            Some((passes, key)) if wants_shared => passes.look_up(key),
+            _ => None,
+        };
         let result = match store.look_up(&key.digest).or_else(from_others) {
             Some((stored, evidence)) if may_reuse(&stored) => {
                 let signs = self.options.signing_key.is_some() && wants_shared;
@@ -453,13 +469,16 @@ impl<'a> Checker<'a> {
                 stored.into_result(check.name(), evidence)
             }
             earlier => {
-                let (run, earlier) = (runner.run(job, &key)?, earlier.map(|(stored, _)| stored));
-                let (log, may_sign) = (run.log.clone(), run.may_sign);
+                let run = runner.run(job, &key)?;
+                let earlier = earlier.map(|(stored, _)| stored);
+                let log = run.log.clone();
+                let may_sign = run.may_sign;
                 let result = self.compare_runs(check.name(), run, earlier.as_ref())?;
                 if result.passed().is_some() {
                     let verdict = StoredVerdict::new(&result, token, earlier.as_ref());
                     store.record(&key.digest, &verdict, &log)?;
-                    match sharing.filter(|_| may_sign) {
+                    match sharing {
+                        _ if !may_sign => {}
                         Some(_) if job.candidate.changes().any(|it| it.is_uncommitted) => {
                             self.context.observer.note(Note::UncommittedPassNotShared);
                         }
@@ -488,7 +507,9 @@ impl<'a> Checker<'a> {
         let RunResult { measurement, mut tests, peak_memory_bytes, flaky, is_narrowed } = result;
         if let Some(tests) = &mut tests {
             tests.retried_tests.clone_from(&tests.flaky_tests);
-            earlier.iter().flat_map(|it| &it.tests).for_each(|earlier| tests.compare_with(earlier));
+            if let Some(earlier) = earlier.and_then(|it| it.tests.as_ref()) {
+                tests.compare_with(earlier);
+            }
         }
         let tests = tests.map(|run| TestSummary::new(Arc::new(run), &Default::default()));
         let measured = CheckResult::new(name, measurement, Some(&log));
@@ -541,7 +562,8 @@ impl<'a> Checker<'a> {
             return Ok(with_bases);
         }
         let own = measure(job.tree, "edited")?;
-        let (cached, flaky) = (own.cached && with_bases.cached, own.flaky || with_bases.flaky);
+        let cached = own.cached && with_bases.cached;
+        let flaky = own.flaky || with_bases.flaky;
         let signed_by = own.signed_by.clone().or(with_bases.signed_by);
         Ok(CheckResult { cached, flaky, signed_by, ..own })
     }

@@ -100,11 +100,13 @@ impl SandboxRunner<'_> {
 
     /// Takes out of `slot` all that does not come from a tree in the history of the job's base.
     fn reset(&self, slot: &Slot, job: &CheckJob<'_>) -> Result<Landed> {
-        let (context, base) = (&self.local.context, job.candidate.base);
+        let context = &self.local.context;
+        let base = job.candidate.base;
         // Should we be killed from here on, the slot counts as holding no pass and no copy.
         let mut landed = slot.landed();
         slot.update_landed(|it| (it.last_pass, it.copy) = (None, None))?;
-        let (last_pass, had_copy) = (landed.last_pass.take(), landed.copy.is_some());
+        let last_pass = landed.last_pass.take();
+        let had_copy = landed.copy.is_some();
         let is_in_base = |(commit, _): &(_, u64)| {
             *commit == base.commit
                 || context.scratch.merge_bases(*commit, base.commit).is_ok_and(|it| it == [*commit])
@@ -112,12 +114,15 @@ impl SandboxRunner<'_> {
         landed.copy = landed.copy.filter(is_in_base);
         // The last pass started from the copy, so it is worth no more than that is.
         let may_save = landed.copy.is_some() == had_copy;
-        if let Some(tip) = last_pass.filter(|_| may_save).and_then(|it| self.landing_of(it, base)) {
-            let saved = slot.save_whole();
-            saved.iter().for_each(|()| landed.copy = Some((tip.commit, unix_time().as_secs())));
-            saved.unwrap_or_else(|error| context.observer.note(Note::WarmPathsNotSaved(&error)));
+        if may_save && let Some(tip) = last_pass.and_then(|it| self.landing_of(it, base)) {
+            match slot.save_whole() {
+                Ok(()) => landed.copy = Some((tip.commit, unix_time().as_secs())),
+                Err(error) => context.observer.note(Note::WarmPathsNotSaved(&error)),
+            }
         }
-        landed.copy = landed.copy.filter(|_| slot.restore_whole().is_ok());
+        if landed.copy.is_some() && slot.restore_whole().is_err() {
+            landed.copy = None;
+        }
         // After a pass, git's index vouches for whatever dates the check gave to its files.
         if landed.copy.is_none() && (had_copy || last_pass.is_some()) {
             slot.empty()?;
@@ -163,14 +168,16 @@ impl SandboxRunner<'_> {
         key: &VerdictKey,
     ) -> Result<LoggedRun, TreeError> {
         let LocalRunner { context, check } = &self.local;
-        let (candidate, folder) = (job.candidate, &slot.tree());
+        let candidate = job.candidate;
+        let folder = &slot.tree();
         context.observer.detail(Detail::CheckStarted { check: &check.name, candidate, folder });
         // A change could pass by a trick, and so have its files left out of the next one's run.
         let may_narrow = |passed| !self.signs && self.landing_of(passed, candidate.base).is_some();
         let refill = || self.fill(slot, job, &self.reset(slot, job)?);
         let run = self.local.run_with_retries(slot, job, key, &may_narrow, &refill);
 
-        let (home, warm) = (slot.home(), &check.table.warm);
+        let home = slot.home();
+        let warm = &check.table.warm;
         let has_output = !self.is_from_change && (!warm.is_empty() || check::has_caches(&home));
         slot.update_landed(|it| it.has_output |= has_output)?;
         let has_passed = run.as_ref().is_ok_and(|it| it.result.measurement == Measurement::Pass);

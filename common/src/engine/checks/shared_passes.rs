@@ -49,7 +49,8 @@ impl<'a> SharedPasses<'a> {
         options: &'a CheckOptions,
         is_sandboxed: bool,
     ) -> Result<Option<Self>> {
-        let (observer, signing_key) = (workspace.observer, options.signing_key.as_deref());
+        let observer = workspace.observer;
+        let signing_key = options.signing_key.as_deref();
         if !checks.iter().any(|check| check.table.share) {
             let ruling = inputs.policy.config.all_checks();
             let is_used = ruling.iter().any(|it| it.local().is_some_and(|it| it.table.share));
@@ -73,13 +74,15 @@ impl<'a> SharedPasses<'a> {
             }
         }
         let remotes = &inputs.remotes;
-        let remote = inputs.base.remote().or(remotes.main.as_deref()).filter(|_| !remotes.offline);
+        let remote =
+            if remotes.offline { None } else { inputs.base.remote().or(remotes.main.as_deref()) };
         Ok(Some(Self { workspace, inputs, remote, table, signing_key }))
     }
 
     /// Returns the name of a signer who vouches for `key`.
     fn find(&self, key: &str) -> Result<Option<String>> {
-        let Some(name) = self.remote.filter(|_| !self.table.signers.is_empty()) else {
+        let remote = if self.table.signers.is_empty() { None } else { self.remote };
+        let Some(name) = remote else {
             return Ok(None);
         };
         let listing = self.inputs.remotes.listing(name)?;
@@ -137,11 +140,14 @@ impl<'a> SharedPasses<'a> {
         let name = self.remote.ok_or_else(|| {
             Error::remote("there is no remote to push it to", "add one, or leave out --offline")
         })?;
-        let (remote, time) = (Remote::named(name, user, scratch)?, unix_time().as_secs());
+        let remote = Remote::named(name, user, scratch)?;
+        let time = unix_time().as_secs();
         let signature = signature::sign(signing_key, &SharedPass::statement(key, time))?;
         let pass = SharedPass { key, time, signature };
 
-        let (mut last, mut refusals, mut message) = (None, 0, String::new());
+        let mut last = None;
+        let mut refusals = 0;
+        let mut message = String::new();
         for push in 0..MAX_PUSHES {
             let now = RemoteRefs::list(&remote, scratch, *observer)?.get(PASSES_REF);
             refusals = if last.replace(now) == Some(now) { refusals + 1 } else { 0 };
@@ -196,7 +202,9 @@ impl VerdictStore for SharedPasses<'_> {
     }
 
     fn record(&self, key: &str, verdict: &StoredVerdict, _log: &Path) -> Result<()> {
-        if let Some(signing_key) = self.signing_key.filter(|_| verdict.passed && !verdict.flaky)
+        if let Some(signing_key) = self.signing_key
+            && verdict.passed
+            && !verdict.flaky
             && let Err(error) = self.publish(key, signing_key)
         {
             signals::check()?;

@@ -103,7 +103,8 @@ impl<'a> Api<'a> {
         count_copies: impl Fn() -> Result<usize>,
     ) -> Result<()> {
         self.require_token()?;
-        let (url, before) = (self.url(path)?, count_copies()?);
+        let url = self.url(path)?;
+        let before = count_copies()?;
         let mut attempt = 1;
         loop {
             let failure = match self.send_following(&Method::POST, &url, Some(body)) {
@@ -168,7 +169,9 @@ impl<'a> Api<'a> {
         url: &Url,
         body: Option<&Value>,
     ) -> std::result::Result<Reply, FailedRequest> {
-        let (mut url, mut redirects, mut waited) = (url.clone(), 0, Duration::ZERO);
+        let mut url = url.clone();
+        let mut redirects = 0;
+        let mut waited = Duration::ZERO;
         loop {
             signals::check()?;
             self.observer.detail(Detail::Request { method: method.as_str(), path: url.path() });
@@ -180,7 +183,9 @@ impl<'a> Api<'a> {
                 }
                 self.observer.note(Note::RateLimited(self.location.kind, wait));
                 signals::sleep(wait)?;
-            } else if let Some(target) = reply.redirect().filter(|_| redirects < MAX_REDIRECTS) {
+            } else if let Some(target) = reply.redirect()
+                && redirects < MAX_REDIRECTS
+            {
                 url = self.resolve_on_same_host(&url, target)?;
                 redirects += 1;
             } else if reply.status >= 500 {

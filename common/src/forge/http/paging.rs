@@ -57,7 +57,9 @@ impl Api<'_> {
         path: &str,
         id: impl Fn(&T) -> u64,
     ) -> Result<Vec<T>> {
-        let (mut items, mut seen, mut page_size) = (Vec::new(), HashSet::new(), 1);
+        let mut items = Vec::new();
+        let mut seen = HashSet::new();
+        let mut page_size = 1;
         for number in 1..=MAX_PAGES {
             let mut url = self.url(path)?;
             url.query_pairs_mut().extend_pairs([("limit", "50"), ("page", &number.to_string())]);

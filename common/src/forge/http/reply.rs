@@ -47,7 +47,7 @@ impl Reply {
         // Only 307 and 308 ask for the same method and body again.
         let is_safe = matches!(self.status, 307 | 308)
             || (matches!(self.status, 301..=303) && self.method == Method::GET);
-        self.header("location").filter(|_| is_safe)
+        if is_safe { self.header("location") } else { None }
     }
 
     pub(super) fn retry_after(&self) -> Option<Duration> {
@@ -116,7 +116,8 @@ impl Api<'_> {
 
     /// Builds every error about the forge, so that none holds the token or a terminal escape.
     pub fn error(&self, problem: impl Display, remedy: impl Into<String>) -> Error {
-        let (kind, site) = (self.location.kind, self.location.site());
+        let kind = self.location.kind;
+        let site = self.location.site();
         Error::forge(format!("{kind} at {site} {}", self.printable(problem)), remedy)
     }
 
