@@ -167,9 +167,12 @@ impl ChangeArgs {
 
 /// Reads words that may each list several changes. A folder's path is one name, whatever it holds.
 pub fn parse_names<'w>(words: impl IntoIterator<Item = &'w String>) -> Result<Vec<ChangeName>> {
-    let names = |word: &'w String| match is_path(word) && Path::new(word).is_dir() {
-        true => vec![word.as_str()],
-        false => word.split(',').map(str::trim).collect(),
+    let names = |word: &'w String| {
+        if is_path(word) && Path::new(word).is_dir() {
+            vec![word.as_str()]
+        } else {
+            word.split(',').map(str::trim).collect()
+        }
     };
     ChangeName::parse_each(words.into_iter().flat_map(names))
 }
@@ -220,7 +223,8 @@ impl CheckArgs {
         // clap's own `env` would make the variable clash with flags such as --report.
         let from_variable = std::env::var_os("LANDGATE_SIGNING_KEY").filter(|it| !it.is_empty());
         let signing_key = self.sign_with.clone().or(from_variable.map(PathBuf::from));
-        let (Self { rerun, jobs, sandbox, .. }, pass_env) = (self, self.pass_env.clone());
+        let Self { rerun, jobs, sandbox, .. } = self;
+        let pass_env = self.pass_env.clone();
         Ok(CheckOptions {
             command,
             pass_env,

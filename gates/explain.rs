@@ -33,7 +33,8 @@ pub fn passing(findings: &Findings) -> Vec<&str> {
 
 /// The first line for a plan whose every step was checked.
 pub fn answer_by_steps(findings: &Findings) -> Vec<String> {
-    let (total, passed) = (findings.counted().count(), passing(findings).len());
+    let total = findings.counted().count();
+    let passed = passing(findings).len();
     let main = if findings.tree.is_some() {
         format!("{passed} of {}", count(total, "step passes", "steps pass"))
     } else {
@@ -88,7 +89,9 @@ pub fn view_with(findings: &Findings, answer: Vec<String>, rows: Vec<Row>, next:
     let mut view = View::new(answer, rows, next).about(findings);
     for check in findings.base_checks.iter().filter(|check| check.verdict != Verdict::Pass) {
         view.footer.push(Fact::prose("base", check.ending()));
-        view.footer.extend(check.log.iter().map(|log| Fact::exact("", format!("log {log}"))));
+        if let Some(log) = &check.log {
+            view.footer.push(Fact::exact("", format!("log {log}")));
+        }
     }
     view
 }
@@ -97,11 +100,13 @@ pub fn view_with(findings: &Findings, answer: Vec<String>, rows: Vec<Row>, next:
 pub fn cost<'c>(checks: impl Iterator<Item = &'c CheckResult>) -> Option<Fact> {
     let (reused, run): (Vec<_>, Vec<_>) = checks.partition(|check| check.cached);
     let seconds = run.iter().fold(0.0, |sum, check| sum + check.seconds);
-    let parts = [
-        (!run.is_empty()).then(|| format!("{} run in {}", run.len(), duration(seconds))),
-        (!reused.is_empty()).then(|| format!("{} reused", reused.len())),
-    ];
-    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    let mut parts = Vec::new();
+    if !run.is_empty() {
+        parts.push(format!("{} run in {}", run.len(), duration(seconds)));
+    }
+    if !reused.is_empty() {
+        parts.push(format!("{} reused", reused.len()));
+    }
     (!parts.is_empty()).then(|| Fact::prose("checks", parts.join(", ")))
 }
 
@@ -194,8 +199,11 @@ impl Rows {
         }
         row.blocks.push(Block::Text(format!("log {log}")));
         // The remedy for an unmeasured check ends the whole output.
-        let remedy = check.remedy.iter().filter(|_| check.verdict == Verdict::Fail);
-        row.blocks.extend(remedy.map(|remedy| Block::Prose(format!("remedy: {remedy}"))));
+        if check.verdict == Verdict::Fail
+            && let Some(remedy) = &check.remedy
+        {
+            row.blocks.push(Block::Prose(format!("remedy: {remedy}")));
+        }
     }
 }
 
@@ -237,7 +245,8 @@ pub fn partners(result: &ChangeResult, with: &[ChangeId]) -> String {
 /// who signed its pass.
 pub fn remarks(check: &CheckResult) -> Vec<String> {
     let named = |ids: &Vec<String>| (!ids.is_empty()).then(|| first_few(ids));
-    let (name, tests) = (&check.name, check.tests.as_ref());
+    let name = &check.name;
+    let tests = check.tests.as_ref();
     let flaky_tests = tests.and_then(|it| named(&it.flaky)).map(|ids| format!(" in {ids}"));
     let flaky = check.flaky.then(|| format!("{name} is flaky{}", flaky_tests.unwrap_or_default()));
     let excused = tests.and_then(|it| named(&it.quarantined));
@@ -247,7 +256,8 @@ pub fn remarks(check: &CheckResult) -> Vec<String> {
 }
 
 fn test_summary(tests: &TestSummary) -> Option<String> {
-    let (new, inherited) = (tests.new.len(), tests.inherited.len());
+    let new = tests.new.len();
+    let inherited = tests.inherited.len();
     let newly = if inherited > 0 { format!(", {new} newly") } else { String::new() };
     let total = count(tests.total, "test", "tests");
     let vanished = match tests.vanished.len() {
@@ -294,7 +304,8 @@ pub fn advice(findings: &Findings) -> Option<String> {
     let problems = findings.checks().filter(|it| !it.inherited && it.verdict != Verdict::Pass);
     match problems.filter_map(|check| check.log.as_deref()).next() {
         Some(log) => Some(shell_line(["less", log])),
-        None => advice_for_conflict(findings).filter(|_| passing(findings).is_empty()),
+        None if passing(findings).is_empty() => advice_for_conflict(findings),
+        None => None,
     }
 }
 

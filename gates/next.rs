@@ -27,7 +27,7 @@ impl Next {
             flag("--forge-url", source.forge_url.as_deref().map(redact::urls)),
             flag("--method", source.method),
             flag("--config", source.config.as_deref().map(Path::display)),
-            Vec::from_iter(source.offline.then(|| "--offline".to_owned())),
+            if source.offline { vec!["--offline".to_owned()] } else { Vec::new() },
             flag("-C", folder.map(Path::display)),
         ];
         Self { source: flags.concat(), ..Self::default() }
@@ -45,7 +45,7 @@ impl Next {
         let mut flags = vec![
             flag("--pass-env", options.pass_env.iter().map(VariableName::as_str)),
             flag("--jobs", Some(options.jobs).filter(|jobs| jobs.get() > 1)),
-            Vec::from_iter(options.sandbox.then(|| "--sandbox".to_owned())),
+            if options.sandbox { vec!["--sandbox".to_owned()] } else { Vec::new() },
         ];
         if let Some(command) = &options.command {
             flags.extend([
@@ -92,12 +92,13 @@ pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let quoter = shlex::Quoter::new().allow_nul(true);
     let quote = |word: &str| quoter.quote(word).unwrap_or_default().into_owned();
     // A terminal is shown a line break as `\n`, which a shell would not read back.
-    let on_one_line = |word: &str| match word.contains(['\n', '\t']) {
-        true => {
+    let on_one_line = |word: &str| {
+        if word.contains(['\n', '\t']) {
             let escaped = word.replace('\\', r"\\").replace('\n', r"\n").replace('\t', r"\t");
             format!(r#""$(printf %b {})""#, quote(&escaped))
+        } else {
+            quote(word)
         }
-        false => quote(word),
     };
     words.into_iter().map(|word| on_one_line(word.as_ref())).collect::<Vec<_>>().join(" ")
 }

@@ -259,8 +259,10 @@ impl Report {
     pub fn of(findings: &Findings) -> Self {
         let Conditions { base, remote, method, policy, dropped_variables } =
             findings.conditions.clone();
-        let (verdict, checks) = (Verdict::of(&findings.base_checks), findings.base_checks.clone());
-        let (commit, tree) = (base.tip.commit, base.tip.tree);
+        let verdict = Verdict::of(&findings.base_checks);
+        let checks = findings.base_checks.clone();
+        let commit = base.tip.commit;
+        let tree = base.tip.tree;
         Self {
             base: Some(BaseReport { r#ref: base.name, commit, tree, verdict, checks }),
             remote,
@@ -275,7 +277,9 @@ impl Report {
 
     /// Has `add` fill in a command's own keys of each change, from the matching one of `details`.
     pub fn with_each<T>(mut self, details: &[T], add: impl Fn(&mut ChangeReport, &T)) -> Self {
-        self.changes.iter_mut().zip(details).for_each(|(change, detail)| add(change, detail));
+        for (change, detail) in self.changes.iter_mut().zip(details) {
+            add(change, detail);
+        }
         self
     }
 }

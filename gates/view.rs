@@ -145,7 +145,8 @@ impl View {
             Verdict::Conflict | Verdict::Skipped => "",
         };
         let Conditions { base, method, .. } = &findings.conditions;
-        let (name, commit) = (short_ref(&base.name), base.tip.commit.short());
+        let name = short_ref(&base.name);
+        let commit = base.tip.commit.short();
         let changes = count(findings.changes.len(), "change", "changes");
         let line = format!("{name} {commit}{verdict}, {changes}, {method}");
         Self { base: Some(Fact::prose("base", line)), ..self }

@@ -31,7 +31,8 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Ok(metadata) if metadata.is_dir() => {}
         _ => return fs::remove_file(path),
     }
-    let (mut folders, mut emptied) = (vec![path.to_owned()], Vec::new());
+    let mut folders = vec![path.to_owned()];
+    let mut emptied = Vec::new();
     while let Some(mut folder) = folders.pop() {
         _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
         if folder.as_os_str().len() > path.as_os_str().len() + MAX_BYTES {
@@ -49,7 +50,10 @@ pub fn remove(path: &Path) -> io::Result<()> {
         }
         emptied.push(folder);
     }
-    emptied.iter().rev().try_for_each(fs::remove_dir)
+    for folder in emptied.iter().rev() {
+        fs::remove_dir(folder)?;
+    }
+    Ok(())
 }
 
 /// Removes a folder's access control lists and other extended attributes. A default list would decide
@@ -58,8 +62,10 @@ pub fn remove_attributes(folder: &Path) -> io::Result<()> {
     let is_users = |name: &OsString| {
         ["user.", "system.posix_acl_"].iter().any(|it| name.as_bytes().starts_with(it.as_bytes()))
     };
-    let mut names = xattr::list(folder).into_iter().flatten().filter(is_users);
-    names.try_for_each(|name| xattr::remove(folder, name))
+    for name in xattr::list(folder).into_iter().flatten().filter(is_users) {
+        xattr::remove(folder, name)?;
+    }
+    Ok(())
 }
 
 /// Lists the paths in a folder, sorted. A folder that cannot be read has none.
@@ -134,7 +140,8 @@ impl Lock {
         loop {
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => signals::sleep(signals::TICK)?,
-                taken => return Ok(taken.ok().map(|()| Self { _file: file })),
+                Err(TryLockError::Error(_)) => return Ok(None),
+                Ok(()) => return Ok(Some(Self { _file: file })),
             }
         }
     }

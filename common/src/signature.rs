@@ -24,7 +24,8 @@ pub fn sign(key: &Path, statement: &str) -> Result<Vec<u8>> {
     let Output { status, stdout, stderr } = run(command, statement)?;
     let armoured = String::from_utf8_lossy(&stdout);
     let encoded: String = armoured.lines().filter(|line| !line.starts_with("-----")).collect();
-    STANDARD.decode(encoded).ok().filter(|_| status.success()).ok_or_else(|| {
+    let signature = if status.success() { STANDARD.decode(encoded).ok() } else { None };
+    signature.ok_or_else(|| {
         let stderr = String::from_utf8_lossy(&stderr);
         Error::usage(
             format!("the signing key cannot sign: {}", stderr.lines().last().unwrap_or_default()),

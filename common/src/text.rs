@@ -80,7 +80,8 @@ pub fn diff_line(file: &FileStat) -> String {
 
 /// The last `bytes` of a log, without colours.
 pub fn log_end(log: &Path, bytes: u64) -> io::Result<String> {
-    let (mut file, mut end) = (File::open(log)?, Vec::new());
+    let mut file = File::open(log)?;
+    let mut end = Vec::new();
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
     file.take(bytes).read_to_end(&mut end)?;
     Ok(strip_str(&String::from_utf8_lossy(&end)).to_string())
@@ -112,7 +113,8 @@ pub fn escape_markdown(raw: &str) -> String {
         let is_word = |at: Option<usize>| {
             at.and_then(|at| characters.get(at)).is_some_and(|c| c.is_alphanumeric())
         };
-        let (follows_word, precedes_word) = (is_word(at.checked_sub(1)), is_word(Some(at + 1)));
+        let follows_word = is_word(at.checked_sub(1));
+        let precedes_word = is_word(Some(at + 1));
         let precedes_space = characters.get(at + 1).is_none_or(|next| *next == ' ');
         match character {
             '<' => safe.push_str("&lt;"),
@@ -146,12 +148,12 @@ pub fn sentence_in_markdown(sentence: &str) -> String {
         return format!("{} [on the CI](<{url}>)", sentence_in_markdown(before));
     }
     // A bar would end a table's cell, even in code.
-    let part = |(index, part): (usize, &str)| match index % 2 == 1
-        && !part.is_empty()
-        && !part.contains('|')
-    {
-        true => format!("`{}`", escape_controls(part)),
-        false => escape_markdown(part),
+    let part = |(index, part): (usize, &str)| {
+        if index % 2 == 1 && !part.is_empty() && !part.contains('|') {
+            format!("`{}`", escape_controls(part))
+        } else {
+            escape_markdown(part)
+        }
     };
     sentence.split('`').enumerate().map(part).collect()
 }

@@ -51,7 +51,8 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
     let result = control(&context.invocation, &request, &tests)?;
 
     let ControlResult { findings, controls } = &result;
-    let next = explain::advice(findings).filter(|_| controls.is_empty()).unwrap_or_else(|| {
+    let advice = if controls.is_empty() { explain::advice(findings) } else { None };
+    let next = advice.unwrap_or_else(|| {
         context.next(&request.source, findings).command("landing-diff", [&*args.change, "--patch"])
     });
     let mut rows = Rows::new(Against::Base).all(findings);
@@ -74,9 +75,12 @@ fn answer(result: &ControlResult) -> Vec<String> {
     };
     let main = format!("the tests of {} {verdict}", result.findings.changes[0].change.label());
     let idle = result.controls.iter().flat_map(|it| it.prove_nothing.iter().flatten()).count();
-    let idle =
-        (idle > 0).then(|| count(idle, "new test proves nothing", "new tests prove nothing"));
-    [main].into_iter().chain(idle).chain(explain::problems(&result.findings)).collect()
+    let mut answer = vec![main];
+    if idle > 0 {
+        answer.push(count(idle, "new test proves nothing", "new tests prove nothing"));
+    }
+    answer.extend(explain::problems(&result.findings));
+    answer
 }
 
 fn row(Control { files, check, prove_nothing, shows, .. }: &Control) -> Row {

@@ -44,8 +44,10 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         problems => (count(problems, "problem", "problems"), next.command("doctor", [])),
     };
     let limited = result.diagnoses.iter().filter(|it| it.health == Health::Limited).count();
-    let limits = (limited > 0).then(|| count(limited, "limit", "limits"));
-    let answer = [answer].into_iter().chain(limits).collect();
+    let mut answer = vec![answer];
+    if limited > 0 {
+        answer.push(count(limited, "limit", "limits"));
+    }
     let view = View::new(answer, result.diagnoses.iter().map(row).collect(), next).listing("part");
     let report = Report { doctor: Some(result.diagnoses.clone()), ..Report::default() };
     Ok(Reply::new(result.conclusion(), report, view))

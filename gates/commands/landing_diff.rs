@@ -76,15 +76,16 @@ fn view(
     if let [(only, diff)] = landing[..] {
         let paths = diff.reads_backwards.len();
         answer.push(format!("{} would land {}", only.change.label(), diff_size(&diff.files)));
-        answer.extend((paths > 0).then(|| count(paths, "path reads", "paths read") + " backwards"));
+        if paths > 0 {
+            answer.push(count(paths, "path reads", "paths read") + " backwards");
+        }
     } else {
         let total = count(findings.counted().count(), "change merges", "changes merge");
         let misleading = diffs.iter().filter(|diff| !diff.reads_backwards.is_empty()).count();
         answer.push(format!("{} of {total}", landing.len()));
-        answer.extend(
-            (misleading > 0)
-                .then(|| count(misleading, "has paths", "have paths") + " that read backwards"),
-        );
+        if misleading > 0 {
+            answer.push(count(misleading, "has paths", "have paths") + " that read backwards");
+        }
     }
     answer.extend(explain::conflicts(findings));
 

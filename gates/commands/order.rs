@@ -55,9 +55,9 @@ fn view(OrderResult { findings, conflicts_after, plan }: &OrderResult, next: &Ne
         count(total, "change merges", "changes merge together")
     )];
     for (number, what) in [(mergeable - plan.len(), "those"), (total - mergeable, "the base")] {
-        answer.extend(
-            (number > 0).then(|| format!("{} with {what}", count(number, "conflicts", "conflict"))),
-        );
+        if number > 0 {
+            answer.push(format!("{} with {what}", count(number, "conflicts", "conflict")));
+        }
     }
 
     let steps: HashMap<&ChangeId, usize> = plan.iter().zip(0..).collect();
@@ -95,9 +95,10 @@ fn view(OrderResult { findings, conflicts_after, plan }: &OrderResult, next: &Ne
 
 /// `later` lists the changes that conflict once this one has landed.
 fn planned_row(result: &ChangeResult, later: &[LaterConflict]) -> Row {
-    let row = match result.is_empty() {
-        true => Row::new(result.change.label(), "empty", Tone::Plain),
-        false => Row::new(result.change.label(), "merges", Tone::Good),
+    let row = if result.is_empty() {
+        Row::new(result.change.label(), "empty", Tone::Plain)
+    } else {
+        Row::new(result.change.label(), "merges", Tone::Good)
     };
     let labels = Vec::from_iter(later.iter().map(|other| other.id.label()));
     row.with_detail((!later.is_empty()).then(|| format!("puts {} in conflict", first_few(&labels))))

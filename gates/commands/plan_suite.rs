@@ -82,13 +82,16 @@ fn final_tree_view(findings: &Findings, tree: TreeId, last: &ChangeResult, next:
     let answer =
         format!("the plan of {} {verdict}", count(findings.counted().count(), "change", "changes"));
     let mut checked = Rows::new(Against::Base);
-    let step = |result: &ChangeResult| match result.change == last.change {
-        true => Row::new(
-            last.change.label(),
-            if last.is_empty() { "empty" } else { "merges" },
-            Tone::Plain,
-        ),
-        false => checked.of(result),
+    let step = |result: &ChangeResult| {
+        if result.change == last.change {
+            Row::new(
+                last.change.label(),
+                if last.is_empty() { "empty" } else { "merges" },
+                Tone::Plain,
+            )
+        } else {
+            checked.of(result)
+        }
     };
     let mut rows: Vec<Row> = findings.changes.iter().map(step).collect();
     let whole = checked.starting_with(Some(format!("tree {}", tree.short())), last);

@@ -100,7 +100,8 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         retry: parse_names(&args.retry)?,
     };
     if args.watch {
-        let (every, console) = (args.every.map_or(DEFAULT_EVERY, |every| every.0), context.console);
+        let every = args.every.map_or(DEFAULT_EVERY, |every| every.0);
+        let console = context.console;
         console.start_watching()?;
         let show = &mut |update: engine::Update<'_>| watch::show(update, console, report);
         return Err(engine::watch(&context.invocation, &request, every, show));
@@ -110,7 +111,8 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         Err(error) => {
             let mut reply = context.console.failure(error);
             if reply.report.base.is_some() {
-                (reply.report.plan, reply.report.landed) = (Some(Vec::new()), Some(None));
+                reply.report.plan = Some(Vec::new());
+                reply.report.landed = Some(None);
             }
             return Ok(reply);
         }
@@ -136,7 +138,9 @@ fn pause(args: &Args, context: &Context<'_>) -> Result<Reply> {
 }
 
 fn report(result: &QueueResult) -> Report {
-    let (plan, landed, effort) = (Some(result.plan.clone()), Some(result.landed), result.effort);
+    let plan = Some(result.plan.clone());
+    let landed = Some(result.landed);
+    let effort = result.effort;
     let report = Report { plan, landed, effort, ..Report::of(&result.findings) };
     report.with_each(&result.entries, |change, QueueEntry { status, .. }| {
         change.state = Some(state(status));
@@ -203,13 +207,19 @@ fn answer(QueueResult { findings, entries, plan, landed, .. }: &QueueResult) -> 
         (number(QueueState::Waits), "waits", "wait"),
         (number(QueueState::LandedEarlier), "has landed already", "have landed already"),
     ] {
-        answer.extend((number > 0).then(|| count(number, one, several)));
+        if number > 0 {
+            answer.push(count(number, one, several));
+        }
     }
     let waiting = entries.iter().find_map(|entry| match &entry.status {
         ChangeStatus::Waits(reason) => Some(format!("{}: {reason}", entry.id().label())),
         _ => None,
     });
-    answer.extend(waiting.filter(|_| plan.is_empty()));
+    if plan.is_empty()
+        && let Some(waiting) = waiting
+    {
+        answer.push(waiting);
+    }
     answer
 }
 
@@ -250,8 +260,8 @@ fn next_with_nothing_to_land(
     let ids = |wanted: fn(&ChangeStatus) -> bool| -> Vec<&str> {
         entries.iter().filter(|it| wanted(&it.status)).map(|it| &*it.result.change.id).collect()
     };
-    let (base, awaiting_votes) =
-        (&findings.conditions.base.name, ids(|it| it.next_action().is_some()));
+    let base = &findings.conditions.base.name;
+    let awaiting_votes = ids(|it| it.next_action().is_some());
     if let Some(advice) = explain::advice(findings) {
         advice
     } else if !ids(|status| matches!(status, ChangeStatus::Waits(WaitReason::Paused(_)))).is_empty()

@@ -41,8 +41,10 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         None => (Some(overview(&result, context)), None),
         Some(Err(_)) => (None, None),
         Some(Ok(pruned)) => {
-            let (prefix, refs) = (pruned.prefix.to_string(), pruned.refs);
-            let (bundle, restore) = (pruned.bundle.display().to_string(), restore(pruned));
+            let prefix = pruned.prefix.to_string();
+            let refs = pruned.refs;
+            let bundle = pruned.bundle.display().to_string();
+            let restore = restore(pruned);
             let answer = format!("removed {} under {prefix}", count(refs, "ref", "refs"));
             let view = View::new(vec![answer], Vec::new(), context.next_here("refs", []))
                 .with_header([Fact::exact("bundle", &bundle)])
@@ -50,7 +52,8 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
             (Some(view), Some(PrunedReport { prefix, refs, bundle, restore }))
         }
     };
-    let (families, pinned) = (Some(result.families.clone()), Some(result.pinned));
+    let families = Some(result.families.clone());
+    let pinned = Some(result.pinned);
     Ok(Reply::new(
         result.conclusion(),
         Report { families, pinned, pruned, ..Report::default() },

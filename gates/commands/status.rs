@@ -81,10 +81,11 @@ fn row(AttemptStatus { state, attempt, logs, .. }: &AttemptStatus) -> Row {
         (AttemptState::Finished, Some(Outcome::Finding)) => ("finished", Tone::Bad, exit),
         (AttemptState::Finished, _) => ("finished", Tone::Warning, exit),
     };
-    let log = logs.last().filter(|_| attempt.outcome != Some(Outcome::Pass));
+    let log = if attempt.outcome == Some(Outcome::Pass) { None } else { logs.last() };
+    let seconds = if *state == AttemptState::Abandoned { None } else { attempt.seconds() };
     Row::new(format!("{:.19}Z", attempt.started), status, tone)
         .with_detail([attempt.arguments.join(" ")].into_iter().chain(ending))
-        .with_detail(attempt.seconds().filter(|_| *state != AttemptState::Abandoned).map(duration))
+        .with_detail(seconds.map(duration))
         .with_detail(
             attempt.peak_memory_bytes.map(|bytes| format!("{} MiB", bytes.div_ceil(1 << 20))),
         )

@@ -43,8 +43,10 @@ pub fn run(args: &Args, context: &Context<'_>) -> Reply {
         Ok(reply(args, &saved, &result, &context.next(&result.source, &result.findings)))
     });
     verified.unwrap_or_else(|error| {
-        let (reasons, recommended_action) = (vec![error.message.clone()], error.remedy.clone());
-        let (verdict, mut reply) = (FreshnessVerdict::Unknown, context.console.failure(error));
+        let reasons = vec![error.message.clone()];
+        let recommended_action = error.remedy.clone();
+        let verdict = FreshnessVerdict::Unknown;
+        let mut reply = context.console.failure(error);
         reply.report.freshness =
             Some(Freshness { verdict, reasons, recommended_action, arrivals: None });
         reply
@@ -53,8 +55,10 @@ pub fn run(args: &Args, context: &Context<'_>) -> Reply {
 
 fn reply(args: &Args, saved: &SavedReport, result: &VerifyResult, next: &Next) -> Reply {
     use FreshnessVerdict::{Current, Stale};
-    let (findings, again) = (&result.findings, measure_again(saved, next));
-    let (mut rows, mut arrivals) = (Vec::new(), None);
+    let findings = &result.findings;
+    let again = measure_again(saved, next);
+    let mut rows = Vec::new();
+    let mut arrivals = None;
     let (verdict, answer, reasons, action) = match &result.state {
         ReportState::Current { passed: true } => {
             let afterwards = next.command("verify", [&*args.report.to_string_lossy(), "--landed"]);
@@ -77,8 +81,8 @@ fn reply(args: &Args, saved: &SavedReport, result: &VerifyResult, next: &Next) -
             arrivals = Some(landings.clone());
             let missing = landings.iter().filter(|landing| !landing.landed);
             let reasons: Vec<String> = missing.map(|landing| not_landed(landing, saved)).collect();
-            let (from, to) =
-                (saved.base.commit.short(), findings.conditions.base.tip.commit.short());
+            let from = saved.base.commit.short();
+            let to = findings.conditions.base.tip.commit.short();
             let log = format!("git log --first-parent {from}..{to}");
             match reasons.first().cloned() {
                 Some(reason) => (Stale, reason, reasons, again),
@@ -108,9 +112,10 @@ fn not_landed(landing: &TreeLanding, saved: &SavedReport) -> String {
 }
 
 fn landing_row(landing: &TreeLanding) -> Row {
-    let (status, tone, relation) = match landing.landed {
-        true => ("landed", Tone::Good, "as"),
-        false => ("not landed", Tone::Bad, "nearest is"),
+    let (status, tone, relation) = if landing.landed {
+        ("landed", Tone::Good, "as")
+    } else {
+        ("not landed", Tone::Bad, "nearest is")
     };
     Row::new(format!("tree {}", landing.tree.short()), status, tone)
         .with_detail(landing.commit.map(|commit| format!("{relation} {}", commit.short())))

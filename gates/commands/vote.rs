@@ -97,17 +97,27 @@ fn view(args: &Args, findings: &Findings, vote: &CastVote, next: &Next) -> View 
     };
     let name = vote.name.as_ref().map(VoterName::to_string);
     let mut answer = format!("{verb} {}", result.change.label());
-    answer.extend(result.tree().map(|tree| format!(" on tree {}", tree.short())));
-    answer.extend(vote.account.iter().map(|account| format!(", by {account}")));
-    answer.extend(name.iter().map(|name| format!(" as {name}")));
+    if let Some(tree) = result.tree() {
+        answer += &format!(" on tree {}", tree.short());
+    }
+    if let Some(account) = &vote.account {
+        answer += &format!(", by {account}");
+    }
+    if let Some(name) = &name {
+        answer += &format!(" as {name}");
+    }
     if vote.posted {
         let next = next.command("votes", [&*result.change.id]);
         return explain::view(findings, vec![answer], Against::Base, next);
     }
 
     let mut words = vec![&*args.change];
-    words.extend(args.veto.then_some("--veto"));
-    words.extend(name.iter().flat_map(|name| ["--as", name]));
+    if args.veto {
+        words.push("--veto");
+    }
+    if let Some(name) = &name {
+        words.extend(["--as", name]);
+    }
     words.extend(args.message.iter().flat_map(|message| ["-m", message]));
     let mut view =
         explain::view(findings, vec![answer], Against::Base, next.checking("vote", words));

@@ -22,7 +22,9 @@ pub fn show(update: Update<'_>, console: &Console, report: impl Fn(&QueueResult)
     match update {
         Update::Started(base) => event(Row::new(short_ref(&base.name), "watching", Tone::Plain)),
         Update::Changed(result, changed) => {
-            changed.iter().copied().map(change_row).for_each(event);
+            for &entry in changed {
+                event(change_row(entry));
+            }
             console.report_line(&result.conclusion(), &report(result));
         }
         Update::Withdrawn(id) => event(Row::new(id.label(), "withdrawn", Tone::Plain)),
@@ -107,7 +109,9 @@ fn live_lines(LiveQueue { running, line }: &LiveQueue<'_>) -> Vec<String> {
         lines.push(format!("  {:>2}. {}{}", place + 1, change.label(), wait.unwrap_or_default()));
     }
     let more = line.len().saturating_sub(SHOWN_IN_LINE);
-    lines.extend((more > 0).then(|| format!("  … and {more} more")));
+    if more > 0 {
+        lines.push(format!("  … and {more} more"));
+    }
     lines
 }
 

@@ -58,7 +58,8 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         return Ok(Reply::new(result.conclusion(), Report::of(findings), view));
     };
     let deciding: BTreeSet<String> = suites.iter().flat_map(|it| it.deciding.clone()).collect();
-    let (deciding, inquiries) = (Some(deciding.into_iter().collect()), Some(suites.clone()));
+    let deciding = Some(deciding.into_iter().collect());
+    let inquiries = Some(suites.clone());
     let report = Report { deciding, inquiries, ..Report::of(findings) };
     Ok(Reply::new(result.conclusion(), report, view(findings, suites)))
 }
@@ -100,7 +101,8 @@ fn clause(
 
 fn row(suite: &VariableSearch) -> Row {
     let says = |verdict| if verdict == Verdict::Pass { "passes" } else { "fails" };
-    let (gate, shell) = (says(suite.gate), says(suite.shell));
+    let gate = says(suite.gate);
+    let shell = says(suite.shell);
     let (status, tone, detail) = match (suite.flaky, suite.deciding.is_empty()) {
         (true, _) => ("flaky", Tone::Warning, "both verdicts with the same variables".to_owned()),
         (_, true) => ("agrees", Tone::Good, format!("{gate} in the gate and with your variables")),

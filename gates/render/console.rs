@@ -62,10 +62,15 @@ impl Console {
                 }
             });
         }
-        let (colour, quiet, verbose) = (output.colour(), output.quiet, output.verbose);
-        let (start, notes, found) = (Instant::now(), Mutex::default(), Mutex::default());
-        let (format, is_watching, shown_notes) =
-            (output.format(), AtomicBool::new(false), Mutex::default());
+        let colour = output.colour();
+        let quiet = output.quiet;
+        let verbose = output.verbose;
+        let start = Instant::now();
+        let notes = Mutex::default();
+        let found = Mutex::default();
+        let format = output.format();
+        let is_watching = AtomicBool::new(false);
+        let shown_notes = Mutex::default();
         Self { bar, colour, quiet, verbose, start, format, is_watching, notes, shown_notes, found }
     }
 
@@ -117,8 +122,9 @@ impl Console {
 
     /// Writes a report of the queue on one line, if reports are asked for.
     pub fn report_line(&self, conclusion: &Conclusion, report: &Report) {
-        let (notes, outcome, error) =
-            (&take(&mut *self.notes.lock()), conclusion.outcome(), conclusion.error());
+        let notes = &take(&mut *self.notes.lock());
+        let outcome = conclusion.outcome();
+        let error = conclusion.error();
         let document = Document {
             schema: SavedReport::SCHEMA,
             command: "queue",
@@ -165,7 +171,8 @@ impl Console {
     }
 
     fn add_note(&self, note: String) {
-        let (mut notes, mut shown) = (self.notes.lock(), self.shown_notes.lock());
+        let mut notes = self.notes.lock();
+        let mut shown = self.shown_notes.lock();
         if shown.contains(&note) {
             return;
         } else if !self.quiet {

@@ -20,7 +20,8 @@ use crate::report::Document;
 /// Prints the reply of `command`, and returns false if it could not be written.
 pub fn show(command: &str, reply: &Reply, notes: &[String], output: &OutputArgs) -> bool {
     let Reply { conclusion, report, view } = reply;
-    let (outcome, error) = (conclusion.outcome(), conclusion.error());
+    let outcome = conclusion.outcome();
+    let error = conclusion.error();
     let as_markdown = || markdown::document(command, view.as_ref(), error, notes);
 
     // With standard error gone there is nobody left to tell, so failures to write there are ignored.
@@ -69,7 +70,9 @@ pub fn end_watch(
     output: &OutputArgs,
 ) -> bool {
     let error = conclusion.error().filter(|error| error.kind != ErrorKind::Interrupted);
-    error.iter().for_each(|_| console.report_line(conclusion, report));
+    if error.is_some() {
+        console.report_line(conclusion, report);
+    }
     console.finish();
     let text = error.map(|error| text::error(error, Width::of(io::stderr()))).unwrap_or_default();
     AutoStream::new(io::stderr().lock(), output.colour()).write_all(text.as_bytes()).is_ok()

@@ -83,7 +83,8 @@ fn table(view: &View, in_full: bool, width: Width) -> String {
 
 /// Puts `row` on one line, after the time.
 pub fn event(time: &str, Row { label, status, tone, detail, .. }: &Row) -> String {
-    let (style, gap) = (style_of(*tone), if detail.is_empty() { "" } else { ": " });
+    let style = style_of(*tone);
+    let gap = if detail.is_empty() { "" } else { ": " };
     let text = escape_controls(&format!("{label}{gap}{}", detail.join("; ")));
     format!("{time}  {style}{status:10}{style:#}  {text}\n")
 }
@@ -164,7 +165,8 @@ impl Width {
     fn wrap(self, text: &str, column: usize) -> String {
         let Some(width) = self.0 else { return text.to_owned() };
         let hang = if column + NARROWEST <= width { column } else { SHORT_INDENT };
-        let (first, further) = (" ".repeat(column), " ".repeat(hang));
+        let first = " ".repeat(column);
+        let further = " ".repeat(hang);
         let options = Options::new(width)
             .initial_indent(&first)
             .subsequent_indent(&further)
@@ -178,7 +180,8 @@ impl Width {
 
 /// Splits `text` at spaces, but keeps a command between backticks whole.
 fn words(text: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
-    let (mut is_code, mut ticks_left) = (false, text.matches('`').count());
+    let mut is_code = false;
+    let mut ticks_left = text.matches('`').count();
     let ends_word = move |character| {
         if character == '`' {
             ticks_left -= 1;

@@ -26,7 +26,9 @@ pub fn run(args: &Args) -> Result<()> {
     stale.retain(|path| fs::read(path).ok().as_ref() != wanted.get(path));
     ensure!(!args.check || stale.is_empty(), "run `cargo xtask generate` to update {stale:#?}");
 
-    FOLDERS.iter().try_for_each(|folder| fs::create_dir_all(docs.join(folder)))?;
+    for folder in FOLDERS {
+        fs::create_dir_all(docs.join(folder))?;
+    }
     for path in stale {
         match wanted.get(&path) {
             Some(content) => fs::write(path, content)?,
@@ -42,7 +44,8 @@ pub fn man_pages(folder: &Path) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
     let mut all = landgate::command_line().disable_help_subcommand(true);
     all.build();
     for command in all.get_subcommands().chain([&all]) {
-        let (man, mut page) = (Man::new(command.clone()), Vec::new());
+        let man = Man::new(command.clone());
+        let mut page = Vec::new();
         man.render(&mut page)?;
         files.insert(folder.join(man.get_filename()), page);
     }

@@ -44,8 +44,12 @@ pub fn run(args: &Args) -> Result<()> {
 
     let mut tests = crate::build::tool(env!("CARGO"));
     tests.arg("test").args(&args.cargo_args);
-    tests.args(args.cargo_args.is_empty().then_some("--workspace"));
-    tests.args((!args.cargo_args.iter().any(|arg| arg == "--")).then_some("--"));
+    if args.cargo_args.is_empty() {
+        tests.arg("--workspace");
+    }
+    if !args.cargo_args.iter().any(|arg| arg == "--") {
+        tests.arg("--");
+    }
     tests.args(["--ignored", "gitea"]).env("LANDGATE_TEST_GITEA_URL", &url);
     tests.env("LANDGATE_TEST_GITEA_ADMIN", format!("{ADMIN}:{password}"));
     let status = Group::start(&mut tests)?.wait(&interrupted)?;

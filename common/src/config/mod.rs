@@ -237,7 +237,8 @@ impl Config {
 
     /// Returns the checks that `earlier` lacks, or has in another form.
     pub fn checks_new_since(&self, earlier: &Self) -> Vec<Check> {
-        let (mut checks, earlier) = (self.all_checks(), earlier.all_checks());
+        let mut checks = self.all_checks();
+        let earlier = earlier.all_checks();
         checks.retain(|check| earlier.iter().all(|other| !other.is_same(check)));
         checks
     }

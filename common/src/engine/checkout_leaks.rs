@@ -138,9 +138,14 @@ impl CheckoutLeakScan<'_> {
 /// The value may be a list of folders, or flags such as `-I/src/include` and `--require /src/a.js`.
 fn paths_in(value: &OsStr) -> Vec<PathBuf> {
     let text = value.to_string_lossy();
-    let in_flags = text.split_whitespace().filter_map(|word| match word.starts_with('-') {
-        true => word.find('/').map(|start| &word[start..]).filter(|_| !word.contains("{tree}")),
-        false => Some(word),
+    let in_flags = text.split_whitespace().filter_map(|word| {
+        if !word.starts_with('-') {
+            return Some(word);
+        }
+        if word.contains("{tree}") {
+            return None;
+        }
+        word.find('/').map(|start| &word[start..])
     });
     std::env::split_paths(value).chain(in_flags.flat_map(std::env::split_paths)).collect()
 }
@@ -154,7 +159,9 @@ fn guess_site_packages(environment: &Environment, checkout: &Path) -> Vec<PathBu
         let settings = fs::read_to_string(prefix.join("pyvenv.cfg")).ok();
         if settings.is_none_or(|text| text.contains("include-system-site-packages = true")) {
             prefixes.extend(program.canonicalize().ok().as_deref().and_then(prefix_of));
-            prefixes.extend(environment.home().map(|home| home.join(".local")));
+            if let Some(home) = environment.home() {
+                prefixes.insert(home.join(".local"));
+            }
             prefixes.insert(prefix.join("local"));
         }
         if program.parent().is_some_and(|folder| folder.ends_with("shims")) {
@@ -214,6 +221,9 @@ fn editable_sources(site: &Path) -> impl Iterator<Item = (PathBuf, PathBuf)> {
 fn editable_origin(dist_info: &Path) -> Option<PathBuf> {
     let origin: Value =
         serde_json::from_slice(&fs::read(dist_info.join("direct_url.json")).ok()?).ok()?;
-    let url = origin["url"].as_str().filter(|_| origin["dir_info"]["editable"] == true)?;
+    if origin["dir_info"]["editable"] != true {
+        return None;
+    }
+    let url = origin["url"].as_str()?;
     Url::parse(url).ok()?.to_file_path().ok()
 }

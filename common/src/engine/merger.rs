@@ -58,7 +58,7 @@ pub(super) struct Replay {
 
 impl FixedMergeBases {
     pub fn job(&self, onto: Tip, head: CommitId, merged: MergedHeads) -> MergeJob {
-        let merge_base = self.0.get(&head).copied().filter(|_| merged.all.is_empty());
+        let merge_base = if merged.all.is_empty() { self.0.get(&head).copied() } else { None };
         MergeJob { ours: onto, theirs: head, merge_base, merged }
     }
 }
@@ -144,7 +144,8 @@ impl<'a> Merger<'a> {
         if self.method != Method::Rebase {
             return Ok(None);
         }
-        let (scratch, mut paths) = (self.scratch(), BTreeSet::new());
+        let scratch = self.scratch();
+        let mut paths = BTreeSet::new();
         let Stack { lineage, landed } = Stack::of_head(scratch, base, head)?;
         let landed_commits = match &landed.all[..] {
             [] => BTreeSet::new(),
@@ -190,10 +191,13 @@ impl<'a> Merger<'a> {
     /// Merges each change by itself into `base`. One that conflicts is left out unless it was named.
     pub(super) fn merge_alone(&self, base: Tip, changes: &[Change]) -> Result<Merges> {
         self.observer.stage(Stage::Merging, changes.len());
-        let (mut results, mut candidates) = (Vec::new(), Vec::new());
+        let mut results = Vec::new();
+        let mut candidates = Vec::new();
         for (change, landing) in changes.iter().zip(self.merge_changes(base, changes)?) {
             results.push(ChangeResult::merged(change, base.tree, &landing, !change.is_named));
-            candidates.extend(landing.tip().map(|tip| Candidate::base(base).then(change, tip)));
+            if let Some(tip) = landing.tip() {
+                candidates.push(Candidate::base(base).then(change, tip));
+            }
         }
         let collisions =
             |it: &Candidate| self.scratch().new_case_collisions(base.tree, it.tip.tree);
@@ -220,7 +224,8 @@ impl<'a> Merger<'a> {
         let merge_bases = self.fixed_merge_bases(base, changes)?;
         self.observer.stage(Stage::MergingPlan, changes.len());
         let leave_out = on_conflict == OnConflict::LeaveOut;
-        let (mut results, mut candidates) = (Vec::new(), Vec::new());
+        let mut results = Vec::new();
+        let mut candidates = Vec::new();
         let mut so_far = Candidate::base(base);
         let mut heads = HashSet::new();
         for (change, stack) in changes.iter().zip(stacks) {
@@ -230,7 +235,9 @@ impl<'a> Merger<'a> {
             results.push(ChangeResult::merged(change, so_far.tip.tree, &landing, leave_out));
             if let Some(tip) = landing.tip() {
                 so_far = so_far.then(change, tip);
-                heads.extend((earlier_steps == EarlierSteps::CountAsMerged).then_some(change.head));
+                if earlier_steps == EarlierSteps::CountAsMerged {
+                    heads.insert(change.head);
+                }
                 candidates.push(so_far.clone());
             } else if !leave_out {
                 results.extend(changes[results.len()..].iter().map(ChangeResult::unmerged));
@@ -264,7 +271,8 @@ impl<'a> Merger<'a> {
 
     /// Writes the commit that a merge or a squash leaves, given its tree.
     pub(super) fn commit(&self, job: &MergeJob, tree: TreeId) -> Result<Tip> {
-        let (scratch, &MergeJob { ours, theirs, .. }) = (self.scratch(), job);
+        let scratch = self.scratch();
+        let &MergeJob { ours, theirs, .. } = job;
         let changes_nothing = tree == ours.tree;
         match self.method {
             Method::Merge
@@ -283,7 +291,8 @@ impl<'a> Merger<'a> {
             _ => {
                 let merged = job.merged.all.iter().map(|head| format!("{head}\n"));
                 let message = stacked_squash_subject(theirs) + &String::from_iter(merged);
-                let (message, parents) = (message.as_bytes(), &[ours.commit]);
+                let message = message.as_bytes();
+                let parents = &[ours.commit];
                 scratch.write_commit(NewCommit { message, ..NewCommit::new(tree, parents) })
             }
         }
@@ -329,15 +338,17 @@ impl<'a> Merger<'a> {
     }
 
     fn begin_replay(&self, job: &MergeJob) -> Result<Replay> {
-        let (scratch, &MergeJob { ours, theirs, .. }) = (self.scratch(), job);
+        let scratch = self.scratch();
+        let &MergeJob { ours, theirs, .. } = job;
         let picks = self.merge_tree.commits_to_replay(ours.commit, theirs, &job.merged.all)?;
         let left: Vec<Commit> =
             picks.into_iter().rev().map(|id| scratch.commit_in_utf8(id)).collect::<Result<_>>()?;
         // `git rebase` would replay an unrelated history, but no forge lands one.
         let has_own_root = left.iter().any(|commit| commit.parents.is_empty());
-        let so_far = match has_own_root && scratch.merge_bases(ours.commit, theirs)?.is_empty() {
-            true => Landing::Conflict(Conflict::unrelated()),
-            false => Landing::Clean(ours),
+        let so_far = if has_own_root && scratch.merge_bases(ours.commit, theirs)?.is_empty() {
+            Landing::Conflict(Conflict::unrelated())
+        } else {
+            Landing::Clean(ours)
         };
         Ok(Replay { so_far, picked: Vec::new(), left })
     }

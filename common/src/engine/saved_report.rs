@@ -128,7 +128,8 @@ impl SavedReport {
 
     /// Reads a queue's report, which may have nothing to land and still something to tell.
     pub fn read_even_if_empty(path: &Path) -> Result<Self> {
-        let (name, text) = (name_of(path), load(path)?);
+        let name = name_of(path);
+        let text = load(path)?;
         let text = text.trim_start_matches('\u{feff}');
         if text.trim().is_empty() {
             return Err(Error::report(format!("{name} is empty"), SAVE_AGAIN));
@@ -138,7 +139,8 @@ impl SavedReport {
                 if error.is_data() { "is not a landgate report" } else { "is not whole JSON" };
             Error::report(format!("{name} {what}: {:.300}", error.to_string()), SAVE_AGAIN)
         };
-        let (Header { schema }, ours) = (serde_json::from_str(text).map_err(broken)?, Self::SCHEMA);
+        let Header { schema } = serde_json::from_str(text).map_err(broken)?;
+        let ours = Self::SCHEMA;
         if schema != ours {
             return Err(Error::report(
                 format!("{name} has schema {schema}, and this landgate reads schema {ours}"),
@@ -167,7 +169,8 @@ impl SavedReport {
         };
         let policy = report.policy.ok_or("does not say which policy ruled")?;
 
-        let (all, plan) = (&report.changes, report.plan.as_deref().unwrap_or_default());
+        let all = &report.changes;
+        let plan = report.plan.as_deref().unwrap_or_default();
         check_change_count(all.len().max(plan.len()))
             .map_err(|error| format!("holds too many changes: {error}"))?;
         let mut listed = HashSet::new();
@@ -225,8 +228,8 @@ impl ChangeJson {
         let merge = match self.tree {
             Some(tree) => MergeResult::Clean { tree, is_empty: self.empty },
             None if self.verdict == Verdict::Conflict => {
-                let (paths, reason) =
-                    (self.conflicts.clone(), self.reason.clone().unwrap_or_default());
+                let paths = self.conflicts.clone();
+                let reason = self.reason.clone().unwrap_or_default();
                 MergeResult::Conflict {
                     conflict: Conflict::new(paths, reason),
                     is_left_out: self.left_out,

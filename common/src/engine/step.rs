@@ -32,7 +32,8 @@ impl Step<'_> {
         onto: Tip,
         write: impl Fn(NewCommit<'_>) -> Result<Tip>,
     ) -> Result<Tip> {
-        let (scratch, &Self { before, after, .. }) = (inputs.merger.scratch(), self);
+        let scratch = inputs.merger.scratch();
+        let &Self { before, after, .. } = self;
         let commit = |tree, parents: &[_], author: Option<&[u8]>, message: BString| {
             write(NewCommit { tree, parents, author, message: &message })
         };

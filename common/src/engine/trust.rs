@@ -71,9 +71,10 @@ pub(super) fn require_passes(
         let on_tree = saved.changes.iter().filter(|result| result.tree() == Some(tree));
         let shown: Vec<CheckResult> = on_tree.flat_map(|result| result.checks.clone()).collect();
         let brought = brought_checks(inputs, inputs.base.tip.tree, tree)?;
+        let brought = if is_landing && !saved.policy.command { brought } else { Vec::new() };
         let missing = wanted
             .iter()
-            .chain(brought.iter().filter(|_| is_landing && !saved.policy.command))
+            .chain(&brought)
             .find(|check| CheckResult::find(&shown, check.name()).is_none());
         let cause = if let Some(check) = shown.iter().find(|it| it.verdict != Verdict::Pass) {
             format!("`{:.80}` does not pass in it", check.name)
@@ -132,13 +133,16 @@ pub(super) fn stale_reasons(
     now: &[Change],
 ) -> Result<Vec<String>> {
     let mut reasons = Vec::new();
-    let (base, method) = (inputs.base.tip, inputs.merger.method);
+    let base = inputs.base.tip;
+    let method = inputs.merger.method;
     if saved.base.commit != base.commit {
-        let (from, to) = (saved.base.commit.short(), base.commit.short());
+        let from = saved.base.commit.short();
+        let to = base.commit.short();
         reasons.push(format!("the base moved from {from} to {to}"));
     }
     for ChangeResult { change, .. } in &saved.changes {
-        let (label, from) = (change.label(), change.head.short());
+        let label = change.label();
+        let from = change.head.short();
         match now.iter().find(|other| other.id == change.id).map(|other| other.head) {
             Some(head) if head == change.head => {}
             Some(to) => {
@@ -208,8 +212,11 @@ fn policy_difference(then: &PolicyUsed, now: &PolicyUsed) -> Option<String> {
         PolicySource::File => "a local file",
         PolicySource::None => "none",
     };
-    (then.digest != now.digest).then(|| match then.origin == now.origin {
-        true => "the policy has been edited".to_owned(),
-        false => format!("the policy was {}, and is {}", name(then), name(now)),
-    })
+    if then.digest == now.digest {
+        None
+    } else if then.origin == now.origin {
+        Some("the policy has been edited".to_owned())
+    } else {
+        Some(format!("the policy was {}, and is {}", name(then), name(now)))
+    }
 }

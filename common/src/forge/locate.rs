@@ -150,7 +150,8 @@ fn known_sites(env: &EnvVars) -> Vec<Site> {
 fn parse_site(text: &str) -> Option<Url> {
     let scheme = if text.contains("://") { "" } else { "https://" };
     let url = Url::parse(&format!("{scheme}{}", text.trim())).ok()?;
-    let (origin, path) = (url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
+    let origin = url.origin().ascii_serialization();
+    let path = url.path().trim_end_matches('/');
     Url::parse(&format!("{origin}{path}/")).ok().filter(|url| url.scheme().starts_with("http"))
 }
 

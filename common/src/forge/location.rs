@@ -55,7 +55,10 @@ impl Location {
 
     /// GitHub's cloud serves its API from a host of its own.
     fn api_host(&self) -> Option<String> {
-        let host = self.site.host_str().filter(|_| self.kind == GitHub)?;
+        if self.kind != GitHub {
+            return None;
+        }
+        let host = self.site.host_str()?;
         is_github_cloud(host).then(|| format!("api.{host}"))
     }
 }

@@ -157,7 +157,8 @@ impl MergeTree<'_> {
     /// Spares a process where the merge base is known, and the two sides do not touch each other.
     fn merge_in_process(&self, job: &MergeJob) -> Result<Option<TreeId>> {
         let Some(base) = job.merge_base else { return Ok(None) };
-        let (base, theirs) = (self.scratch.tip(base)?, self.scratch.tip(job.theirs)?);
+        let base = self.scratch.tip(base)?;
+        let theirs = self.scratch.tip(job.theirs)?;
         self.scratch.merge_if_disjoint([base.tree, job.ours.tree, theirs.tree])
     }
 

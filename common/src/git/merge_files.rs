@@ -36,7 +36,9 @@ impl MergeTree<'_> {
         let size = pairs.len().div_ceil(rayon::current_num_threads());
         let batches = pairs.par_chunks(size.clamp(MIN_DIFFS_PER_PROCESS, MAX_DIFFS_PER_PROCESS));
         let diffs = batches.with_max_len(1).map(|batch| {
-            self.diff_files(batch).inspect(|_| done(files.len() * batch.len() / pairs.len()))
+            let diffs = self.diff_files(batch)?;
+            done(files.len() * batch.len() / pairs.len());
+            Ok(diffs)
         });
         let diffs = diffs.collect::<Result<Vec<_>>>()?.into_iter().flatten();
         let diffs: HashMap<[ObjectId; 2], Vec<Hunk>> = pairs.iter().copied().zip(diffs).collect();
@@ -68,7 +70,8 @@ impl MergeTree<'_> {
         let jobs: Vec<MergeJob> = jobs.collect::<Result<_>>()?;
         let merged = Self { honour_attributes: false, ..*self }.merge_all(&jobs, drop)?;
 
-        let (mut blobs, mut again) = (vec![None; files.len()], Vec::new());
+        let mut blobs = vec![None; files.len()];
+        let mut again = Vec::new();
         for (first, merged) in (0..).step_by(size).zip(merged) {
             let names = (first..files.len().min(first + size)).zip((0..).map(name));
             match merged {
@@ -87,7 +90,9 @@ impl MergeTree<'_> {
         }
         if !again.is_empty() {
             let merged = self.merge_files(&Vec::from_iter(again.iter().map(|&at| files[at])))?;
-            again.into_iter().zip(merged).for_each(|(at, blob)| blobs[at] = blob);
+            for (at, blob) in again.into_iter().zip(merged) {
+                blobs[at] = blob;
+            }
         }
         Ok(blobs)
     }
@@ -133,7 +138,8 @@ fn read_hunks(patch: &[u8], count: usize) -> Option<Vec<Vec<Hunk>>> {
     let mut files = vec![Vec::new(); count];
     let mut lines = patch.lines_with_terminator().peekable();
     // `position` is the next line of the old file, and is `None` within a file's header.
-    let (mut file, mut position) = (0, None);
+    let mut file = 0;
+    let mut position = None;
     while let Some(&line) = lines.peek() {
         if let (Some(start), [b'-' | b'+', ..]) = (position, line) {
             let [removed, added] = [b"-", b"+"].map(|sign| {
@@ -149,7 +155,8 @@ fn read_hunks(patch: &[u8], count: usize) -> Option<Vec<Vec<Hunk>>> {
             continue;
         }
         if let Some(names) = line.strip_prefix(b"diff --git a/") {
-            (file, position) = (parse(names.split_str(" ").next()?).ok()?, None);
+            file = parse(names.split_str(" ").next()?).ok()?;
+            position = None;
         } else if let Some(ranges) = line.strip_prefix(b"@@ -") {
             // Lines count from 1, but an empty file starts at 0.
             let first: usize = parse(&ranges[..ranges.find_byteset(b", ")?]).ok()?;

@@ -39,7 +39,8 @@ impl Settings {
 
     /// Returns `x` and the value of each key that has the form `section.x.name`.
     pub fn subsections(&self, section: &str, name: &str) -> impl Iterator<Item = (String, String)> {
-        let (prefix, suffix) = (format!("{section}."), format!(".{name}"));
+        let prefix = format!("{section}.");
+        let suffix = format!(".{name}");
         self.iter().filter_map(move |(key, value)| {
             let subsection =
                 key.strip_prefix(prefix.as_bytes())?.strip_suffix(suffix.as_bytes())?;

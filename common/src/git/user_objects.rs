@@ -64,8 +64,8 @@ impl<'a> UserObjects<'a> {
         let git = git.args(["--batch-check=%(objectsize:disk)"]);
         let sizes = git.input_lines(owners.keys()).output()?;
 
-        let (mut alone, mut together) =
-            (vec![PinnedSize::default(); groups.len()], PinnedSize::default());
+        let mut alone = vec![PinnedSize::default(); groups.len()];
+        let mut together = PinnedSize::default();
         for (owner, size) in owners.values().zip(sizes.lines()) {
             // A missing object has no size.
             let Ok(bytes) = parse::<u64>(size) else { continue };
@@ -109,9 +109,10 @@ impl<'a> UserObjects<'a> {
                 };
                 if let Some(commit) = object.as_commit() {
                     owner.is_commit = true;
-                    let parents =
-                        commit.parent_ids().filter(|_| !self.boundary.contains(&ObjectId(id)));
-                    pending.extend(parents.chain([commit.tree_id()]).map(|id| (id, None)));
+                    if !self.boundary.contains(&ObjectId(id)) {
+                        pending.extend(commit.parent_ids().map(|parent| (parent, None)));
+                    }
+                    pending.push((commit.tree_id(), None));
                 } else if let Some(tree) = object.as_tree() {
                     // A submodule's commit belongs to another repository.
                     let entries = tree.iter().map(|entry| (entry.id(), entry.kind()));

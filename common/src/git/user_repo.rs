@@ -88,7 +88,8 @@ impl UserRepo {
 
     /// Lists the git directory, this work tree and the main one.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        let main_checkout = self.common_dir.parent().filter(|_| self.common_dir.ends_with(".git"));
+        let main_checkout =
+            if self.common_dir.ends_with(".git") { self.common_dir.parent() } else { None };
         let roots = [Some(self.common_dir.as_path()), self.work_tree.as_deref(), main_checkout];
         roots.into_iter().flatten()
     }
@@ -131,9 +132,11 @@ impl UserRepo {
     pub fn checkouts(&self) -> Result<Vec<(PathBuf, CommitId)>> {
         let heads = self.worktrees_with(b"HEAD ")?.into_iter();
         // Where the git directory is kept apart from the main work tree, git lists it in that one's place.
-        let main = self.work_tree.as_ref().filter(|_| self.git_dir == self.common_dir);
-        let real =
-            |folder: PathBuf| main.filter(|_| folder == self.common_dir).cloned().unwrap_or(folder);
+        let main = if self.git_dir == self.common_dir { self.work_tree.as_ref() } else { None };
+        let real = |folder: PathBuf| match main {
+            Some(main) if folder == self.common_dir => main.clone(),
+            _ => folder,
+        };
         Ok(heads.filter_map(|(folder, head)| Some((real(folder), parse(&head).ok()?))).collect())
     }
 
@@ -229,7 +232,8 @@ impl UserRepo {
                 Some((start, end)) => {
                     source.replace('*', local.strip_prefix(start)?.strip_suffix(end)?)
                 }
-                None => (destination == local).then(|| source.to_owned())?,
+                None if destination == local => source.to_owned(),
+                None => return None,
             };
             Some((destination.len(), source))
         };
@@ -335,7 +339,9 @@ fn list(git_dir: &Path, prefixes: &[&str]) -> Result<Vec<Ref>> {
     let one = |line: &[u8]| {
         let mut fields = line.split_str(" ");
         let mut field = || fields.next().unwrap_or_default();
-        let (id, name, target) = (parse(field())?, field().into(), field());
+        let id = parse(field())?;
+        let name = field().into();
+        let target = field();
         Ok(Ref { id, name, target: (!target.is_empty()).then(|| target.into()) })
     };
     listing.lines().map(one).collect()

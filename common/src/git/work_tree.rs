@@ -170,7 +170,8 @@ impl<'a> WorkTree<'a> {
 
         let edits = edits.iter().map(|(name, entry)| (name.as_bstr(), *entry));
         let tree = scratch.edit(Some(head.tree), edits)?;
-        let (is_uncommitted, parents) = (tree != head.tree, &[head.commit]);
+        let is_uncommitted = tree != head.tree;
+        let parents = &[head.commit];
         let new = NewCommit { message: b"Uncommitted work\n", ..NewCommit::new(tree, parents) };
         let commit = if is_uncommitted { scratch.write_commit(new)? } else { head }.commit;
         Ok(Ok(Snapshot { commit, is_uncommitted, has_files_outside, edited_submodules }))
@@ -225,7 +226,8 @@ impl<'a> Index<'a> {
         workspace: &Path,
     ) -> Result<Self> {
         let folder = tempfile::tempdir_in(workspace).in_state(workspace)?;
-        let (own, file) = (folder.path(), &folder.path().join("index"));
+        let own = folder.path();
+        let file = &folder.path().join("index");
         match copy_index(&git_dir.join("index"), file) {
             // git reads a missing index as an empty one.
             Err(error) if error.kind() == NotFound => {}
@@ -234,7 +236,9 @@ impl<'a> Index<'a> {
         // git renews the date of a split index's shared part whenever it reads that.
         let mut shared = files::children(git_dir);
         shared.retain(|it| it.file_stem().is_some_and(|stem| stem == "sharedindex"));
-        if let Some(found) = file.metadata().ok().filter(|_| !shared.is_empty()) {
+        if !shared.is_empty()
+            && let Ok(found) = file.metadata()
+        {
             write_bare(own, &[])?;
             for part in &shared {
                 fs::copy(part, own.join(part.file_name().unwrap_or_default())).in_state(own)?;
@@ -341,10 +345,12 @@ pub(super) fn unfinished_command(git_dir: &Path) -> Result<Option<&'static str>>
 /// Parses what `git add --dry-run` prints: `add 'PATH'` or `remove 'PATH'` on each line, with no
 /// escapes, so that a path may run over several lines.
 fn added_and_removed(listing: &[u8]) -> (Vec<BString>, Vec<BString>) {
-    let (mut added, mut removed) = (Vec::new(), Vec::new());
+    let mut added = Vec::new();
+    let mut removed = Vec::new();
     let mut is_removal = false;
     for line in listing.strip_suffix(b"'\n").into_iter().flat_map(|it| it.split_str("'\n")) {
-        let (removal, addition) = (line.strip_prefix(b"remove '"), line.strip_prefix(b"add '"));
+        let removal = line.strip_prefix(b"remove '");
+        let addition = line.strip_prefix(b"add '");
         is_removal = removal.is_some() || (is_removal && addition.is_none());
         let list: &mut Vec<BString> = if is_removal { &mut removed } else { &mut added };
         match (removal.or(addition), list.last_mut()) {

@@ -37,7 +37,9 @@ pub fn parents_first<'c, C, Id: Eq + Hash + 'c>(
 ) -> Vec<&'c C> {
     let mut first_needed: HashMap<&Id, usize> = HashMap::new();
     for (index, (id, parents)) in changes.iter().map(&stack).enumerate() {
-        parents.iter().chain([id]).for_each(|id| _ = first_needed.entry(id).or_insert(index));
+        for id in parents.iter().chain([id]) {
+            first_needed.entry(id).or_insert(index);
+        }
     }
     let mut order = Vec::from_iter(changes);
     order.sort_by_key(|change| {
@@ -86,7 +88,9 @@ impl Ancestry {
         for (number, (id, parents)) in commits.iter().enumerate().rev() {
             in_base[number] |= *id == base;
             if in_base[number] {
-                parents.iter().for_each(|&parent| in_base[parent] = true);
+                for &parent in parents {
+                    in_base[parent] = true;
+                }
             }
         }
         Self { numbers, commits, in_base }
@@ -110,9 +114,12 @@ impl Ancestry {
         let mut reached = BTreeSet::new();
         while let Some(&newest) = fork_points.last() {
             let number = reached.last().map_or(newest, |&last: &usize| last.max(newest));
-            let (is_fork, is_reached) = (fork_points.remove(&number), reached.remove(&number));
+            let is_fork = fork_points.remove(&number);
+            let is_reached = reached.remove(&number);
             let (id, parents) = &self.commits[number];
-            lineage.merge_bases.extend((is_fork && !is_reached).then_some(*id));
+            if is_fork && !is_reached {
+                lineage.merge_bases.push(*id);
+            }
             reached.extend(parents);
         }
         lineage

@@ -77,12 +77,14 @@ impl<E> Trials<'_, E> {
     fn search(&mut self, mut left: &[usize], baseline: bool) -> Result<Vec<usize>, E> {
         let mut found = Vec::new();
         while self.verdict(&found)? == baseline {
-            let (mut too_few, mut enough) = (0, left.len());
+            let mut too_few = 0;
+            let mut enough = left.len();
             while enough - too_few > 1 {
                 let half = too_few.midpoint(enough);
-                match self.verdict(&[&left[..half], &found].concat())? == baseline {
-                    true => too_few = half,
-                    false => enough = half,
+                if self.verdict(&[&left[..half], &found].concat())? == baseline {
+                    too_few = half;
+                } else {
+                    enough = half;
                 }
             }
             found.insert(0, left[too_few]);

@@ -28,7 +28,9 @@ pub fn assign(mut findings: Findings, against: Against) -> Findings {
             }
         }
         step.suspects = earlier[first_suspect..].iter().map(|it| it.change.id.clone()).collect();
-        earlier.extend((against == Against::StepBefore).then_some(&*step));
+        if against == Against::StepBefore {
+            earlier.push(step);
+        }
     }
     findings
 }

@@ -117,7 +117,9 @@ impl ChangeName {
         for text in texts {
             if !text.is_empty() {
                 let name = Self::parse(text)?;
-                names.extend(seen.insert(name.clone()).then_some(name));
+                if seen.insert(name.clone()) {
+                    names.push(name);
+                }
                 check_change_count(names.len())?;
             }
         }
@@ -148,7 +150,11 @@ impl ChangeName {
         let (digits, pin) = text.split_once('@').map_or((text, None), |(n, pin)| (n, Some(pin)));
         let is_id =
             |pin: &str| matches!(pin.len(), 4..=40) && pin.bytes().all(|b| b.is_ascii_hexdigit());
-        let pin = pin.map_or(Some(None), |pin| is_id(pin).then(|| Some(pin.to_lowercase())))?;
+        let pin = match pin {
+            Some(pin) if is_id(pin) => Some(pin.to_lowercase()),
+            Some(_) => return None,
+            None => None,
+        };
         Some(Self::Pull { number: number(digits)?, pin, repository: None })
     }
 
@@ -216,7 +222,10 @@ pub fn is_path(text: &str) -> bool {
 }
 
 fn number(digits: &str) -> Option<u64> {
-    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+    if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    digits.parse().ok()
 }
 
 pub fn check_change_count(changes: usize) -> Result<()> {

@@ -33,8 +33,10 @@ pub(super) fn closing_references(description: &str) -> Vec<String> {
         let words: Vec<&str> = line.split_whitespace().collect();
         for (at, word) in words.iter().enumerate() {
             let word = word.trim_start_matches(['(', '[', '*', '_']).replace(['*', '_'], "");
-            if CLOSING_WORDS.contains(&word.trim_end_matches(':').to_lowercase().as_str()) {
-                phrases.extend(issue_list(&words[at + 1..]).map(|list| format!("{word} {list}")));
+            if CLOSING_WORDS.contains(&word.trim_end_matches(':').to_lowercase().as_str())
+                && let Some(list) = issue_list(&words[at + 1..])
+            {
+                phrases.push(format!("{word} {list}"));
             }
         }
     }
@@ -71,7 +73,8 @@ fn is_reference(word: &str) -> bool {
 
 /// Leaves out the comments, and puts what `show_code` gives in place of each piece of code.
 fn visible<'d>(description: &'d str, show_code: impl Fn(&'d str) -> &'d str) -> String {
-    let (mut shown, mut rest) = (String::new(), description);
+    let mut shown = String::new();
+    let mut rest = description;
     while let Some(start) = rest.find(['`', '<']) {
         shown += &rest[..start];
         rest = &rest[start..];

@@ -53,8 +53,11 @@ impl Flakiness {
         let counts = self.0.entry(check.to_owned()).or_default();
         counts.runs += 1;
         if counts.runs >= MAX_RUNS {
-            (counts.runs, counts.flakes) = (counts.runs / 2, counts.flakes / 2);
-            counts.tests.values_mut().for_each(|flakes| *flakes /= 2);
+            counts.runs /= 2;
+            counts.flakes /= 2;
+            for flakes in counts.tests.values_mut() {
+                *flakes /= 2;
+            }
             counts.tests.retain(|_, flakes| *flakes > 0);
         }
     }
@@ -62,7 +65,8 @@ impl Flakiness {
     /// Counts a run that failed in `tests`, on a tree that has proved good.
     pub fn add_flake(&mut self, check: &str, tests: &[String]) {
         let counts = self.0.entry(check.to_owned()).or_default();
-        (counts.runs, counts.flakes) = (counts.runs + 1, counts.flakes + 1);
+        counts.runs += 1;
+        counts.flakes += 1;
         for test in tests {
             if counts.tests.len() < MAX_TESTS || counts.tests.contains_key(test) {
                 *counts.tests.entry(test.clone()).or_default() += 1;

@@ -37,7 +37,7 @@ macro_rules! object_id {
 
             fn from_str(text: &str) -> Result<Self, ParseIdError> {
                 // git2 would pad a prefix with zeros.
-                Oid::from_str(text).ok().filter(|_| text.len() == 40).map(Self).ok_or(ParseIdError)
+                if text.len() != 40 { return Err(ParseIdError); } Oid::from_str(text).map(Self).map_err(|_| ParseIdError)
             }
         }
 

@@ -40,7 +40,7 @@ impl Links {
                     continue;
                 }
                 // A link can have endless names, so from its second on its whole target counts.
-                let name = name.filter(|_| *visits == 0);
+                let name = if *visits == 0 { name } else { None };
                 *visits += 1;
                 if let Some(real) = self.resolve(link.as_ref(), &mut found.links) {
                     found.targets.push((real.clone(), name.clone()));
@@ -71,7 +71,10 @@ impl Links {
             }
             if let Some((link, target)) = self.0.get_key_value(bstr::join("/", &real).as_bstr()) {
                 followed.insert(link.clone());
-                links_left = links_left.checked_sub(1).filter(|_| !target.starts_with(b"/"))?;
+                if target.starts_with(b"/") {
+                    return None;
+                }
+                links_left = links_left.checked_sub(1)?;
                 real.pop();
                 pending.extend(target.rsplit_str("/"));
             }

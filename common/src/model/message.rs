@@ -69,7 +69,8 @@ impl LandingMessage<'_> {
     ) -> BString {
         let texts = messages.iter().map(|it| &it.text).filter(|text| !text.is_empty());
         let all = Message { text: bstr::join("\n\n", texts).into(), trailers: Vec::new() };
-        let (first_line, title) = (all.text.lines().next().map(<[u8]>::trim), self.title());
+        let first_line = all.text.lines().next().map(<[u8]>::trim);
+        let title = self.title();
         let subject = title.as_ref().map(String::as_bytes).or(first_line);
         let description = description.map(Message::without_subject);
         let body = match description.as_ref().filter(|it| !it.text.is_empty()) {
@@ -110,9 +111,14 @@ impl LandingMessage<'_> {
         trailers.retain(|trailer| seen.insert(identity(trailer)));
         let ours = |key: &str, value: String| BString::from(format!("{key}: {value}"));
         trailers.push(ours(CHANGE_TRAILER, self.name()));
-        let heads = self.carried.iter().chain([&self.change.head]).filter(|_| is_last);
-        trailers.extend(heads.map(|head| ours(HEAD_TRAILER, head.to_string())));
-        trailers.extend(self.batch.map(|tree| ours(BATCH_TRAILER, tree.to_string())));
+        if is_last {
+            for head in self.carried.iter().chain([&self.change.head]) {
+                trailers.push(ours(HEAD_TRAILER, head.to_string()));
+            }
+        }
+        if let Some(tree) = self.batch {
+            trailers.push(ours(BATCH_TRAILER, tree.to_string()));
+        }
         let block = bstr::join("\n", trailers);
 
         // git takes the first paragraph for the subject, so there has to be one.
@@ -122,7 +128,9 @@ impl LandingMessage<'_> {
         let paragraphs = [text, closing.as_bytes(), &block].into_iter().filter(|it| !it.is_empty());
         let mut message = BString::default();
         for line in bstr::join("\n\n", paragraphs).lines() {
-            message.extend(hides_trailers(line).then_some(b' '));
+            if hides_trailers(line) {
+                message.push(b' ');
+            }
             message.extend([line, b"\n"].concat());
         }
         without_skip_markers(message)
@@ -160,7 +168,8 @@ fn without_skip_markers(mut message: BString) -> BString {
     let lower = message.to_ascii_lowercase();
     for marker in SKIP_MARKERS {
         for start in lower.find_iter(marker) {
-            (message[start], message[start + marker.len() - 1]) = (b'(', b')');
+            message[start] = b'(';
+            message[start + marker.len() - 1] = b')';
         }
     }
     message

@@ -56,7 +56,9 @@ impl CommandLine {
             })
             .map(|word| word.chars().take(MAX_ARGUMENT_CHARS).collect())
             .collect();
-        arguments.extend((words.len() > kept).then(|| ELLIPSIS.to_owned()));
+        if words.len() > kept {
+            arguments.push(ELLIPSIS.to_owned());
+        }
         Self { command: command.to_owned(), arguments }
     }
 

@@ -164,7 +164,8 @@ impl TryFrom<String> for Signer {
         let algorithm = words.next().unwrap_or_default().to_owned();
         let key = words.next().and_then(|key| STANDARD.decode(key).ok()).unwrap_or_default();
         // A key is a list of fields, each after its length. The first names the algorithm.
-        let (mut fields, mut rest) = (Vec::new(), &key[..]);
+        let mut fields = Vec::new();
+        let mut rest = &key[..];
         while let Some((length, tail)) = rest.split_first_chunk()
             && let Some((field, tail)) = tail.split_at_checked(u32::from_be_bytes(*length) as usize)
         {

@@ -32,7 +32,8 @@ impl Message {
         let parsed = if may_have_trailers { ask_git(&text)? } else { BString::default() };
 
         // git prints trailers in a form of its own, in which a URL is broken. So each is looked up.
-        let (mut trailers, mut end) = (Vec::new(), lines.len());
+        let mut trailers = Vec::new();
+        let mut end = lines.len();
         for (key, value) in parsed.lines().rev().filter_map(split) {
             let starts_it =
                 |line: &&[u8]| split(line).is_some_and(|it| it.0 == key && value.starts_with(it.1));

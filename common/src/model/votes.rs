@@ -221,7 +221,11 @@ impl VoteTarget<'_> {
             (ReviewKind::Comment, _) => None,
             (ReviewKind::RequestForChanges, _) => Some(Vote::Veto),
             _ if review.authorship == Authorship::EditedByOther => {
-                ignored(IgnoreReason::Edited).filter(|_| earlier != Some(Vote::Veto))
+                if earlier == Some(Vote::Veto) {
+                    None
+                } else {
+                    ignored(IgnoreReason::Edited)
+                }
             }
             (_, Some(record)) if self.is_own(review, record) && record.branch == self.pull.base => {
                 Some(self.approval(record))
@@ -249,7 +253,10 @@ impl VoteTarget<'_> {
 impl fmt::Display for Voter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.account)?;
-        self.name.iter().try_for_each(|name| write!(f, " as {name}"))
+        if let Some(name) = &self.name {
+            write!(f, " as {name}")?;
+        }
+        Ok(())
     }
 }
 

@@ -68,18 +68,20 @@ pub fn process_per_pair(queue: &Queue, mergeable: &[String]) -> Result<f64> {
             .map(drop)
     };
     let ((), landings) = timed(|| {
-        queue.numbers.iter().try_for_each(|number| {
+        for number in &queue.numbers {
             git(clone, &["fetch", "-q", "origin", &refspec(number)], "")?;
-            merge("HEAD", number)
-        })
+            merge("HEAD", number)?;
+        }
+        Ok(())
     })?;
     let pairs: Vec<(usize, usize)> =
         (0..mergeable.len()).flat_map(|one| (0..one).map(move |other| (one, other))).collect();
     let sample = fastrand::Rng::with_seed(1).choose_multiple(&pairs, SAMPLED_PAIRS);
     let ((), sampled) = timed(|| {
-        sample.iter().try_for_each(|&&(one, other)| {
-            merge(&format!("refs/pr/{}", mergeable[one]), &mergeable[other])
-        })
+        for &&(one, other) in &sample {
+            merge(&format!("refs/pr/{}", mergeable[one]), &mergeable[other])?;
+        }
+        Ok(())
     })?;
     Ok(landings + sampled * pairs.len() as f64 / sample.len().max(1) as f64)
 }

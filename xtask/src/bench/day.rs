@@ -56,7 +56,9 @@ pub fn run() {
             for seed in 1..=SEEDS {
                 let mut day = Day::new(load, seed);
                 queue(&mut day);
-                sums.iter_mut().zip(day.figures()).for_each(|(sum, figure)| *sum += figure);
+                for (sum, figure) in sums.iter_mut().zip(day.figures()) {
+                    *sum += figure;
+                }
             }
             let [runs, naming, median, slow, held] = sums.map(|sum| sum / SEEDS as f64);
             let naming = if naming > 0.0 { format!(" + {naming:.3}") } else { String::new() };
@@ -88,7 +90,8 @@ impl Day {
         let mut arrivals: Vec<f64> = (0..CHANGES).map(|_| dice.f64() * length).collect();
         arrivals.sort_by(f64::total_cmp);
         let bad = dice.choose_multiple(0..CHANGES, CHANGES * load.bad_percent / 100);
-        let (bad, waits) = (bad.into_iter().collect(), Vec::new());
+        let bad = bad.into_iter().collect();
+        let waits = Vec::new();
         Self { load, arrivals, bad, dice, now: 0.0, runs: 0, naming_runs: 0, waits }
     }
 
@@ -126,7 +129,8 @@ fn landgate(day: &mut Day) {
         let mut next = match day.arrivals.get(admitted) {
             Some(&arrival) if next_end.is_none_or(|end| arrival < end) => {
                 let key = Key(admitted);
-                (day.now, admitted) = (arrival, admitted + 1);
+                day.now = arrival;
+                admitted += 1;
                 let arrival = Arrival { key, parents: Vec::new(), is_urgent: false, rival: None };
                 Some(Event::Changed { admitted: vec![arrival], withdrawn: Vec::new() })
             }
@@ -147,7 +151,9 @@ fn landgate(day: &mut Day) {
                     }
                     Action::Stop(id) => running.retain(|(_, other, _)| *other != id),
                     Action::Land(plan) => {
-                        plan.iter().for_each(|key| day.land(key.0));
+                        for key in &plan {
+                            day.land(key.0);
+                        }
                         next = Some(Event::Landed(plan));
                     }
                     Action::Hold(..) | Action::NamePartners(..) => {}
@@ -165,7 +171,8 @@ fn run_suite(day: &mut Day, trial: &Trial) -> RunResult {
     if day.passes(trial.plan.iter().map(|key| key.0)) {
         return RunResult { passed: vec![CHECK.to_owned()], failure: None };
     }
-    let (stage, kind) = (Stage::Suites, FailureKind::Fails);
+    let stage = Stage::Suites;
+    let kind = FailureKind::Fails;
     let failure = Failure { stage, kind, check: CHECK.to_owned(), tests: Vec::new() };
     RunResult { passed: Vec::new(), failure: Some(failure) }
 }
@@ -174,9 +181,12 @@ fn run_suite(day: &mut Day, trial: &Trial) -> RunResult {
 fn bisection(day: &mut Day) {
     fn settle(day: &mut Day, batch: Range<usize>, is_known_to_fail: bool) -> bool {
         if !is_known_to_fail {
-            (day.now, day.runs) = (day.now + 1.0, day.runs + 1);
+            day.now += 1.0;
+            day.runs += 1;
             if day.passes(batch.clone()) {
-                batch.for_each(|change| day.land(change));
+                for change in batch {
+                    day.land(change);
+                }
                 return true;
             }
         }

@@ -93,7 +93,8 @@ fn compare<const N: usize>(
         times[times.len() / 2]
     };
     for (side, name) in sides.iter().enumerate() {
-        let (time, first) = (median(side), median(0));
+        let time = median(side);
+        let first = median(0);
         println!("{name:26}{time:7.0} ms{:+7.0} ms{:6.2}x", time - first, time / first);
     }
     Ok(())

@@ -61,7 +61,9 @@ fn multiply_pass(remote: &Path, count: usize) -> Result<()> {
     for _ in 0..count {
         let key: String = repeat_with(|| random.digit(16)).take(pass.key.len()).collect();
         // Only the last 64 bytes differ between the signatures of one Ed25519 key.
-        pass.signature.iter_mut().rev().take(64).for_each(|byte| *byte = random.u8(..));
+        for byte in pass.signature.iter_mut().rev().take(64) {
+            *byte = random.u8(..);
+        }
         let copy = SharedPass { key: &key, time: pass.time, signature: pass.signature.clone() };
         *files.entry(SharedPass::file_name(&key).into()).or_default() += &format!("{copy}\n");
     }

@@ -109,7 +109,9 @@ fn history(changes: usize, files: usize, shape: Shape) -> Result<String> {
     let mut random = fastrand::Rng::with_seed(1);
 
     let mut stream = commit("refs/heads/main", 1);
-    (0..files).for_each(|number| stream += &file("old", number, None));
+    for number in 0..files {
+        stream += &file("old", number, None);
+    }
     stream += &commit("refs/heads/main", 2);
     stream += if shape == Shape::Moved { "R old new\n" } else { "M 644 inline NEWS\ndata 0\n" };
 

@@ -52,7 +52,8 @@ fn feed(queue: &Queue, watcher: &mut Child, landings: usize) -> Result<()> {
     let pid = watcher.id();
     let mut events = BufReader::new(watcher.stdout.as_mut().context("no output")?).lines();
     let mut land = |number: usize| {
-        let (branch, file) = (format!("refs/heads/land/{number}"), format!("f{}", number % FILES));
+        let branch = format!("refs/heads/land/{number}");
+        let file = format!("f{}", number % FILES);
         queue.commit_on_main(&branch, &file, &branch)?;
         timed(|| {
             for event in &mut events {
@@ -67,7 +68,8 @@ fn feed(queue: &Queue, watcher: &mut Child, landings: usize) -> Result<()> {
     println!("landings  memory  open files  state folder  each landing");
     let per_row = landings.div_ceil(ROWS);
     for row in 0..ROWS {
-        let (mut peak, mut seconds) = (Usage::default(), 0.0);
+        let mut peak = Usage::default();
+        let mut seconds = 0.0;
         for number in row * per_row..(row + 1) * per_row {
             seconds += land(number)?.1;
             if number % SAMPLE_EVERY == 0 {

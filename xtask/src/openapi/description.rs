@@ -48,17 +48,26 @@ impl Description {
     }
 
     fn new(forge: &'static str, root: &'static str, document: Value) -> Self {
-        let (schemas, compiled, seen, uncovered) = Default::default();
-        Self { forge, root, document: document.into(), schemas, compiled, seen, uncovered }
+        Self {
+            forge,
+            root,
+            document: document.into(),
+            schemas: Default::default(),
+            compiled: Default::default(),
+            seen: Default::default(),
+            uncovered: Default::default(),
+        }
     }
 
     /// Returns the mismatches. An exchange with another forge or API has none.
     pub fn check(&mut self, exchange: &Exchange) -> Result<Vec<String>> {
         let Exchange { forge, method, path, status, .. } = exchange;
-        let Some(path) = path.strip_prefix(self.root).filter(|_| forge == self.forge) else {
+        if forge != self.forge {
             return Ok(Vec::new());
-        };
-        let (document, is_gitlab) = (Rc::clone(&self.document), self.forge == "gitlab");
+        }
+        let Some(path) = path.strip_prefix(self.root) else { return Ok(Vec::new()) };
+        let document = Rc::clone(&self.document);
+        let is_gitlab = self.forge == "gitlab";
         let Some((template, operation)) = find(&document, self.root, method, path) else {
             let request = format!("{method} {}", generalise(path));
             if is_gitlab {
@@ -123,11 +132,15 @@ impl Description {
         let parameters = operation["parameters"].as_array().into_iter().flatten();
         let parameters =
             parameters.map(|it| resolve(&document, it)).filter(|it| it["in"] == "query");
-        let (mut properties, mut required, mut values) = (json!({}), Vec::new(), json!({}));
+        let mut properties = json!({});
+        let mut required = Vec::new();
+        let mut values = json!({});
         for parameter in parameters {
             let name = parameter["name"].as_str().unwrap_or_default();
             properties[name] = parameter["schema"].clone();
-            required.extend((parameter["required"] == true).then_some(name));
+            if parameter["required"] == true {
+                required.push(name);
+            }
         }
         for (name, text) in query {
             let name = name.trim_end_matches("[]");
@@ -151,8 +164,8 @@ impl Description {
     ) -> Result<Vec<String>> {
         let key = (schema.to_string(), strictness);
         if !self.compiled.contains_key(&key) {
-            let (mut compiler, id) =
-                (Compiler::new(), format!("urn:schema:{}", self.compiled.len()));
+            let mut compiler = Compiler::new();
+            let id = format!("urn:schema:{}", self.compiled.len());
             let bad = |cause| anyhow!("the description has a bad schema: {cause:#}");
             compiler
                 .add_resource(&id, schema::convert(&self.document, schema, strictness))
@@ -230,7 +243,9 @@ mod tests {
             "forge": "github", "method": "PUT", "path": "/api/v3/pulls/1", "query": [["page", "2"]],
             "request": { "sha": "a" }, "status": 200, "reply": { "id": 1, "parent": null },
         });
-        changes.iter().for_each(|(field, value)| exchange[field] = value.clone());
+        for (field, value) in changes {
+            exchange[field] = value.clone();
+        }
         serde_json::from_value(exchange).unwrap()
     }
 

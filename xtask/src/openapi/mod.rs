@@ -113,8 +113,12 @@ fn check(
     problems.retain(|problem| !errata.iter().any(|erratum| problem.ends_with(erratum)));
     let name = file.file_name().unwrap_or_default().display();
     println!("{name}: {} operations, {} mismatches", description.seen.len(), problems.len());
-    description.uncovered.iter().for_each(|request| println!("  not described: {request}"));
-    problems.iter().for_each(|problem| println!("  {problem}"));
+    for request in &description.uncovered {
+        println!("  not described: {request}");
+    }
+    for problem in &problems {
+        println!("  {problem}");
+    }
     ensure!(!description.seen.is_empty(), "{name} describes none of the requests");
     Ok(problems.is_empty())
 }

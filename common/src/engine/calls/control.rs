@@ -71,9 +71,12 @@ pub fn control(
     let CheckRequest { source, changes: selection, checks } = request;
     invocation.attempt(source.offline, |workspace| {
         let inputs = Inputs::open(workspace, source, selection)?;
-        let (base, changes) = (inputs.base.tip, inputs.require_changes(workspace, selection)?.list);
+        let base = inputs.base.tip;
+        let changes = inputs.require_changes(workspace, selection)?.list;
         let mut suites = checks.choose(&inputs.policy, Some(CheckKind::Suite))?;
-        suites.iter_mut().for_each(|suite| run_all_tests(suite, tests));
+        for suite in &mut suites {
+            run_all_tests(suite, tests);
+        }
         let mut checker = Checker::new(workspace, &inputs, suites, checks)?;
         let merges = inputs.merger.merge_alone(base, &changes)?;
         let findings = publish_merges(workspace, checker.describe(inputs.conditions()), &merges)?;
@@ -104,9 +107,11 @@ fn check_tests_alone(
     candidate: &Candidate,
     delta: &Delta,
 ) -> Result<(Vec<Control>, Vec<CheckResult>)> {
-    let (base, cancel, rerun) =
-        (Candidate::base(checker.base), &Cancel::default(), checker.options.rerun);
-    let (mut controls, mut on_base) = (Vec::new(), Vec::new());
+    let base = Candidate::base(checker.base);
+    let cancel = &Cancel::default();
+    let rerun = checker.options.rerun;
+    let mut controls = Vec::new();
+    let mut on_base = Vec::new();
     checker.context.observer.stage(Stage::CheckingTestsAlone, 0);
     for suite in &checker.checks {
         let Some(edits) = test_edits(&suite.check, delta) else { continue };

@@ -66,7 +66,8 @@ pub fn order(
 ) -> Result<OrderResult> {
     invocation.attempt(source.offline, |workspace| {
         let inputs = Inputs::open(workspace, source, selection)?;
-        let (base, changes) = (inputs.base.tip, inputs.require_changes(workspace, selection)?.list);
+        let base = inputs.base.tip;
+        let changes = inputs.require_changes(workspace, selection)?.list;
         let forecast = Forecast::compute(
             inputs.merger,
             workspace,
@@ -146,15 +147,18 @@ pub fn plan_suite(
         let checker = Checker::new(workspace, &inputs, suites.clone(), checks)?;
         let merges = merge_plan(&inputs, &changes, options.all)?;
         let findings = publish_merges(workspace, checker.describe(inputs.conditions()), &merges)?;
-        let (candidates, against) = match options.steps {
-            true => (&merges.candidates[..], Against::StepBefore),
-            false => (merges.last.as_slice(), Against::Base),
+        let (candidates, against) = if options.steps {
+            (&merges.candidates[..], Against::StepBefore)
+        } else {
+            (merges.last.as_slice(), Against::Base)
         };
         let findings = workspace.publish(checker.check_and_blame(findings, candidates, against)?);
 
         let keep = keep.zip(merges.last.as_ref());
-        let kept =
-            keep.map(|(folder, last)| keep_checkout(&checker, last, &folder).map(|()| folder));
+        let kept = keep.map(|(folder, last)| -> Result<PathBuf> {
+            keep_checkout(&checker, last, &folder)?;
+            Ok(folder)
+        });
         Ok(PlanSuiteResult {
             findings,
             kept: kept.transpose()?,
@@ -185,7 +189,8 @@ pub(super) fn publish_merges(
     let tree = merges.last.as_ref().map(|last| last.tip.tree);
     let findings =
         workspace.publish(Findings { tree, ..Findings::new(conditions, merges.results.clone()) });
-    findings.require_counted().map(|()| findings)
+    findings.require_counted()?;
+    Ok(findings)
 }
 
 /// Returns where `--keep` really points, if landgate may create a folder there.
@@ -210,7 +215,11 @@ fn keep_checkout(checker: &Checker<'_>, candidate: &Candidate, folder: &Path) ->
         .map_err(|cause| cannot_keep(folder, &cause.to_string()))?;
     let history =
         checker.checks.iter().filter_map(|it| it.check.local()).any(|it| it.table.history);
-    checker.context.export(candidate, history, folder).inspect_err(|_| _ = files::remove(folder))
+    let exported = checker.context.export(candidate, history, folder);
+    if exported.is_err() {
+        _ = files::remove(folder);
+    }
+    exported
 }
 
 fn cannot_keep(path: &Path, cause: &str) -> Error {

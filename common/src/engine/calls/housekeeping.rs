@@ -42,7 +42,8 @@ pub fn init(invocation: &Invocation<'_>) -> Result<FirstPolicy> {
 pub fn status(invocation: &Invocation<'_>, limit: usize) -> Result<StatusResult> {
     let state = state_of(invocation)?;
     let mut attempts = state.attempts();
-    let (total, mut room) = (attempts.len(), 0..limit);
+    let total = attempts.len();
+    let mut room = 0..limit;
     attempts.retain(|attempt| attempt.state == AttemptState::Running || room.next().is_some());
     Ok(StatusResult {
         flaky: state.flakiness().flaky_checks(),

@@ -67,7 +67,8 @@ pub fn landing_diff(
 ) -> Result<LandingDiffResult> {
     invocation.attempt(source.offline, |workspace| {
         let inputs = Inputs::open(workspace, source, selection)?;
-        let (base, changes) = (inputs.base.tip, inputs.require_changes(workspace, selection)?.list);
+        let base = inputs.base.tip;
+        let changes = inputs.require_changes(workspace, selection)?.list;
         if options.since.is_some() && changes.len() > 1 {
             let cause = "--since is about one change, and there are several";
             return Err(Error::usage(cause, "name the change that had that head"));
@@ -110,7 +111,7 @@ fn diff(
         _ if is_sound && since.iter().all(|since| since.paths.is_empty()) => Verdict::Pass,
         _ => Verdict::Fail,
     };
-    let patch = options.patch.then(|| scratch.patch(base, landing)).transpose()?;
+    let patch = if options.patch { Some(scratch.patch(base, landing)?) } else { None };
     Ok(LandingDiff {
         verdict,
         files: scratch.file_stats(base, landing)?,
@@ -138,7 +139,8 @@ fn push_diff(
             None => (scratch.edit(None, [])?, scratch.tip(old)?.tree),
         },
     };
-    let (then, now) = (scratch.file_digests(from, to)?, scratch.file_digests(base.tree, landing)?);
+    let then = scratch.file_digests(from, to)?;
+    let now = scratch.file_digests(base.tree, landing)?;
     let differing = then.keys().chain(now.keys()).filter(|path| then.get(*path) != now.get(*path));
     let tree = old_landing.tip().map(|tip| tip.tree);
     let patch = tree.map(|tree| scratch.patch(tree, landing)).transpose()?;

@@ -49,7 +49,9 @@ pub fn refs(
         let (leaked, kept) = workspace.user.leaked_and_kept()?;
         let objects = UserObjects::open(&workspace.user, &workspace.run.folder)?;
         let mut tips: BTreeMap<&[u8], Vec<ObjectId>> = BTreeMap::new();
-        leaked.iter().for_each(|leak| tips.entry(leak.family()).or_default().push(leak.id));
+        for leak in &leaked {
+            tips.entry(leak.family()).or_default().push(leak.id);
+        }
         let (prefixes, groups): (Vec<_>, Vec<_>) = tips.into_iter().unzip();
         let (sizes, pinned) = if groups.is_empty() {
             Default::default()
@@ -119,7 +121,8 @@ fn remove(
     user.delete_refs(&chosen, refused).inspect_err(|_| observer.note(Note::RefsSaved(&bundle)))?;
     let symbolic = |leak: &&Ref| Some((leak.name.to_string(), leak.target.as_ref()?.to_string()));
     let symbolic = chosen.iter().filter_map(symbolic).collect();
-    let (prefix, git_dir) = (prefix.clone(), user.common_dir.clone());
+    let prefix = prefix.clone();
+    let git_dir = user.common_dir.clone();
     Ok(Pruned { prefix, refs: chosen.len(), git_dir, bundle, shallow, symbolic })
 }
 

@@ -77,9 +77,10 @@ pub fn verify(
             }
         };
         let method = inputs.merger.method;
+        let has_several_remotes = workspace.user.remote_names().len() > 1;
         let source = Source {
             base: Some(inputs.base.name.clone()),
-            remote: source.remote.clone().filter(|_| workspace.user.remote_names().len() > 1),
+            remote: if has_several_remotes { source.remote.clone() } else { None },
             method: (method != inputs.policy.config.merge.method).then_some(method),
             ..typed.clone()
         };
@@ -134,9 +135,10 @@ fn find_landings(saved: &SavedReport, merger: &Merger<'_>, now: Tip) -> Result<V
     let find = |tree: TreeId| {
         let commit = since.iter().find(|tip| tip.tree == tree).map(|tip| tip.commit);
         let mut nearest = TreeLanding { tree, landed: commit.is_some(), commit, paths: Vec::new() };
-        for tip in
-            compared.iter().take(MAX_COMPARED).filter(|_| commit.is_none() && are_trees_known)
-        {
+        if commit.is_some() || !are_trees_known {
+            return Ok(nearest);
+        }
+        for tip in compared.iter().take(MAX_COMPARED) {
             let differing = scratch.delta(tree, tip.tree)?.files;
             if nearest.commit.is_none() || differing.len() < nearest.paths.len() {
                 nearest.commit = Some(tip.commit);

@@ -85,23 +85,23 @@ pub fn vote(invocation: &Invocation<'_>, request: &VoteRequest) -> Result<VoteRe
     invocation.attempt(source.offline, |workspace| {
         let inputs = Inputs::open(workspace, source, &selection)?;
         trust::require_base_policy(&inputs, source, checks)?;
-        let (base, mut changes) =
-            (inputs.base.tip, inputs.require_changes(workspace, &selection)?.list);
+        let base = inputs.base.tip;
+        let mut changes = inputs.require_changes(workspace, &selection)?.list;
         let pending =
-            (!request.dry_run).then(|| PendingVote::new(&inputs, number, request)).transpose()?;
+            if request.dry_run { None } else { Some(PendingVote::new(&inputs, number, request)?) };
         changes[0].title = pending.as_ref().map(|pending| pending.pull.title.clone());
         let merges = inputs.merger.merge_alone(base, &changes)?;
         let mut findings = publish_merges(workspace, inputs.conditions(), &merges)?;
 
         let tree = findings.changes[0].tree();
-        match (tree.filter(|_| !request.veto), &request.report) {
-            (None, _) => {}
-            (Some(tree), Some(saved)) => {
+        if let Some(tree) = tree
+            && !request.veto
+        {
+            if let Some(saved) = &request.report {
                 findings.changes[0].checks =
                     trust::require_passes(saved, &inputs, &changes, &[tree], false)?.concat();
                 findings.conditions.policy = saved.policy.clone();
-            }
-            (Some(_), None) => {
+            } else {
                 let checker =
                     Checker::new(workspace, &inputs, checks.choose(&inputs.policy, None)?, checks)?;
                 findings.conditions = checker.describe(findings.conditions);
@@ -116,9 +116,13 @@ pub fn vote(invocation: &Invocation<'_>, request: &VoteRequest) -> Result<VoteRe
         let result = &findings.changes[0];
         let files = tree.map(|tree| workspace.scratch.file_stats(base.tree, tree)).transpose()?;
         let text = review(request, &findings.conditions, result, files.as_deref());
-        pending.iter().try_for_each(|pending| pending.post(&inputs, request, result, &text))?;
-        let (veto, name) = (request.veto, request.name.clone());
-        let (posted, account) = (pending.is_some(), pending.map(|pending| pending.account));
+        if let Some(pending) = &pending {
+            pending.post(&inputs, request, result, &text)?;
+        }
+        let veto = request.veto;
+        let name = request.name.clone();
+        let posted = pending.is_some();
+        let account = pending.map(|pending| pending.account);
         Ok(VoteResult {
             findings,
             vote: Some(CastVote { veto, posted, account, name, text, files }),
@@ -145,7 +149,8 @@ pub fn votes(
             change.title = Some(pull.title.clone());
             pulls.push(pull);
         }
-        let (base, rules) = (inputs.base.tip, &inputs.policy.config.votes);
+        let base = inputs.base.tip;
+        let rules = &inputs.policy.config.votes;
         let results = inputs.merger.merge_alone(base, &changes.list)?.results;
         let findings = workspace.publish(Findings::new(inputs.conditions(), results));
 
@@ -171,7 +176,8 @@ impl<'a> PendingVote<'a> {
                 "leave --base out, or write it as in `--base origin/release`",
             ));
         }
-        let (pull, account) = (inputs.finder().open_pull(&*forge, number)?, forge.account()?);
+        let pull = inputs.finder().open_pull(&*forge, number)?;
+        let account = forge.account()?;
         if account.eq_ignore_ascii_case(&pull.author) {
             return Err(Error::usage(
                 format!("{account} is the author of #{number}, whose vote is not counted"),
@@ -195,7 +201,9 @@ impl<'a> PendingVote<'a> {
         result: &ChangeResult,
         text: &str,
     ) -> Result<()> {
-        let (base, head, tree) = (inputs.base.tip, result.change.head, result.tree());
+        let base = inputs.base.tip;
+        let head = result.change.head;
+        let tree = result.tree();
         let record = VoteRecord {
             account: self.account.clone(),
             name: request.name.clone(),
@@ -236,7 +244,8 @@ fn review(
 
     let Conditions { base, method, .. } = conditions;
     let tree = result.tree().map_or("none: it conflicts".into(), |tree| format!("`{tree}`"));
-    let (head, name) = (result.change.head, escape_markdown(text::short_ref(&base.name)));
+    let head = result.change.head;
+    let name = escape_markdown(text::short_ref(&base.name));
     blocks.push(format!(
         "- Landing tree: {tree}\n- Head: `{head}`\n- Base: {name} at `{}`\n- Method: {method}",
         base.tip.commit
@@ -246,24 +255,24 @@ fn review(
         blocks.push(format!("These checks pass on that tree{source}:"));
         blocks.push(text::first_lines(result.checks.iter().map(passed).collect(), MAX_LISTED));
     }
-    blocks.extend(files.map(|files| {
+    if let Some(files) = files {
         let lines =
             files.iter().map(|file| text::escape_controls(&text::diff_line(file))).collect();
         let list = text::fenced("text", &text::first_lines(lines, MAX_LISTED));
         let size = text::diff_size(files);
-        if files.is_empty() {
+        blocks.push(if files.is_empty() {
             format!("It lands {size}.")
         } else {
             format!("It lands {size}:\n\n{list}")
-        }
-    }));
+        });
+    }
     blocks.join("\n\n")
 }
 
 fn passed(check: &CheckResult) -> String {
     let tests = check.tests.as_ref().map(|tests| text::count(tests.total, "test", "tests") + ", ");
-    let (name, time) =
-        (escape_markdown(&format!("{:.80}", check.name)), text::duration(check.seconds));
+    let name = escape_markdown(&format!("{:.80}", check.name));
+    let time = text::duration(check.seconds);
     let flaky = if check.flaky { ", flaky" } else { "" };
     match &check.signed_by {
         Some(signer) => {

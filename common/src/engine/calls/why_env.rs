@@ -51,8 +51,9 @@ pub fn why_env(
 ) -> Result<WhyEnvResult> {
     let CheckRequest { source, changes: selection, checks } = request;
     let refuse = |cause: &str, remedy: &str| Err(Error::usage(cause, remedy));
-    if let Selection::Named(names) = selection
-        && let Some(number) = names.iter().find_map(|name| name.pull().filter(|_| !trusted))
+    if !trusted
+        && let Selection::Named(names) = selection
+        && let Some(number) = names.iter().find_map(|name| name.pull())
     {
         return refuse(
             &format!("why-env would hand your variables, secrets too, to the code of #{number}"),
@@ -70,7 +71,7 @@ pub fn why_env(
         let inputs = Inputs::open(workspace, source, selection)?;
         let is_base = matches!(selection, Selection::Default);
         let changes =
-            (!is_base).then(|| inputs.require_changes(workspace, selection)).transpose()?;
+            if is_base { None } else { Some(inputs.require_changes(workspace, selection)?) };
         let suites = checks.choose(&inputs.policy, Some(CheckKind::Suite))?;
         let checker = Checker::new(workspace, &inputs, suites.clone(), checks)?;
         if suites.iter().all(|suite| suite.local().is_none()) {
@@ -81,8 +82,11 @@ pub fn why_env(
             workspace.observer.note(Note::CiCheckLeftOut(suite.name()));
         }
 
-        checker.context.sandbox.iter().try_for_each(|it| it.require_possible().map(drop))?;
-        let (base, conditions) = (inputs.base.tip, checker.describe(inputs.conditions()));
+        if let Some(sandbox) = &checker.context.sandbox {
+            sandbox.require_possible()?;
+        }
+        let base = inputs.base.tip;
+        let conditions = checker.describe(inputs.conditions());
         let (findings, candidate) = if let Some(changes) = &changes {
             let merges = merge_plan(&inputs, changes, false)?;
             (publish_merges(workspace, conditions, &merges)?, merges.last)
@@ -104,7 +108,8 @@ pub fn why_env(
 
 /// Whatever the suite prints may hold a value, so it has no log. No verdict is stored or reused.
 fn search(runner: &LocalRunner<'_>, candidate: &Candidate) -> Result<VariableSearch> {
-    let (context, check) = (&runner.context, runner.check.name.as_str());
+    let context = &runner.context;
+    let check = runner.check.name.as_str();
     let job = CheckJob {
         candidate,
         tree: candidate.tip.tree,
@@ -118,7 +123,9 @@ fn search(runner: &LocalRunner<'_>, candidate: &Candidate) -> Result<VariableSea
 
     let mut verdicts = Vec::new();
     let mut passes = |set: &[usize]| {
-        let (run, given, total) = (verdicts.len() + 1, set.len(), differences.len());
+        let run = verdicts.len() + 1;
+        let given = set.len();
+        let total = differences.len();
         context.observer.stage(Stage::TryingVariables { check, run, given, total }, 0);
         runner.fill(&slot, &job)?;
         let environment = context.environment.with(chosen(set));

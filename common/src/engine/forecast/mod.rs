@@ -144,8 +144,14 @@ impl Forecaster<'_> {
         let wanted = mergeable.iter().flat_map(|change| blobs(&change.delta)).chain(plan.blobs);
         self.scratch().delete_all_but(wanted, MAX_KEPT_BYTES);
         self.state.keep_merged_blobs(&self.scratch().objects_dir());
-        let (plan, tree) = (plan.changes, plan.tree);
-        Ok(Forecast { landings, conflicts_after, contains, not_after, plan, tree })
+        Ok(Forecast {
+            landings,
+            conflicts_after,
+            contains,
+            not_after,
+            plan: plan.changes,
+            tree: plan.tree,
+        })
     }
 
     /// A file with a `merge` attribute cannot be merged by itself, so its edits count as any other change.

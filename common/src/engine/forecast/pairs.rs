@@ -30,7 +30,8 @@ type Conflicts = BTreeMap<(usize, usize), Vec<String>>;
 
 impl Forecaster<'_> {
     pub(super) fn conflicting_pairs(&self, mergeable: &[Mergeable<'_>]) -> Result<Conflicts> {
-        let (mut by_file, mut whole) = (Vec::new(), Vec::new());
+        let mut by_file = Vec::new();
+        let mut whole = Vec::new();
         for (pair, overlap) in self.overlaps(mergeable)? {
             match overlap {
                 Overlap::Files(files) => {
@@ -47,7 +48,9 @@ impl Forecaster<'_> {
             }
         }
         for (pair, conflict) in whole.iter().zip(self.tree_conflicts(&whole)?) {
-            conflicts.extend(conflict.map(|conflict| (pair.indices(), conflict.paths)));
+            if let Some(conflict) = conflict {
+                conflicts.insert(pair.indices(), conflict.paths);
+            }
         }
 
         Ok(conflicts)
@@ -105,7 +108,7 @@ impl Forecaster<'_> {
     fn whole_merge(&self, Pair { first, then }: Pair<'_>) -> MergeJob {
         let keeps_its_base = self.merger.method != Method::Rebase
             && BTreeSet::is_disjoint(&first.stack.lineage.commits, &then.stack.lineage.commits);
-        let merge_base = then.stack.lineage.only_merge_base().filter(|_| keeps_its_base);
+        let merge_base = if keeps_its_base { then.stack.lineage.only_merge_base() } else { None };
         let merged = self.merged(then, |&commit| commit == first.change.head);
         MergeJob { ours: first.landed, theirs: then.change.head, merge_base, merged }
     }

@@ -98,7 +98,9 @@ impl Forecaster<'_> {
         let mut landed = order[..resumed].to_vec();
         self.merger.observer.stage(Stage::MergingPlan, order.len() - resumed);
         for step in resumed..order.len() {
-            landed.extend(self.land_next(&mut plan, &steps[step..])?.then_some(order[step]));
+            if self.land_next(&mut plan, &steps[step..])? {
+                landed.push(order[step]);
+            }
             self.merger.observer.advance(1);
         }
         // A change that was dropped may have been the only reason to leave another one out.
@@ -106,7 +108,9 @@ impl Forecaster<'_> {
             for at in (0..changes.len()).filter(|at| !order.contains(at)) {
                 if landed.iter().all(|&first| constraints.allows(first, at)) {
                     self.restore_contents([changes[at]])?;
-                    landed.extend(self.land_next(&mut plan, &[changes[at]])?.then_some(at));
+                    if self.land_next(&mut plan, &[changes[at]])? {
+                        landed.push(at);
+                    }
                 }
             }
         }
@@ -196,10 +200,11 @@ impl Forecaster<'_> {
         let relatives =
             plan.landed.iter().filter(shares_commits).map(|earlier| earlier.change.head);
         let parents: Vec<CommitId> = [self.base.commit].into_iter().chain(relatives).collect();
-        let (scratch, theirs) = (self.scratch(), next.change.head);
+        let scratch = self.scratch();
+        let theirs = next.change.head;
         let merged = self.merged(next, |commit| plan.heads.contains(commit));
         let keeps_its_base = parents.len() == 1 && merged == next.stack.landed;
-        let merge_base = next.stack.lineage.only_merge_base().filter(|_| keeps_its_base);
+        let merge_base = if keeps_its_base { next.stack.lineage.only_merge_base() } else { None };
         let ours = match merge_base {
             Some(_) => plan.tip,
             None => scratch.write_commit(NewCommit::new(before, &parents))?,
@@ -238,9 +243,12 @@ impl Forecaster<'_> {
         if let Some(stored) = stored.filter(starts_the_order)
             && self.has_contents(&stored.delta)?
         {
-            order[..stored.heads.len()].iter().for_each(|next| plan.push(next));
+            for next in &order[..stored.heads.len()] {
+                plan.push(next);
+            }
             plan.writes.alters_attributes = self.alters_attributes(&stored.delta);
-            (plan.writes.delta, plan.unwritten) = (stored.delta.clone(), stored.delta);
+            plan.writes.delta = stored.delta.clone();
+            plan.unwritten = stored.delta;
         }
         // `apply_delta` uses the blobs from each change's standalone merge, so they must exist.
         self.restore_contents(order[plan.landed.len()..].iter().copied())?;
@@ -255,7 +263,8 @@ impl Forecaster<'_> {
     }
 
     fn merged_by_step(&self, order: &[&Mergeable<'_>]) -> Vec<(usize, CommitId)> {
-        let (mut heads, mut by_step) = (HashSet::new(), Vec::new());
+        let mut heads = HashSet::new();
+        let mut by_step = Vec::new();
         for (step, next) in order.iter().enumerate() {
             let merged = self.merged(next, |commit| heads.contains(commit));
             by_step.extend(merged.all.into_iter().map(|head| (step, head)));

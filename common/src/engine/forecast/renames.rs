@@ -41,22 +41,26 @@ impl Record for Comparisons {
 
 impl Comparisons {
     fn get(&self, original: ObjectId, other: ObjectId) -> Option<Similarity> {
-        let listed = || self.alike.get(&original)?.get(&other).copied();
-        (self.originals.contains(&original) && self.others.contains(&other))
-            .then(|| listed().unwrap_or(Similarity::Different))
+        if !self.originals.contains(&original) || !self.others.contains(&other) {
+            return None;
+        }
+        let listed = self.alike.get(&original).and_then(|alike| alike.get(&other));
+        Some(listed.copied().unwrap_or(Similarity::Different))
     }
 }
 
 impl Forecaster<'_> {
     /// Adds to each read set the files that git could detect as renames of the change's missing files.
     pub(super) fn follow_renames(&self, mergeable: &mut [Mergeable<'_>]) -> Result<()> {
-        let mut changes: Vec<(CommitId, &mut Mergeable<'_>)> = (mergeable.iter_mut())
+        let changes: Vec<(CommitId, &mut Mergeable<'_>)> = (mergeable.iter_mut())
             .filter(|change| !change.missing.is_empty())
             .filter_map(|change| Some((change.stack.lineage.only_merge_base()?, change)))
             .collect();
         // A partial clone would fetch every candidate by itself.
         if self.scratch().is_partial() {
-            changes.iter_mut().for_each(|(_, change)| change.reads.is_unbounded = true);
+            for (_, change) in changes {
+                change.reads.is_unbounded = true;
+            }
             return Ok(());
         }
         let on_base = self.key().with(self.base.tree);
@@ -75,7 +79,9 @@ impl Forecaster<'_> {
                 let path = BString::from(Vec::unescape_bytes(path));
                 // If the change also adds a file under a missing file's new name, the two collide.
                 let is_sure = !missing.is_ambiguous && !own_delta.files.contains_key(&path);
-                reads.edits.extend(edit.filter(|_| is_sure).map(|edit| (path.clone(), edit)));
+                if is_sure && let Some(edit) = edit {
+                    reads.edits.insert(path.clone(), edit);
+                }
                 reads.files.insert(path);
             }
             reads.missing = missing;
@@ -92,7 +98,8 @@ impl Forecaster<'_> {
         }
         self.restore_contents(mergeable)?;
         let others = HashSet::from_iter(mergeable.iter().flat_map(|change| blobs(&change.delta)));
-        let (cache, key) = (self.cache("similarity")?, self.key().finish());
+        let cache = self.cache("similarity")?;
+        let key = self.key().finish();
         let mut known = cache.read().filter(|it: &Comparisons| it.key == key).unwrap_or_default();
         let has_all = originals.is_subset(&known.originals) && others.is_subset(&known.others);
         // Past the limit, only the pairs that the rules ask about are compared.
@@ -102,9 +109,9 @@ impl Forecaster<'_> {
                 for &other in &others {
                     let compare = || self.renames.compare(original, other);
                     let similarity = known.get(original, other).map_or_else(compare, Ok)?;
-                    alike.extend(
-                        (similarity != Similarity::Different).then_some((other, similarity)),
-                    );
+                    if similarity != Similarity::Different {
+                        alike.insert(other, similarity);
+                    }
                 }
                 Ok((original, alike))
             };
@@ -143,8 +150,15 @@ impl Contents for Renames<'_> {
 
 impl<'a> Renames<'a> {
     pub fn new(scratch: &'a Scratch, base: TreeId) -> Self {
-        let (compared, sizes, fingerprints, base_deltas, copies) = Default::default();
-        Self { scratch, base, compared, sizes, fingerprints, base_deltas, copies }
+        Self {
+            scratch,
+            base,
+            compared: Default::default(),
+            sizes: Default::default(),
+            fingerprints: Default::default(),
+            base_deltas: Default::default(),
+            copies: Default::default(),
+        }
     }
 
     fn compare(&self, one: ObjectId, other: ObjectId) -> Result<Similarity> {
@@ -185,7 +199,8 @@ impl<'a> Renames<'a> {
         let removed = others().filter(|change| change.new.is_none());
         let other_removed = removed.filter_map(|change| Some(change.old?.id)).collect();
 
-        let (mut paths, mut is_ambiguous) = (BTreeMap::new(), false);
+        let mut paths = BTreeMap::new();
+        let mut is_ambiguous = false;
         for ((_, change), &original) in missing.iter().zip(&originals) {
             let mut candidates = 0;
             for (path, entry) in added().filter(|(_, entry)| entry.is_regular()) {

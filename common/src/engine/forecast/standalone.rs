@@ -117,7 +117,8 @@ impl Forecaster<'_> {
     }
 
     fn job(&self, change: &Change, stack: &Stack) -> MergeJob {
-        let (merge_base, merged) = (stack.lineage.only_merge_base(), stack.landed.clone());
+        let merge_base = stack.lineage.only_merge_base();
+        let merged = stack.landed.clone();
         MergeJob { ours: self.base, theirs: change.head, merge_base, merged }
     }
 
@@ -174,21 +175,23 @@ impl Forecaster<'_> {
     fn after_rebase(&self, landing: Landing, picked: &[(TreeId, Commit)]) -> Result<Standalone> {
         let scratch = self.scratch();
         let mut alone = self.with_delta(landing)?;
-        let mut shrunk: BTreeSet<BString> = BTreeSet::new();
-        for (onto, pick) in picked.iter().filter(|_| alone.landing.tip().is_some()) {
-            let from = match pick.parents.first() {
-                Some(&parent) => scratch.tip(parent)?.tree,
-                None => scratch.edit(None, [])?,
-            };
-            let mut own_delta = scratch.delta(from, pick.tree)?;
-            alone.is_unbounded |= self.adds_where_we_removed(&own_delta, from, *onto)?
-                || self.has_missing_files(&own_delta, *onto)?;
-            // If another change renames the rest of a directory, git moves a new file with it.
-            let at_risk = directories_of(&own_delta, |change| change.old.is_none());
-            let at_risk: Vec<BString> = at_risk.intersection(&shrunk).cloned().collect();
-            own_delta.removed_directories.extend(at_risk);
-            shrunk.extend(directories_of(&own_delta, |change| change.new.is_none()));
-            alone.own_delta.extend(own_delta);
+        if alone.landing.tip().is_some() {
+            let mut shrunk: BTreeSet<BString> = BTreeSet::new();
+            for (onto, pick) in picked {
+                let from = match pick.parents.first() {
+                    Some(&parent) => scratch.tip(parent)?.tree,
+                    None => scratch.edit(None, [])?,
+                };
+                let mut own_delta = scratch.delta(from, pick.tree)?;
+                alone.is_unbounded |= self.adds_where_we_removed(&own_delta, from, *onto)?
+                    || self.has_missing_files(&own_delta, *onto)?;
+                // If another change renames the rest of a directory, git moves a new file with it.
+                let at_risk = directories_of(&own_delta, |change| change.old.is_none());
+                let at_risk: Vec<BString> = at_risk.intersection(&shrunk).cloned().collect();
+                own_delta.removed_directories.extend(at_risk);
+                shrunk.extend(directories_of(&own_delta, |change| change.new.is_none()));
+                alone.own_delta.extend(own_delta);
+            }
         }
         // Where the base has renamed a file, a commit lands under another path than its own.
         if alone.is_unbounded {

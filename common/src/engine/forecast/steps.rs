@@ -52,7 +52,8 @@ impl Answers {
 impl Forecaster<'_> {
     /// Returns what `job` changes in our tree, or `None` if it conflicts.
     pub(super) fn merge_whole(&self, job: MergeJob, known: &mut Answers) -> Result<Option<Delta>> {
-        let (key, before) = (self.job_key(&job), job.ours.tree);
+        let key = self.job_key(&job);
+        let before = job.ours.tree;
         known.used.insert(key.clone());
         if let Some(answer) = known.trees.get(&key)
             && answer.as_ref().map_or(Ok(true), |delta| self.has_contents(delta))?
@@ -79,7 +80,9 @@ impl Forecaster<'_> {
     ) -> Result<Option<Vec<ObjectId>>> {
         let mut unknown = BTreeSet::new();
         for file in files {
-            unknown.extend(self.answer(file.contents, known)?.is_none().then_some(file.contents));
+            if self.answer(file.contents, known)?.is_none() {
+                unknown.insert(file.contents);
+            }
         }
         if !unknown.is_empty() {
             unknown.extend(self.guess_merges(written, coming, known)?);
@@ -102,15 +105,14 @@ impl Forecaster<'_> {
     ) -> Result<Vec<Versions>> {
         let mut by_path: BTreeMap<&BString, Vec<&Mergeable<'_>>> = BTreeMap::new();
         for change in coming {
-            change
-                .reads
-                .edits
-                .keys()
-                .for_each(|path| by_path.entry(path).or_default().push(change));
+            for path in change.reads.edits.keys() {
+                by_path.entry(path).or_default().push(change);
+            }
         }
         let of_file = |(path, changes): (&BString, Vec<&Mergeable<'_>>)| {
             let content = |delta: &Delta| delta.files.get(path).map(|change| change.new);
-            let (mut ours, mut guessed) = (content(written), Vec::new());
+            let mut ours = content(written);
+            let mut guessed = Vec::new();
             for change in changes {
                 let Some(entry) = ours else {
                     ours = content(&change.delta);

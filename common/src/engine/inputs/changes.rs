@@ -79,7 +79,8 @@ impl Selection {
 /// Gives `change` the title and the description of its pull request, if that is among `pulls`.
 pub(crate) fn set_title(change: &mut Change, pulls: &Pulls) {
     if let Some(pull) = change.pull_in(pulls) {
-        (change.title, change.description) = (Some(pull.title.clone()), pull.description.clone());
+        change.title = Some(pull.title.clone());
+        change.description = pull.description.clone();
     }
 }
 
@@ -90,7 +91,9 @@ impl ChangeFinder<'_> {
             Selection::Default if let Some(forge) = self.forge.client()? => {
                 let (pulls, heads) = self.open_pulls(&*forge)?;
                 let mut list = self.fetch_pulls(&heads)?;
-                list.iter_mut().for_each(|change| set_title(change, &pulls));
+                for change in &mut list {
+                    set_title(change, &pulls);
+                }
                 (list, Some(pulls))
             }
             Selection::Default | Selection::Branches => (self.branches()?, None),
@@ -118,7 +121,8 @@ impl ChangeFinder<'_> {
         if user.tracking_name(typed)?.is_some() || user.resolve(&[typed])?[0].is_some() {
             // An old head has no work tree, so nothing is said of uncommitted edits.
             let old = Vec::from_iter(self.named_commits(&[name])?.into_values()).swap_remove(0);
-            return self.require_history(&old).map(|()| old.head);
+            self.require_history(&old)?;
+            return Ok(old.head);
         }
         let gone = |cause: &str| {
             Error::change(
@@ -136,12 +140,14 @@ impl ChangeFinder<'_> {
         })?;
         let head = if fetcher.scratch.has(id)? { fetcher.scratch.peel(id, "")? } else { None };
         let head = head.ok_or_else(unknown)?;
-        self.require_history(&name.at(head)).map(|()| head)
+        self.require_history(&name.at(head))?;
+        Ok(head)
     }
 
     /// Reads a pull request as the forge has it now. It must be open, and against the base.
     pub fn open_pull(&self, forge: &dyn Forge, number: u64) -> Result<PullRequest> {
-        let (pull, base) = (forge.pull(number)?, self.base.branch_name()?);
+        let pull = forge.pull(number)?;
+        let base = self.base.branch_name()?;
         let (problem, remedy) = match pull.state {
             PullState::Open if pull.base == base => return Ok(pull),
             PullState::Open => {
@@ -178,7 +184,8 @@ impl ChangeFinder<'_> {
     /// Lists the pull requests against the base, and finds the heads of those that are no drafts.
     fn open_pulls(&self, forge: &dyn Forge) -> Result<(Pulls, BTreeMap<u64, Target>)> {
         self.remotes.fetcher.observer.stage(Stage::ListingPulls, 0);
-        let (mut pulls, mut heads) = (Pulls::new(), BTreeMap::new());
+        let mut pulls = Pulls::new();
+        let mut heads = BTreeMap::new();
         let mut retry = RetryPolicy::default();
         // If the forge and a ref disagree, either may be behind, so each round asks both.
         loop {
@@ -189,7 +196,9 @@ impl ChangeFinder<'_> {
             for pull in listed {
                 let head = if pull.draft { None } else { self.remotes.pull_head(pull.number)? };
                 if pull.draft || head.as_ref().is_some_and(|head| head.id == pull.head.into()) {
-                    heads.extend(head.map(|head| (pull.number, head)));
+                    if let Some(head) = head {
+                        heads.insert(pull.number, head);
+                    }
                     pulls.insert(pull.number, pull);
                 } else {
                     mismatch.get_or_insert_with(|| lag(&pull, head.as_ref()));
@@ -248,8 +257,10 @@ impl ChangeFinder<'_> {
     /// Finds what each name points at. Only a pinned pull request may be missing, since it may be
     /// about to appear.
     fn locate(&self, names: &[ChangeName]) -> Result<Vec<Option<Target>>> {
-        let (remotes, user) = (self.remotes, self.remotes.user);
-        let (mut targets, mut local) = (Vec::new(), Vec::new());
+        let remotes = self.remotes;
+        let user = self.remotes.user;
+        let mut targets = Vec::new();
+        let mut local = Vec::new();
         for (index, name) in names.iter().enumerate() {
             let target = on_remote(name, remotes)?;
             match (name, &target) {
@@ -285,13 +296,15 @@ impl ChangeFinder<'_> {
     }
 
     fn branches(&self) -> Result<Vec<Change>> {
-        let (user, Fetcher { scratch, observer, .. }) = (self.remotes.user, self.remotes.fetcher);
+        let user = self.remotes.user;
+        let Fetcher { scratch, observer, .. } = self.remotes.fetcher;
         let branches = user.refs(&["refs/heads"])?;
         let heads: Vec<CommitId> = branches.values().map(|id| CommitId(id.0)).collect();
         let outside = scratch.commits_outside(self.base.tip.commit, &heads)?;
 
         let tags = user.refs(&["refs/tags"])?;
-        let (mut changes, mut ids) = (Vec::new(), HashSet::new());
+        let mut changes = Vec::new();
+        let mut ids = HashSet::new();
         for (full_name, head) in branches.keys().zip(heads).filter(|(_, it)| outside.contains(it)) {
             // An id must mean the same change when it is typed back.
             let short = full_name.trim_start_matches("refs/heads/");
@@ -302,7 +315,9 @@ impl ChangeFinder<'_> {
                 observer.note(Note::BranchCannotBeTyped(short));
                 ChangeName::Revision(head.to_string())
             });
-            changes.extend(ids.insert(name.id()).then(|| name.at(head)));
+            if ids.insert(name.id()) {
+                changes.push(name.at(head));
+            }
         }
         let changes = self.not_landed(changes)?;
         check_change_count(changes.len())?;
@@ -312,7 +327,8 @@ impl ChangeFinder<'_> {
 
     /// Drops the changes that are in the base, and those that a squash or a rebase has landed.
     fn not_landed(&self, changes: Vec<Change>) -> Result<Vec<Change>> {
-        let (scratch, base) = (self.merger.scratch(), self.base.tip);
+        let scratch = self.merger.scratch();
+        let base = self.base.tip;
         let lineages = scratch.lineages(base.commit, changes.iter().map(|change| change.head))?;
         let has_landed = |change: &Change, lineage: &Lineage| -> Result<bool> {
             if lineage.commits.is_empty() || lineage.landed.iter().any(|it| it.head == change.head)
@@ -356,7 +372,9 @@ impl ChangeFinder<'_> {
 fn on_remote(name: &ChangeName, remotes: &Remotes<'_>) -> Result<Option<Target>> {
     match name {
         ChangeName::Pull { number, repository, .. } => {
-            repository.iter().try_for_each(|named| require_same_repository(named, remotes))?;
+            if let Some(named) = repository {
+                require_same_repository(named, remotes)?;
+            }
             remotes.pull_head(*number)
         }
         ChangeName::Revision(typed) => match remotes.user.tracking_name(typed)? {
@@ -383,7 +401,8 @@ fn require_same_repository(named: &str, remotes: &Remotes<'_>) -> Result<()> {
 
 /// Says what is wrong if a pinned pull request is not at its pin.
 fn off_its_pin(name: &ChangeName, target: Option<&Target>) -> Option<String> {
-    let (number, pin) = (name.pull()?, name.pin()?);
+    let number = name.pull()?;
+    let pin = name.pin()?;
     match target {
         Some(target) if target.id.to_string().starts_with(pin) => None,
         Some(target) => Some(format!("#{number} is at {}, not at {pin:.7}", target.id.short())),

@@ -21,8 +21,10 @@ pub(crate) struct ForgeAccess<'a> {
 
 impl<'a> ForgeAccess<'a> {
     pub fn new(remotes: &Remotes<'a>, source: &Source, kind: Option<ForgeKind>) -> Self {
-        let (user, observer) = (remotes.user, remotes.fetcher.observer);
-        let (remote, source) = (remotes.main.clone(), source.clone());
+        let user = remotes.user;
+        let observer = remotes.fetcher.observer;
+        let remote = remotes.main.clone();
+        let source = source.clone();
         Self { user, observer, remote, source, kind, location: OnceLock::new() }
     }
 
@@ -44,14 +46,16 @@ impl<'a> ForgeAccess<'a> {
 
     /// The error for work that needs a forge, when there is none.
     pub fn missing(&self) -> Error {
-        let (message, remedy) = match self.source.offline {
-            true => ("this needs the forge, which --offline rules out", "run without --offline"),
-            false => (
-                "this needs a forge, and the remote is on none that is known",
-                "set GITEA_URL, GITLAB_HOST or GH_HOST to the address in the remote's URL; or pass --forge-url URL, and --repo OWNER/NAME if the remote's URL does not tell",
-            ),
-        };
-        Error::usage(message, remedy)
+        if self.source.offline {
+            return Error::usage(
+                "this needs the forge, which --offline rules out",
+                "run without --offline",
+            );
+        }
+        Error::usage(
+            "this needs a forge, and the remote is on none that is known",
+            "set GITEA_URL, GITLAB_HOST or GH_HOST to the address in the remote's URL; or pass --forge-url URL, and --repo OWNER/NAME if the remote's URL does not tell",
+        )
     }
 
     pub fn has_token(&self) -> Result<bool> {

@@ -136,7 +136,8 @@ impl<'a> Inputs<'a> {
 
     /// Reads where the base's branch is now, and fetches that commit unless it is `known`.
     pub fn tip_now(&self, known: CommitId) -> Result<Option<CommitId>> {
-        let (remotes, branch) = (&self.remotes, self.base.own_name());
+        let remotes = &self.remotes;
+        let branch = self.base.own_name();
         let Some(name) = self.base.remote() else {
             return Ok(remotes.user.resolve(&[branch])?.pop().flatten());
         };
@@ -184,7 +185,8 @@ impl<'a> Inputs<'a> {
         let branches: Vec<Change> = listing.refs.iter().filter_map(branch).collect();
         let targets: Vec<_> =
             branches.iter().map(|it| Target::on(remote, it.head.into())).collect();
-        self.remotes.fetch(&targets, false).map(|()| branches)
+        self.remotes.fetch(&targets, false)?;
+        Ok(branches)
     }
 
     pub fn finder(&self) -> ChangeFinder<'_> {

@@ -79,9 +79,10 @@ impl<'a> Remotes<'a> {
                 "give --remote a name that `git remote` lists",
             ));
         }
-        let only = names.first().filter(|_| names.len() == 1).map(String::as_str);
+        let only = if names.len() == 1 { names.first().map(String::as_str) } else { None };
         let main = chosen.or(["upstream", "origin"].into_iter().find(has)).or(only);
-        let (main, listings) = (main.map(str::to_owned), Mutex::default());
+        let main = main.map(str::to_owned);
+        let listings = Mutex::default();
         Ok(Self { user, fetcher, offline, main, pull_ref: None, listings })
     }
 
@@ -179,7 +180,10 @@ impl<'a> Remotes<'a> {
                 wanted.entry(remote).or_default().push(target.id);
             }
         }
-        if let Some(main) = self.main.as_deref().filter(|_| deepen && wanted.is_empty()) {
+        if deepen
+            && wanted.is_empty()
+            && let Some(main) = self.main.as_deref()
+        {
             wanted.insert(main, self.listing(main)?.refs.get("HEAD").into_iter().collect());
         }
         for (name, ids) in wanted {

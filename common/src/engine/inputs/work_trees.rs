@@ -101,7 +101,8 @@ impl<'a> WorkTrees<'a> {
         wanted: impl Fn(CommitId) -> bool + Sync,
         counts_untracked: bool,
     ) -> Result<Vec<(&PathBuf, CommitId)>> {
-        let (scratch, temporary) = (self.merger.scratch(), self.merger.merge_tree.temporary);
+        let scratch = self.merger.scratch();
+        let temporary = self.merger.merge_tree.temporary;
         let others = counts_untracked.then_some(&self.folders[..]);
         let has_edits = |folder: &Path| match self.at(folder)? {
             Some(work_tree) => work_tree.has_edits(scratch, temporary, others),

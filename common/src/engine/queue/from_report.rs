@@ -40,7 +40,8 @@ pub(super) fn queue(
     let by_default = !matches!(typed, Selection::Named(_));
     let intake = Intake { inputs, request, selection, by_default, is_watching: false, holds: None };
 
-    let (base, cache) = (&inputs.base, &mut LookCache::default());
+    let base = &inputs.base;
+    let cache = &mut LookCache::default();
     let mut changes = intake.changes(base, cache)?;
     if let Selection::Named(names) = typed {
         match_names(saved, names, &mut changes.list)?;
@@ -56,7 +57,9 @@ pub(super) fn queue(
             let message = format!("{what} has landed: {reason} since the plan was tested");
             Error::landing(message, "measure again, and land that report")
         };
-        let (notifier, mut base, mut failure) = (&mut Notifier::default(), base.clone(), None);
+        let notifier = &mut Notifier::default();
+        let mut base = base.clone();
+        let mut failure = None;
         if !tips.is_empty() {
             let now = intake
                 .confirm(&base, &admission, &admission.changes[..tips.len()], cache)?
@@ -70,7 +73,9 @@ pub(super) fn queue(
                 others.extend(
                     rest.map(|it| QueueEntry::waits(&it.result.change, WaitReason::InLine)),
                 );
-                (outcome.steps, outcome.landed, base.tip) = (landed, Some(tip.commit), tip);
+                outcome.steps = landed;
+                outcome.landed = Some(tip.commit);
+                base.tip = tip;
             }
             failure = why.map(|why| match why {
                 LandingFailure::Stale(reason) if outcome.landed.is_some() => {
@@ -124,7 +129,8 @@ fn tell_forge(
         entries.extend(Vec::from_iter(now.excluded.into_values().filter(is_new)));
         pulls.extend(now.pulls);
     }
-    let (base, line) = (base.tip.commit, Vec::new());
+    let base = base.tip.commit;
+    let line = Vec::new();
     let news = News { intake, base, entries: &entries, line, pulls: &pulls, is_last: true };
     notifier.notify(&news, cache)
 }
@@ -137,7 +143,8 @@ fn match_names(saved: &SavedReport, names: &[ChangeName], changes: &mut [Change]
     for (then, now) in saved.pinned().iter().zip(changes) {
         let name = names.iter().find(|name| name.id() == then.id && name.matches_pin(then.head));
         let name = name.ok_or_else(|| {
-            let (label, head) = (then.label(), then.head.short());
+            let label = then.label();
+            let head = then.head.short();
             refusal(format!("its plan holds {label} at {head}, which was not named"))
         })?;
         now.pin = name.pin().cloned();
@@ -205,7 +212,10 @@ fn require_tested_titles(
 ) -> Result<()> {
     let checks = inputs.policy.config.all_checks();
     let reads_history = checks.iter().filter_map(Check::local).any(|check| check.table.history);
-    for (then, now) in saved.pinned().iter().zip(planned).filter(|_| reads_history) {
+    if !reads_history {
+        return Ok(());
+    }
+    for (then, now) in saved.pinned().iter().zip(planned) {
         if then.title.as_ref().zip(now.title.as_ref()).is_some_and(|(then, now)| then != now) {
             return Err(refusal(format!("the title of {} has changed", now.label())));
         }

@@ -30,9 +30,11 @@ pub(super) struct HalfLanded {
 
 impl RecentCommits {
     pub fn read(scratch: &Scratch, tip: CommitId) -> Result<Self> {
-        let (mut commits, mut next) = (Vec::new(), Some(tip));
+        let mut commits = Vec::new();
+        let mut next = Some(tip);
         // A shallow clone lacks the oldest parents.
-        while let Some(id) = next.filter(|_| commits.len() < RECENT_COMMITS)
+        while let Some(id) = next
+            && commits.len() < RECENT_COMMITS
             && scratch.has_commit(id)?
         {
             next = commits.push_mut(scratch.commit(id)?).parents.first().copied();
@@ -78,12 +80,13 @@ pub(super) fn note_reverted_landings(
     let lineages = scratch.lineages(base.commit, changes.iter().map(|change| change.head))?;
     let forks = lineages.iter().flat_map(|lineage| lineage.merge_bases.iter().copied());
     let forks = Vec::from_iter(BTreeSet::from_iter(forks.filter(|&fork| fork != base.commit)));
-    let merged: HashMap<CommitId, CommitId> = match forks.is_empty() {
-        true => HashMap::new(),
-        false => scratch.named_in_trailers(base.commit, &forks)?.into_iter().collect(),
+    let merged: HashMap<CommitId, CommitId> = if forks.is_empty() {
+        HashMap::new()
+    } else {
+        scratch.named_in_trailers(base.commit, &forks)?.into_iter().collect()
     };
     for (change, lineage) in changes.iter().zip(&lineages) {
-        let rebased = lineage.landed.first().filter(|_| merger.method == Method::Rebase);
+        let rebased = if merger.method == Method::Rebase { lineage.landed.first() } else { None };
         let merged = lineage.merge_bases.iter().find_map(|fork| merged.get(fork));
         if let Some(&commit) = merged.or(rebased.map(|landed| &landed.commit))
             && is_landing_of(&scratch.commit(commit)?.message, change)

@@ -58,7 +58,8 @@ impl Holds {
 
     /// Stores a hold that has just been decided.
     pub fn add(&self, result: &ChangeResult) -> Result<()> {
-        let (change, Some(tree)) = (&result.change, result.tree()) else { return Ok(()) };
+        let Some(tree) = result.tree() else { return Ok(()) };
+        let change = &result.change;
         let hold = StoredHold {
             head: change.head,
             rules: self.rules.clone(),
@@ -97,7 +98,8 @@ impl Holds {
         if !is_news || shown.head != change.head || shown.rules != self.rules {
             return Ok(false);
         }
-        self.folder.write(&change.id, brief(shown)).map(|()| true)
+        self.folder.write(&change.id, brief(shown))?;
+        Ok(true)
     }
 
     /// Whether a run under other rules holds `change` back.
@@ -118,7 +120,8 @@ impl Holds {
 fn brief(mut hold: StoredHold) -> StoredHold {
     hold.checks.retain(|check| check.verdict != Verdict::Pass);
     for check in &mut hold.checks {
-        (check.log, check.tests) = (None, None);
+        check.log = None;
+        check.tests = None;
         check.reason = check.reason.as_ref().map(|reason| format!("{reason:.MAX_REASON_CHARS$}"));
     }
     hold

@@ -62,7 +62,8 @@ pub(super) struct LookCache {
 impl Intake<'_> {
     /// Lists and pins the changes that ask to land on `base`.
     pub fn changes(&self, base: &Base, cache: &LookCache) -> Result<Changes> {
-        let (inputs, config) = (self.inputs, &self.inputs.policy.config);
+        let inputs = self.inputs;
+        let config = &self.inputs.policy.config;
         if self.request.land {
             trust::require_commits(self.selection)?;
         }
@@ -75,9 +76,10 @@ impl Intake<'_> {
             }
             return Ok(Changes { by_default: self.by_default, ..finder.pin(&selection)? });
         }
-        let mut changes = match config.has_admission_rule() && inputs.forge.location()?.is_some() {
-            true => finder.pin(self.selection)?,
-            false => Changes { list: Vec::new(), by_default: true, pulls: None },
+        let mut changes = if config.has_admission_rule() && inputs.forge.location()?.is_some() {
+            finder.pin(self.selection)?
+        } else {
+            Changes { list: Vec::new(), by_default: true, pulls: None }
         };
         changes.list.extend(inputs.queue_branches()?);
         Ok(changes)
@@ -92,7 +94,9 @@ impl Intake<'_> {
         if self.learn_from_comments(&admission, cache)? {
             admission = self.decide(base, changes, cache)?;
         }
-        admission.excluded.values().for_each(|entry| self.remember(entry, base.tip, cache));
+        for entry in admission.excluded.values() {
+            self.remember(entry, base.tip, cache);
+        }
         cache.has_looked = true;
         Ok(admission)
     }
@@ -111,7 +115,7 @@ impl Intake<'_> {
 
     /// Naming a change lets it in, so a hold on a named one would last only while the queue watches.
     pub fn lasting_holds(&self) -> Option<&Holds> {
-        self.holds.as_ref().filter(|_| self.by_default || self.is_watching)
+        if self.by_default || self.is_watching { self.holds.as_ref() } else { None }
     }
 
     /// Whether `pull` may have asked to be queued, as far as the look that gave it `status` shows.
@@ -132,8 +136,12 @@ impl Intake<'_> {
     fn learn_from_comments(&self, admission: &Admission, cache: &mut LookCache) -> Result<bool> {
         let applies =
             self.request.land && self.inputs.is_on_main_remote() && !admission.pulls.is_empty();
-        let Some(holds) = self.lasting_holds().filter(|_| applies) else { return Ok(false) };
-        let (forge, mut has_changed) = (self.inputs.forge.require_client()?, false);
+        if !applies {
+            return Ok(false);
+        }
+        let Some(holds) = self.lasting_holds() else { return Ok(false) };
+        let forge = self.inputs.forge.require_client()?;
+        let mut has_changed = false;
         for change in &admission.changes {
             let status = admission.excluded.get(&change.id).map(|entry| &entry.status);
             let pull = change.pull_in(&admission.pulls);
@@ -142,7 +150,8 @@ impl Intake<'_> {
             };
             let thread = cache.comments.read(&*forge, pull)?;
             if thread.refused_as_behind > cache.admission.refused_as_behind {
-                (cache.admission.refused_as_behind, has_changed) = (thread.refused_as_behind, true);
+                cache.admission.refused_as_behind = thread.refused_as_behind;
+                has_changed = true;
             }
             let Some(recorded) = &thread.hold else { continue };
             let is_lifted = thread.is_retried || (!cache.has_looked && self.is_let_in(change));
@@ -205,7 +214,9 @@ impl Intake<'_> {
         plan: &[Change],
         cache: &mut LookCache,
     ) -> Result<Result<Admission, StaleReason>> {
-        plan.iter().for_each(|change| cache.admission.forget(&change.id));
+        for change in plan {
+            cache.admission.forget(&change.id);
+        }
         let Some(now) = self.look(base, cache)? else { return Ok(Err(StaleReason::BaseMoved)) };
         let heads: BTreeMap<&ChangeId, _> =
             now.changes.iter().map(|it| (&it.id, it.head)).collect();
@@ -236,7 +247,12 @@ impl Intake<'_> {
             ));
         }
         let Some(holds) = &self.holds else { return Ok(()) };
-        changes.iter().filter(|it| self.is_let_in(it)).try_for_each(|change| holds.lift(&change.id))
+        for change in changes {
+            if self.is_let_in(change) {
+                holds.lift(&change.id)?;
+            }
+        }
+        Ok(())
     }
 
     fn is_let_in(&self, change: &Change) -> bool {

@@ -44,7 +44,8 @@ pub fn queue(invocation: &Invocation<'_>, request: &QueueRequest) -> Result<Queu
         if let Some(saved) = &request.report {
             return from_report::queue(workspace, request, saved);
         }
-        let (memory, mut plans) = (&mut *memory.lock(), 1);
+        let memory = &mut *memory.lock();
+        let mut plans = 1;
         let mut last: Option<QueueResult> = None;
         loop {
             let landed_before = memory.outcome.landed;
@@ -78,7 +79,8 @@ pub fn queue(invocation: &Invocation<'_>, request: &QueueRequest) -> Result<Queu
                     )));
                 }
             }
-            (last, plans) = (Some(result), plans + 1);
+            last = Some(result);
+            plans += 1;
         }
     })
 }

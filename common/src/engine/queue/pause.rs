@@ -80,9 +80,12 @@ fn move_branch(inputs: &Inputs<'_>, reason: Option<&str>) -> Result<bool> {
 /// Says that changes must wait, if the queue is paused.
 pub(super) fn reason_to_wait(inputs: &Inputs<'_>) -> Result<Option<WaitReason>> {
     let Some(name) = inputs.base.remote() else { return Ok(None) };
-    let (listing, fetcher) = (inputs.remotes.listing(name)?, inputs.remotes.fetcher);
+    let listing = inputs.remotes.listing(name)?;
+    let fetcher = inputs.remotes.fetcher;
     let Some(id) = listing.refs.get(PAUSE_BRANCH) else { return Ok(None) };
-    listing.remote.iter().try_for_each(|remote| fetcher.fetch(remote, &[id]))?;
+    if let Some(remote) = &listing.remote {
+        fetcher.fetch(remote, &[id])?;
+    }
     // A branch that was made by hand is at some commit of the project, whose message is no reason.
     let no_files = fetcher.scratch.edit(None, [])?;
     let commit = Some(fetcher.scratch.commit(CommitId(id.0))?).filter(|it| it.tree == no_files);

@@ -104,9 +104,12 @@ impl<'scope, 'a> Runs<'scope, 'a> {
         let mut changes: Vec<_> =
             candidate.changes().take(trial.plan.len()).map(|it| it.id.clone()).collect();
         changes.reverse();
-        let (started, cancel) = (Instant::now(), Arc::default());
+        let started = Instant::now();
+        let cancel = Arc::default();
         let run = RunInfo { trial, changes, started, candidate, latest_base, cancel };
-        let (checker, sender, own) = (self.checker, self.sender.clone(), run.clone());
+        let checker = self.checker;
+        let sender = self.sender.clone();
+        let own = run.clone();
         let work = move || _ = sender.send((id, checker.check(&own)));
         thread::Builder::new().spawn_scoped(self.scope, work).map_err(|cause| {
             Error::limit(format!("cannot start the checks: {cause}"), "lower --jobs")
@@ -115,7 +118,9 @@ impl<'scope, 'a> Runs<'scope, 'a> {
     }
 
     pub fn stop(&mut self, id: RunId) -> Option<RunInfo> {
-        self.running.remove(&id).inspect(|run| run.cancel.cancel())
+        let run = self.running.remove(&id)?;
+        run.cancel.cancel();
+        Some(run)
     }
 
     /// Waits at most `timeout` for a run to end.
@@ -128,7 +133,9 @@ impl<'scope, 'a> Runs<'scope, 'a> {
 
 impl Drop for Runs<'_, '_> {
     fn drop(&mut self) {
-        self.running.values().for_each(|run| run.cancel.cancel());
+        for run in self.running.values() {
+            run.cancel.cancel();
+        }
     }
 }
 
@@ -158,18 +165,21 @@ impl RunEnd {
 impl PlanChecker<'_> {
     /// Runs the guards and then the suites, up to the run's stage or the first that does not pass.
     fn check(&self, run: &RunInfo) -> Result<RunEnd> {
-        let (RunInfo { trial, candidate, cancel, .. }, options) = (run, self.checker.options);
-        let (base, tree) = (candidate.base.tree, candidate.tip.tree);
+        let RunInfo { trial, candidate, cancel, .. } = run;
+        let options = self.checker.options;
+        let base = candidate.base.tree;
+        let tree = candidate.tip.tree;
         if options.command.is_none() && trust::removes_last_check(self.inputs, base, tree)? {
             let reason = "it has no check left, so nothing could land after it".to_owned();
             let checks = vec![self.checker.policy_failure(reason)?];
             return Ok(RunEnd { failure: self.failure_among(&checks, Stage::Guards), checks });
         }
-        let mut brought = trust::brought_checks(self.inputs, base, tree)?;
-        brought.retain(|_| options.command.is_none());
-        let brought = (!brought.is_empty())
-            .then(|| Checker::new(self.workspace, self.inputs, brought, options));
-        let brought = brought.transpose()?;
+        let brought = trust::brought_checks(self.inputs, base, tree)?;
+        let brought = if brought.is_empty() || options.command.is_some() {
+            None
+        } else {
+            Some(Checker::new(self.workspace, self.inputs, brought, options)?)
+        };
 
         let mut end = RunEnd { checks: Vec::new(), failure: None };
         let stages = [(Stage::Guards, CheckKind::Guard), (Stage::Suites, CheckKind::Suite)];
@@ -177,11 +187,10 @@ impl PlanChecker<'_> {
             let reuse = |check: &Check| {
                 let must_run =
                     Purpose::Base { rerun: Some(check.name().to_owned()) } == trial.purpose;
-                (check.kind() == kind).then_some(if must_run {
-                    Reuse::Nothing
-                } else {
-                    Reuse::Passes
-                })
+                if check.kind() != kind {
+                    return None;
+                }
+                Some(if must_run { Reuse::Nothing } else { Reuse::Passes })
             };
             for checker in [self.checker].into_iter().chain(&brought) {
                 let mut checks = checker.check_all(reuse, &[candidate], cancel)?.concat();
@@ -223,14 +232,22 @@ impl PlanChecker<'_> {
         stage: Stage,
         run: &RunInfo,
     ) -> Result<Option<Failure>> {
-        let (plan, base) = (&run.candidate, &run.latest_base);
-        for result in checks.iter_mut().filter(|_| !run.trial.plan.is_empty()) {
+        if run.trial.plan.is_empty() {
+            return Ok(None);
+        }
+        let plan = &run.candidate;
+        let base = &run.latest_base;
+        for result in checks {
             let flaky = new_tests.flaky_one(self.checker, result, plan, base, &run.cancel)?;
             let Some(id) = flaky else { continue };
-            result.tests.iter_mut().for_each(|tests| tests.new = vec![id.clone()]);
-            (result.verdict, result.flaky) = (Verdict::Fail, true);
+            if let Some(tests) = &mut result.tests {
+                tests.new = vec![id.clone()];
+            }
+            result.verdict = Verdict::Fail;
+            result.flaky = true;
             result.reason = Some("its new test has both failed and passed".to_owned());
-            let (kind, check) = (FailureKind::AddsFlakyTest, result.name.clone());
+            let kind = FailureKind::AddsFlakyTest;
+            let check = result.name.clone();
             return Ok(Some(Failure { stage, kind, check, tests: vec![id] }));
         }
         Ok(None)

@@ -10,7 +10,7 @@ use super::runs::{PlanChecker, RunEnd, Runs};
 use super::trees::Trees;
 use crate::engine::{CheckRequest, Checker, EarlierSteps, Forecast, Inputs, Invocation};
 use crate::events::Stage as Progress;
-use crate::model::machine::{Failure, Key, Plan, RunId, RunResult, Stage, Sweep, SweepAction};
+use crate::model::machine::{Failure, Key, Plan, RunId, Stage, Sweep, SweepAction};
 use crate::model::{
     ChangeId, ChangeResult, CheckResult, Conclude, Conclusion, Findings, TreeId, Verdict,
 };
@@ -51,10 +51,12 @@ pub fn sweep(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Swee
     let CheckRequest { source, changes: selection, checks } = request;
     invocation.attempt(source.offline, |workspace| {
         let inputs = &Inputs::open(workspace, source, selection)?;
-        let (base, changes) = (inputs.base.tip, inputs.require_changes(workspace, selection)?.list);
+        let base = inputs.base.tip;
+        let changes = inputs.require_changes(workspace, selection)?.list;
         let checker =
             &Checker::new(workspace, inputs, checks.choose(&inputs.policy, None)?, checks)?;
-        let (stacked, reuse) = (EarlierSteps::CountAsMerged, !checks.rerun);
+        let stacked = EarlierSteps::CountAsMerged;
+        let reuse = !checks.rerun;
         let forecast = Forecast::compute(inputs.merger, workspace, base, &changes, stacked, reuse)?;
         let results = (changes.iter().zip(&forecast.landings)).map(|(change, landing)| {
             ChangeResult::merged(change, base.tree, landing, !change.is_named)
@@ -76,7 +78,8 @@ pub fn sweep(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Swee
         });
 
         let mut sweep = Sweep::new(not_after.collect(), checks.jobs, workspace.state.flakiness());
-        let (mergeable_pairs, effort) = (sweep.open_pairs(), Effort::default());
+        let mergeable_pairs = sweep.open_pairs();
+        let effort = Effort::default();
         let mut result =
             SweepResult { findings, pairs: Vec::new(), mergeable_pairs, effort, failure: None };
         let checker = &PlanChecker { workspace, inputs, checker, new_tests: None };
@@ -95,7 +98,8 @@ fn run_to_end(
 ) -> Result<Vec<(RunId, Measured)>> {
     let total = sweep.open_pairs();
     thread::scope(|scope| {
-        let (mut runs, mut measured) = (Runs::new(scope, checker), Vec::new());
+        let mut runs = Runs::new(scope, checker);
+        let mut measured = Vec::new();
         let mut results = VecDeque::from([None]);
         loop {
             signals::check()?;
@@ -104,11 +108,13 @@ fn run_to_end(
                     match action {
                         SweepAction::Stop(id) => _ = runs.stop(id),
                         SweepAction::Start(id, trial) => {
-                            let (changes, done) = (trial.plan.len(), total - sweep.open_pairs());
+                            let changes = trial.plan.len();
+                            let done = total - sweep.open_pairs();
                             let progress = Progress::Sweeping { changes, done, total };
                             checker.workspace.observer.stage(progress, 0);
-                            let merged = runs.merge_and_start(trees, id, trial)?.result();
-                            results.extend(merged.map(|result: RunResult| Some((id, result))));
+                            if let Some(result) = runs.merge_and_start(trees, id, trial)?.result() {
+                                results.push_back(Some((id, result)));
+                            }
                         }
                     }
                 }
@@ -121,7 +127,8 @@ fn run_to_end(
                 results.push_back(Some((id, end.for_machine())));
                 // A pass of the guards alone is no verdict on the tree.
                 if end.failure.is_some() || run.trial.stage == Stage::Suites {
-                    let (plan, tree) = (run.trial.plan, run.candidate.tip.tree);
+                    let plan = run.trial.plan;
+                    let tree = run.candidate.tip.tree;
                     measured.push((id, Measured { plan, tree, end }));
                 }
             }
@@ -132,7 +139,8 @@ fn run_to_end(
 impl SweepResult {
     /// Fills in what `sweep` has found. `indices` gives the place in the findings of each key.
     fn take_in(&mut self, sweep: &Sweep, measured: &[(RunId, Measured)], indices: &[usize]) {
-        let (changes, mut pairs) = (&mut self.findings.changes, Vec::new());
+        let changes = &mut self.findings.changes;
+        let mut pairs = Vec::new();
         let is_confirmed = |id: &RunId| sweep.confirmed.iter().any(|(_, run)| run == id);
         for (id, Measured { plan, tree, end }) in measured {
             let checks = end.checks.clone();
@@ -164,9 +172,9 @@ impl SweepResult {
             format!("`{check}` fails on {tree}, so no change or pair can be blamed"),
             format!("see in {log} what is broken, mend it, and sweep again"),
         )));
-        self.findings
-            .base_checks
-            .extend(last.end.checks.clone().into_iter().filter(|_| last.plan.is_empty()));
+        if last.plan.is_empty() {
+            self.findings.base_checks.extend(last.end.checks.clone());
+        }
     }
 
     /// The pairs that fail together. Those that could not be measured are not among them.

@@ -29,9 +29,15 @@ pub(super) struct Trees<'a> {
 
 impl<'a> Trees<'a> {
     pub fn new(merger: Merger<'a>, base: Tip) -> Self {
-        let (changes, merge_bases, expected, stacks, steps) = Default::default();
-        let bases = vec![Candidate::base(base)];
-        Self { merger, changes, bases, merge_bases, expected, stacks, steps }
+        Self {
+            merger,
+            changes: Vec::new(),
+            bases: vec![Candidate::base(base)],
+            merge_bases: Default::default(),
+            expected: Default::default(),
+            stacks: Default::default(),
+            steps: Default::default(),
+        }
     }
 
     pub fn add(&mut self, change: &Change) -> Key {
@@ -67,13 +73,16 @@ impl<'a> Trees<'a> {
         plan: &[Key],
     ) -> Result<Result<Vec<Tip>, (Key, Conflict)>> {
         self.find_stacks(self.bases[landings].base, plan)?;
-        let (none, (since, fixed)) = (FixedMergeBases::default(), &self.merge_bases);
+        let none = FixedMergeBases::default();
+        let (since, fixed) = &self.merge_bases;
         let merge_bases = if landings >= *since { fixed } else { &none };
         let start = &self.bases[landings];
         let mut heads: HashSet<CommitId> = start.changes().map(|change| change.head).collect();
-        let (mut onto, mut tips) = (start.tip, Vec::new());
+        let mut onto = start.tip;
+        let mut tips = Vec::new();
         for &key in plan {
-            let (head, stack) = (self.changes[key.0].head, &self.stacks[&(start.base.commit, key)]);
+            let head = self.changes[key.0].head;
+            let stack = &self.stacks[&(start.base.commit, key)];
             let step = (onto.commit, head, stack.merged_after(|commit| heads.contains(commit)));
             let landing = match self.steps.get(&step) {
                 Some(known) if !known.is_provisional() => known.clone(),
@@ -155,7 +164,9 @@ pub(super) fn best_order(
     let is_planned = |index: &usize| contains[*index].iter().all(|it| steps.contains_key(it));
     let mut order: Vec<usize> = (0..changes.len()).collect();
     order.retain(|&index| !admission.excluded.contains_key(&changes[index].id));
-    order
-        .sort_by_key(|index| steps.get(index).filter(|_| is_planned(index)).unwrap_or(&usize::MAX));
+    order.sort_by_key(|index| match steps.get(index) {
+        Some(&step) if is_planned(index) => step,
+        _ => usize::MAX,
+    });
     Ok((order.into_iter().map(|index| changes[index].clone()).collect(), rivals))
 }

@@ -73,19 +73,19 @@ pub fn watch(
     every: Duration,
     tell: &mut dyn FnMut(Update<'_>),
 ) -> Error {
-    let (shown, trouble, run_time) = Default::default();
     let mut watcher = Watcher {
         request,
         every,
         tell,
-        shown,
-        trouble,
+        shown: Default::default(),
+        trouble: Default::default(),
         errors_in_a_row: 0,
         overtaken: 0,
         work: 0,
-        run_time,
+        run_time: Default::default(),
     };
-    let (mut memory, mut mode) = (Memory::default(), ScratchMode::Reuse);
+    let mut memory = Memory::default();
+    let mut mode = ScratchMode::Reuse;
     let mut ended: VecDeque<String> = VecDeque::new();
     loop {
         let attempt = Workspace::open(invocation, None, false, mode).and_then(|workspace| {
@@ -148,7 +148,8 @@ impl Watcher<'_> {
     /// Drives one machine until it must give way to another, or it is time for a new attempt.
     fn serve(&mut self, driver: &mut Driver<'_, '_>) -> Result<(), Stop> {
         driver.take_in()?;
-        let (mut next_look, mut has_news) = (Instant::now() + self.every, true);
+        let mut next_look = Instant::now() + self.every;
+        let mut has_news = true;
         while !(has_news && self.catch_up(driver)) {
             self.show(driver);
             has_news =
@@ -159,7 +160,9 @@ impl Watcher<'_> {
             let began = Instant::now();
             match driver.look() {
                 Ok(true) => {
-                    (next_look, has_news, self.errors_in_a_row) = (began + self.every, true, 0);
+                    next_look = began + self.every;
+                    has_news = true;
+                    self.errors_in_a_row = 0;
                     driver.take_in()?;
                     driver.send(Event::Tick)?;
                 }
@@ -213,7 +216,9 @@ impl Watcher<'_> {
         // The runs that have just started follow from the new states, and are told after them.
         let last_end = log.iter().rposition(|(_, event)| !matches!(event, RunEvent::Started));
         let (earlier, started) = log.split_at(last_end.map_or(0, |index| index + 1));
-        earlier.iter().for_each(|(run, event)| (self.tell)(Update::Run(run, event)));
+        for (run, event) in earlier {
+            (self.tell)(Update::Run(run, event));
+        }
 
         let mut result = driver.result();
         // What has landed earlier is news only if it was waiting here, and another queue has landed it.
@@ -232,11 +237,15 @@ impl Watcher<'_> {
             !self.shown.contains_key(*id) && status.commit().is_none()
         };
         let gone: Vec<&ChangeId> = before.iter().filter(is_gone).map(|(id, _)| id).collect();
-        gone.iter().for_each(|id| (self.tell)(Update::Withdrawn(id)));
+        for id in &gone {
+            (self.tell)(Update::Withdrawn(id));
+        }
         if !changed.is_empty() || !gone.is_empty() {
             (self.tell)(Update::Changed(&result, &changed));
         }
-        started.iter().for_each(|(run, event)| (self.tell)(Update::Run(run, event)));
+        for (run, event) in started {
+            (self.tell)(Update::Run(run, event));
+        }
 
         // What has landed is told once. If the forge has not heard, the next look finds that out.
         let outcome = &mut driver.memory.outcome;

@@ -86,9 +86,8 @@ struct Dependency {
 impl Protection {
     pub fn rules(&self) -> BranchRules {
         let Self { branch, repository, settings } = self;
-        let setting = |read: fn(&Settings) -> bool| match branch.protected {
-            true => settings.as_ref().map(read),
-            false => Some(false),
+        let setting = |read: fn(&Settings) -> bool| {
+            if branch.protected { settings.as_ref().map(read) } else { Some(false) }
         };
         let methods = [
             (Method::Merge, repository.allow_merge_commits),
@@ -128,15 +127,19 @@ impl Gitea<'_> {
             let api = &self.api;
             let branch: Branch = api.get(&api.in_repo(format!("branches/{}", escape(name))))?;
             let rule = &branch.effective_branch_protection_name;
-            let read = || api.get(&api.in_repo(format!("branch_protections/{}", escape(rule))));
-            let settings = (!rule.is_empty()).then(read).transpose()?;
+            let settings = if rule.is_empty() {
+                None
+            } else {
+                Some(api.get(&api.in_repo(format!("branch_protections/{}", escape(rule))))?)
+            };
             let repository = api.get(&format!("repos/{}", api.location.repo))?;
             Ok(Protection { branch, repository, settings })
         })
     }
 
     pub(super) fn find_obstacles(&self, pull: &PullRequest) -> Result<Vec<Obstacle>> {
-        let (protection, mut obstacles) = (self.protection(&pull.base)?, Vec::new());
+        let protection = self.protection(&pull.base)?;
+        let mut obstacles = Vec::new();
         if protection.branch.protected {
             obstacles.extend(of_reviews(&protection, pull.head, &self.raw_reviews(pull.number)?));
         }
@@ -147,10 +150,12 @@ impl Gitea<'_> {
         if protection.repository.internal_tracker.is_some_and(|it| it.enable_issue_dependencies) {
             let path = self.api.in_repo(format!("issues/{}/dependencies", pull.number));
             let all = self.api.numbered_list(&path, |it: &Dependency| it.id)?;
-            obstacles.extend(all.iter().find(|it| it.state == "open").map(|it| Obstacle::Other {
-                problem: format!("it depends on #{}, which is open", it.number),
-                remedy: "close that, or remove the dependency".into(),
-            }));
+            if let Some(open) = all.iter().find(|it| it.state == "open") {
+                obstacles.push(Obstacle::Other {
+                    problem: format!("it depends on #{}, which is open", open.number),
+                    remedy: "close that, or remove the dependency".into(),
+                });
+            }
         }
         Ok(obstacles)
     }
@@ -168,7 +173,8 @@ impl Gitea<'_> {
             "MergeMessageField": body, "delete_branch_after_merge": false,
         });
         let path = self.api.in_repo(format!("pulls/{}/merge", pull.number));
-        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let began = Instant::now();
+        let mut pause = FIRST_PAUSE;
         loop {
             let reply = self.api.send(Http::POST, &path, Some(&request))?;
             let Err(refusal) = self.api.ensure_success(&reply) else {
@@ -176,8 +182,8 @@ impl Gitea<'_> {
             };
             // An earlier try may have merged it and lost its answer. Reading a pull request also makes
             // Gitea check one that it had put off.
-            let (now, message) =
-                (shared::pull(&self.api, pull.number)?, self.api.printable(reply.message()));
+            let now = shared::pull(&self.api, pull.number)?;
+            let message = self.api.printable(reply.message());
             let says = |part: &str| message.to_lowercase().contains(part);
             let remedy = match reply.status {
                 _ if now.head != pull.head || says("head out of date") => {

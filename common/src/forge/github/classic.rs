@@ -64,7 +64,9 @@ pub fn add(api: &Api<'_>, branch: &str, is_admin: bool, protection: &mut Protect
             .opaque_rules
             .push(OpaqueRule { name: "of its classic protection".into(), may_bypass: true });
     }
-    if let Some(own) = own.filter(|_| !may_bypass) {
+    if let Some(own) = own
+        && !may_bypass
+    {
         narrow_rights(&own, protection);
     }
     Ok(())

@@ -109,7 +109,8 @@ impl Standing {
     fn review_obstacles(&self, rules: &Protection) -> Vec<Obstacle> {
         let reviews = &self.latest_opinionated_reviews.nodes;
         let count = |state: &str| reviews.iter().filter(|it| it["state"] == state).count();
-        let (has, decision) = (count("APPROVED"), self.review_decision.as_deref());
+        let has = count("APPROVED");
+        let decision = self.review_decision.as_deref();
         let mut obstacles = Vec::new();
         if has < rules.approvals {
             obstacles.push(Obstacle::LacksApprovals { has, needs: rules.approvals });

@@ -124,7 +124,9 @@ impl GitLab<'_> {
             return Err(self.not_offered(method));
         }
         let path = self.request_path(pull.number);
-        let (start, mut pause, mut reply) = (Instant::now(), FIRST_PAUSE, None);
+        let start = Instant::now();
+        let mut pause = FIRST_PAUSE;
+        let mut reply = None;
         loop {
             let progress: Progress = self.api.get(&path)?;
             if progress.sha != Some(pull.head.to_string()) {
@@ -182,7 +184,10 @@ impl GitLab<'_> {
                     .into()
             }
             405 | 406 | 409 | 422 => return Ok(reply),
-            _ => return self.api.ensure_success(&reply).map(|()| reply),
+            _ => {
+                self.api.ensure_success(&reply)?;
+                return Ok(reply);
+            }
         };
         Err(self.api.error(format!("does not let this token merge: {}", reply.message()), remedy))
     }

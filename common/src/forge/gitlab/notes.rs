@@ -40,7 +40,10 @@ impl GitLab<'_> {
 impl Note {
     /// Returns the kind, the head and the body of the review that this note holds.
     pub fn review(&self) -> Option<(ReviewKind, Option<CommitId>, String)> {
-        let marked = self.body.strip_prefix(REVIEW_MARKER).filter(|_| !self.system)?;
+        if self.system {
+            return None;
+        }
+        let marked = self.body.strip_prefix(REVIEW_MARKER)?;
         let (label, rest) = marked.split_once(' ')?;
         let (kind, _) = KINDS.iter().find(|(_, it)| *it == label)?;
         let (head, body) = rest.split_once("-->")?;
@@ -49,7 +52,10 @@ impl Note {
     }
 
     pub fn comment(self) -> Option<Comment> {
-        (!self.system && self.review().is_none()).then(|| Comment {
+        if self.system || self.review().is_some() {
+            return None;
+        }
+        Some(Comment {
             id: self.id,
             body: unescape_commands(&self.body),
             account: shared::login(self.author),

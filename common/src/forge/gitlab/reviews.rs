@@ -183,8 +183,11 @@ fn reviews_from_notes(
             }
             (_, true, APPROVED) => {
                 // GitLab holds one approval for each account, so any earlier one was lost.
-                let own = reviews.iter_mut().filter(|it| it.account == account);
-                own.filter(|it| is_button(it, Approval)).for_each(|it| it.dismissed = true);
+                for review in reviews.iter_mut() {
+                    if review.account == account && is_button(review, Approval) {
+                        review.dismissed = true;
+                    }
+                }
                 // landgate presses the button after it has posted an approval, which is one review.
                 let head = history.approved_head(&account, &note.created_at);
                 let last = last_verdict(&mut reviews, &account).filter(|it| !it.dismissed);
@@ -220,7 +223,8 @@ fn parse_time(text: &str) -> Option<SystemTime> {
 }
 
 fn button_review(account: String, kind: ReviewKind) -> Review {
-    let (body, authorship) = (String::new(), Authorship::Own);
+    let body = String::new();
+    let authorship = Authorship::Own;
     Review { account, kind, body, head: None, dismissed: false, authorship }
 }
 

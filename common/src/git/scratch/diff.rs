@@ -90,7 +90,8 @@ fn read_stats(listing: &[u8]) -> Option<Vec<FileStat>> {
     }
     for stat in &mut stats {
         let mut counts = fields.next()?.split_str("\t").map(|count| parse(count).ok());
-        (stat.added, stat.removed) = (counts.next()?, counts.next()?);
+        stat.added = counts.next()?;
+        stat.removed = counts.next()?;
         if stat.from.is_some() {
             fields.nth(1)?;
         }
@@ -137,7 +138,8 @@ struct Positions<'a> {
 impl Positions<'_> {
     fn describe(&mut self, position: usize, digest: KeyBuilder) -> KeyBuilder {
         let lines = self.lines;
-        let (mut found, mut rank) = (Context::default(), 0);
+        let mut found = Context::default();
+        let mut rank = 0;
         for size in CONTEXT_SIZES {
             let around = |position: usize| {
                 let end = lines.len().min(position + size);
@@ -145,7 +147,9 @@ impl Positions<'_> {
             };
             let index = self.by_context_size.entry(size).or_insert_with(|| {
                 let mut index: HashMap<_, Vec<usize>> = HashMap::new();
-                (0..=lines.len()).for_each(|at| index.entry(around(at)).or_default().push(at));
+                for at in 0..=lines.len() {
+                    index.entry(around(at)).or_default().push(at);
+                }
                 index
             });
             found = around(position);
@@ -177,7 +181,8 @@ mod tests {
                 (0..random.usize(1..60)).map(|_| kinds[random.usize(..kinds.len())]).collect();
             let mut seen = HashMap::new();
             for _ in 0..100 {
-                let (mut new, at) = (old.clone(), random.usize(..=old.len()));
+                let mut new = old.clone();
+                let at = random.usize(..=old.len());
                 let end = old.len().min(at + random.usize(..2));
                 new.splice(at..end, random.choice(["x\n", " x\n", "x", "a\n", ""]));
                 let new = new.concat();

@@ -17,7 +17,8 @@ impl Scratch {
             .args(["--encoding=UTF-8", "--date=raw", "--format=%an <%ae> %ad%n%B", &id.to_string()])
             .output()?;
         let (author, message) = text.split_once_str("\n").unwrap_or((&text, b""));
-        (commit.author, commit.message) = (author.into(), message.into());
+        commit.author = author.into();
+        commit.message = message.into();
         Ok(commit)
     }
 

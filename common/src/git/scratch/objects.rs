@@ -174,13 +174,18 @@ impl Scratch {
                 path: b"file".into(),
             })
         });
-        let (base, ours, theirs) = (base?, ours?, theirs?);
+        let base = base?;
+        let ours = ours?;
+        let theirs = theirs?;
         // Where the result is an empty side, git2 would read it through a null pointer.
         if [&ours, &theirs].iter().any(|side| side.file_size == 0) {
             return Ok(None);
         }
         let merged = self.handle()?.merge_file_from_index(&base, &ours, &theirs, None)?;
-        merged.is_automergeable().then(|| self.write_blob(merged.content())).transpose()
+        if !merged.is_automergeable() {
+            return Ok(None);
+        }
+        self.write_blob(merged.content()).map(Some)
     }
 
     /// Deletes all of this repository's own objects, but for the first of `wanted` that fit in `bytes`.
@@ -196,8 +201,11 @@ impl Scratch {
         }
         // There are thousands of files, so all cores delete them.
         files::children(&self.objects_dir()).par_iter().for_each(|folder| {
-            let unwanted = files::children(folder).into_iter().filter(|file| !kept.contains(file));
-            unwanted.for_each(|file| _ = files::remove(&file));
+            for file in files::children(folder) {
+                if !kept.contains(&file) {
+                    _ = files::remove(&file);
+                }
+            }
             _ = fs::remove_dir(folder);
         });
     }

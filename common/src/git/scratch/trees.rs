@@ -70,7 +70,8 @@ impl Scratch {
         if new.is_none() {
             delta.removed_directories.insert(directory.into());
         }
-        let (old, new) = (self.tree_object(old)?, self.tree_object(new)?);
+        let old = self.tree_object(old)?;
+        let new = self.tree_object(new)?;
         let [old, new] = differing_entries(&old, &new)?;
         for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
             let sides = [old.get(name).copied(), new.get(name).copied()];
@@ -139,7 +140,9 @@ impl Scratch {
 
     fn merge_folder(&self, trees: [TreeId; 3], depth: usize) -> Result<Option<TreeId>> {
         let [base, ours, theirs] = trees.map(|tree| self.tree_object(Some(tree)));
-        let (base, ours, theirs) = (base?, ours?, theirs?);
+        let base = base?;
+        let ours = ours?;
+        let theirs = theirs?;
         let [base, theirs] = differing_entries(&base, &theirs)?;
         let mut ours = Entries::from_iter(ours.entries()?);
         for name in base.keys().chain(theirs.keys().filter(|name| !base.contains_key(*name))) {
@@ -183,7 +186,8 @@ impl Scratch {
 
 impl TreeObject {
     pub(super) fn entries(&self) -> Result<Vec<(&BStr, Entry)>> {
-        let (mut rest, mut entries) = (self.0.as_slice(), Vec::new());
+        let mut rest = self.0.as_slice();
+        let mut entries = Vec::new();
         while !rest.is_empty() {
             let entry = take_entry(&mut rest);
             entries.push(entry.ok_or_else(|| Error::scratch("a tree object is malformed"))?);
@@ -216,7 +220,8 @@ pub(super) fn differing_entries<'a>(
     old: &'a TreeObject,
     new: &'a TreeObject,
 ) -> Result<[Entries<&'a BStr>; 2]> {
-    let (old, new) = (old.entries()?, new.entries()?);
+    let old = old.entries()?;
+    let new = new.entries()?;
     let start = old.iter().zip(&new).take_while(|(one, other)| one == other).count();
     let from_end = old[start..].iter().rev().zip(new[start..].iter().rev());
     let end = from_end.take_while(|(one, other)| one == other).count();

@@ -57,7 +57,8 @@ pub fn conflict(mut ours: &[Hunk], mut theirs: &[Hunk]) -> Option<bool> {
             counts[side] += 1;
         }
         let (one, other);
-        ((one, ours), (other, theirs)) = (ours.split_at(counts[0]), theirs.split_at(counts[1]));
+        (one, ours) = ours.split_at(counts[0]);
+        (other, theirs) = theirs.split_at(counts[1]);
         if one.is_empty() || other.is_empty() || one == other {
             continue;
         }

@@ -68,10 +68,14 @@ impl<'a> Solver<'a> {
     fn branch(&mut self, mut component: Vertices) -> Vertices {
         let mut by_degree: Vec<usize> = component.iter().copied().collect();
         by_degree.sort_by_cached_key(|&vertex| self.open_neighbours(vertex, &component).len());
-        let Some(&busiest) = by_degree.last().filter(|_| self.is_exact()) else {
-            by_degree
-                .retain(|&it| component.contains(&it) && !self.take(it, &mut component).is_empty());
-            return by_degree.into_iter().collect();
+        let busiest = match by_degree.last() {
+            Some(&busiest) if self.is_exact() => busiest,
+            _ => {
+                by_degree.retain(|&it| {
+                    component.contains(&it) && !self.take(it, &mut component).is_empty()
+                });
+                return by_degree.into_iter().collect();
+            }
         };
         let mut with = self.any_largest(self.without_neighbourhood(&component, busiest));
         with.insert(busiest);
@@ -99,7 +103,9 @@ impl<'a> Solver<'a> {
     fn take(&mut self, vertex: usize, open: &mut Vertices) -> Vec<usize> {
         let mut removed = self.open_neighbours(vertex, open);
         removed.push(vertex);
-        removed.iter().for_each(|vertex| _ = open.remove(vertex));
+        for vertex in &removed {
+            open.remove(vertex);
+        }
         removed
     }
 

@@ -117,9 +117,9 @@ mod tests {
         for (one, other) in (0..changes).flat_map(|one| (0..one).map(move |other| (one, other))) {
             if random.u32(..100) < percent {
                 let ways = [&[(one, other)][..], &[(other, one)], &[(one, other), (other, one)]];
-                ways[random.usize(..4).min(2)]
-                    .iter()
-                    .for_each(|&(first, then)| constraints.forbid(first, then));
+                for &(first, then) in ways[random.usize(..4).min(2)] {
+                    constraints.forbid(first, then);
+                }
             }
         }
         constraints

@@ -156,11 +156,10 @@ impl ReadSet {
                 _ => {}
             }
         }
-        Ok(match self.finds_the_same_renames(files, contents)? {
-            false => Overlap::Trees,
-            true if merges.is_empty() => Overlap::None,
-            true => Overlap::Files(merges),
-        })
+        if !self.finds_the_same_renames(files, contents)? {
+            return Ok(Overlap::Trees);
+        }
+        Ok(if merges.is_empty() { Overlap::None } else { Overlap::Files(merges) })
     }
 
     /// Tells whether git still finds the same renames for the missing files once `files` change.
@@ -212,10 +211,10 @@ impl ReadSet {
         contents: &impl Contents,
     ) -> Result<bool> {
         let removed = Vec::from_iter(files.iter().filter(|(_, change)| change.new.is_none()));
-        let Some(tree) = self.missing.merge_base.filter(|_| removed.len() <= MAX_OTHER_SOURCES)
-        else {
+        if removed.len() > MAX_OTHER_SOURCES {
             return Ok(true);
-        };
+        }
+        let Some(tree) = self.missing.merge_base else { return Ok(true) };
         for (path, _) in removed {
             if let Some(source) = contents.entry_at(tree, path.as_ref())?
                 && (!source.is_regular()
@@ -267,7 +266,9 @@ impl OverlapIndex {
             for &commit in &writes.commits {
                 index.by_commit.entry(commit).or_default().push(number);
             }
-            index.overlapping_all.extend(writes.alters_attributes.then_some(number));
+            if writes.alters_attributes {
+                index.overlapping_all.push(number);
+            }
             index.count += 1;
         }
         index

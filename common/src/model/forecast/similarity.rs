@@ -51,7 +51,8 @@ impl Fingerprint {
     }
 
     pub fn similarity(&self, other: &Self) -> Similarity {
-        let (mut least, mut most) = (usize::MAX, 0);
+        let mut least = usize::MAX;
+        let mut most = 0;
         for ours in &self.histograms {
             for theirs in &other.histograms {
                 let common = ours.bytes_in_common(theirs);
@@ -87,7 +88,9 @@ impl Histogram {
     }
 
     fn bytes_in_common(&self, other: &Self) -> usize {
-        let (mut ours, mut theirs, mut common) = (0, 0, 0);
+        let mut ours = 0;
+        let mut theirs = 0;
+        let mut common = 0;
         while let (Some(one), Some(other)) = (self.buckets.get(ours), other.buckets.get(theirs)) {
             common += if one.0 == other.0 { one.1.min(other.1) } else { 0 };
             ours += usize::from(one.0 <= other.0);

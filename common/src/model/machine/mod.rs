@@ -241,7 +241,9 @@ impl Machine {
             Purpose::Repair(key) => self.on_repair_result(key, seen),
             Purpose::Partners(key) => {
                 let search = self.partner_searches.iter_mut().find(|search| search.key == key);
-                search.into_iter().for_each(|search| search.learn(seen.failure.as_ref()));
+                if let Some(search) = search {
+                    search.learn(seen.failure.as_ref());
+                }
             }
         }
     }
@@ -251,7 +253,8 @@ impl Machine {
         let Some(failure) = seen.failure.clone() else {
             self.seen.retain(|other| !other.plan.is_empty());
             if self.broken.take().is_some() {
-                (self.backoff, self.first_good_base) = (Backoff::default(), self.landings);
+                self.backoff = Backoff::default();
+                self.first_good_base = self.landings;
             }
             return;
         };
@@ -267,9 +270,14 @@ impl Machine {
         // Whatever has failed says nothing about a change, if the base fails as well.
         let is_hopeless = failure.kind == FailureKind::Unmeasured && !self.has_measured;
         for entry in self.entries.iter_mut().filter(|entry| entry.state != EntryState::Held) {
-            (entry.state, entry.suspicion) = (EntryState::InLine, None);
+            entry.state = EntryState::InLine;
+            entry.suspicion = None;
         }
-        let tried = self.entries.iter().map(Entry::key).filter(|_| is_hopeless).collect();
+        let tried = if is_hopeless {
+            self.entries.iter().map(Entry::key).collect()
+        } else {
+            BTreeSet::new()
+        };
         self.broken = Some(BrokenBase { failure, tried, is_due: false });
         self.first_good_base = self.landings + 1;
         self.seen.clear();
@@ -282,8 +290,11 @@ impl Machine {
             return suspicion.add(&seen, &self.rates);
         }
         self.rates.add_flake(&suspicion.failure);
-        (entry.state, entry.suspicion) = (EntryState::InLine, None);
-        self.seen.extend((seen.landings == self.landings).then_some(seen));
+        entry.state = EntryState::InLine;
+        entry.suspicion = None;
+        if seen.landings == self.landings {
+            self.seen.push(seen);
+        }
     }
 
     fn on_repair_result(&mut self, key: Key, seen: Observation) {
@@ -305,25 +316,32 @@ impl Machine {
         self.rates.add_good(plan.len());
 
         // A longer prefix is the same tree as before, reached from the new base.
-        let (before, after) = (self.landings, self.landings + 1);
+        let before = self.landings;
+        let after = self.landings + 1;
         let rebase = |landings: &mut usize, steps: &mut Plan| {
             if *landings == before && steps.len() > plan.len() && steps.starts_with(plan) {
                 steps.drain(..plan.len());
                 *landings = after;
             }
         };
-        self.seen.iter_mut().for_each(|seen| rebase(&mut seen.landings, &mut seen.plan));
+        for seen in &mut self.seen {
+            rebase(&mut seen.landings, &mut seen.plan);
+        }
         for Run { trial, .. } in
             self.runs.values_mut().filter(|it| it.trial.purpose == Purpose::Line)
         {
             rebase(&mut trial.landings, &mut trial.plan);
         }
         for passed_over in self.seen.extract_if(.., |seen| seen.landings == before) {
-            passed_over.failure.iter().for_each(|failure| self.rates.add_flake(failure));
+            if let Some(failure) = &passed_over.failure {
+                self.rates.add_flake(failure);
+            }
         }
 
         self.last_landing = Some(self.now);
-        (self.landings, self.broken, self.backoff) = (after, None, Backoff::default());
+        self.landings = after;
+        self.broken = None;
+        self.backoff = Backoff::default();
         self.has_measured = false;
     }
 
@@ -331,7 +349,8 @@ impl Machine {
         let Some(passed) = self.seen.iter().find(|it| it.plan == plan && it.is_pass()) else {
             return;
         };
-        let (failure, pass_before) = (Some(Failure::refusal()), self.last_landing);
+        let failure = Some(Failure::refusal());
+        let pass_before = self.last_landing;
         self.seen.push(Observation { failure, pass_before, ended: self.now, ..passed.clone() });
     }
 
@@ -340,7 +359,9 @@ impl Machine {
             |entry: &Entry| entry.suspicion.as_ref().is_some_and(Suspicion::is_refusal);
         let is_stuck = self.broken.is_some() || self.entries.iter().any(is_refused);
         if is_stuck && self.runs.is_empty() && self.backoff.tick() {
-            self.broken.iter_mut().for_each(|broken| broken.is_due = true);
+            if let Some(broken) = &mut self.broken {
+                broken.is_due = true;
+            }
             self.offer_refused_again(true);
         }
     }
@@ -355,7 +376,9 @@ impl Machine {
         };
         let due: Vec<usize> =
             (0..self.entries.len()).filter(|&it| is_due(&self.entries[it])).collect();
-        due.iter().for_each(|&index| self.entries[index].state = EntryState::InLine);
+        for &index in &due {
+            self.entries[index].state = EntryState::InLine;
+        }
         !due.is_empty()
     }
 
@@ -387,7 +410,8 @@ impl Machine {
 
     /// The changes that are tested together, in order.
     fn line(&self) -> Plan {
-        let (mut line, mut outside) = (Plan::new(), HashSet::new());
+        let mut line = Plan::new();
+        let mut outside = HashSet::new();
         for entry in &self.entries {
             let lacks_parent = entry.arrival.parents.iter().any(|parent| outside.contains(parent));
             if entry.state == EntryState::InLine && !lacks_parent {
@@ -483,7 +507,8 @@ impl Machine {
             self.rates.add_bad(&suspicion.failure);
             self.held.insert(entry.key());
             actions.push(Action::Hold(entry.key(), run));
-            (self.entries[index].state, self.entries[index].suspicion) = (EntryState::Held, None);
+            self.entries[index].state = EntryState::Held;
+            self.entries[index].suspicion = None;
         }
         actions
     }
@@ -491,9 +516,10 @@ impl Machine {
     /// What is still needed to confirm `suspicion`.
     fn need(&self, suspicion: &Suspicion) -> Option<Need> {
         let Failure { check, stage, .. } = &suspicion.failure;
-        let last_pass = match suspicion.is_refusal() {
-            true => self.last_landing,
-            false => self.last_pass.get(check).copied(),
+        let last_pass = if suspicion.is_refusal() {
+            self.last_landing
+        } else {
+            self.last_pass.get(check).copied()
         };
         suspicion.need(last_pass, |it| self.base_passes(it, *stage))
     }
@@ -525,9 +551,10 @@ impl Machine {
         let refused = lengths(Observation::is_refusal).min().unwrap_or(usize::MAX);
         let passed: BTreeSet<usize> =
             lengths(Observation::is_pass).filter(|&it| it < refused).collect();
-        match self.options.steps {
-            true => (1..).take_while(|length| passed.contains(length)).last(),
-            false => passed.last().copied(),
+        if self.options.steps {
+            (1..).take_while(|length| passed.contains(length)).last()
+        } else {
+            passed.last().copied()
         }
     }
 }

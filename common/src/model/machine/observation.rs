@@ -34,7 +34,10 @@ impl Observation {
 
     /// Whether the plan passes the guards, or `None` if the run did not get so far.
     pub fn passes_guards(&self) -> Option<bool> {
-        (self.stage > Stage::Merge && !self.is_conflict()).then(|| !self.failed_at(Stage::Guards))
+        if self.stage == Stage::Merge || self.is_conflict() {
+            return None;
+        }
+        Some(!self.failed_at(Stage::Guards))
     }
 
     /// Whether a plan failed in the check and the way that `other` did. The tests do not count, since a

@@ -36,7 +36,8 @@ impl Rates {
     pub(super) fn add_good(&mut self, changes: usize) {
         self.good += changes as f64;
         if self.good > MAX_CHANGES {
-            (self.good, self.bad) = (self.good / 2.0, self.bad / 2.0);
+            self.good /= 2.0;
+            self.bad /= 2.0;
         }
     }
 
@@ -85,7 +86,8 @@ impl Odds {
             let chance = seen.failure.as_ref().map_or(1.0, |it| rates.chance_of_flake(it, &[]));
             flake_chances[seen.plan.len()] *= chance;
         }
-        let (mut before, mut all_good) = (vec![0.0], 1.0);
+        let mut before = vec![0.0];
+        let mut all_good = 1.0;
         for (place, chance) in flake_chances.into_iter().enumerate() {
             all_good *= chance;
             before.push(before[place] + all_good * if place < length { bad } else { 1.0 });
@@ -127,7 +129,8 @@ pub fn most_telling_prefix<'o>(
     let cuts: Vec<usize> =
         [0].into_iter().chain(running.range(..=length).copied()).chain([length + 1]).collect();
     let gain = |[low, cut, high]: [usize; 3]| {
-        let (fails, good) = (before[cut] - before[low], before[high] - before[cut]);
+        let fails = before[cut] - before[low];
+        let good = before[high] - before[cut];
         entropy(&[fails + good * flaky, good * (1.0 - flaky)])
             - entropy(&[fails + good])
             - good * entropy(&[flaky, 1.0 - flaky])

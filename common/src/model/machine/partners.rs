@@ -37,8 +37,10 @@ impl PartnerSearch {
         (since, is_base_good): (usize, bool),
         before: Vec<(Key, usize)>,
     ) -> Self {
-        let (key, rival, answers, asked) =
-            (arrival.key, arrival.rival, HashMap::new(), Plan::new());
+        let key = arrival.key;
+        let rival = arrival.rival;
+        let answers = HashMap::new();
+        let asked = Plan::new();
         let has_open_run = false;
         Self { key, has_open_run, failure, rival, since, is_base_good, before, answers, asked }
     }
@@ -51,7 +53,8 @@ impl PartnerSearch {
     pub fn next(&mut self, parents: &Parents) -> Result<Vec<Key>, Trial> {
         self.partners(parents).map_err(|plan| {
             self.asked.clone_from(&plan);
-            let (stage, purpose) = (self.failure.stage, Purpose::Partners(self.key));
+            let stage = self.failure.stage;
+            let purpose = Purpose::Partners(self.key);
             Trial { landings: self.since, plan, stage, purpose }
         })
     }
@@ -110,12 +113,14 @@ impl PartnerSearch {
                 found.splice(..0, open);
                 break;
             }
-            let (mut too_few, mut enough) = (0, open.len());
+            let mut too_few = 0;
+            let mut enough = open.len();
             while enough - too_few > 1 {
                 let half = too_few.midpoint(enough);
-                match fails_with(&[&open[..half], &found].concat())? {
-                    true => enough = half,
-                    false => too_few = half,
+                if fails_with(&[&open[..half], &found].concat())? {
+                    enough = half;
+                } else {
+                    too_few = half;
                 }
             }
             let partner = open[too_few];

@@ -15,7 +15,9 @@ impl Machine {
         while self.runs.values().filter(|run| !is_naming(run)).count() < jobs {
             let Some(trial) = self.next_trial(line) else { break };
             let naming = self.runs.iter().rfind(|(_, run)| is_naming(run)).map(|(&id, _)| id);
-            if let Some(id) = naming.filter(|_| self.runs.len() == jobs) {
+            if let Some(id) = naming
+                && self.runs.len() == jobs
+            {
                 self.runs.remove(&id);
                 actions.push(Action::Stop(id));
             }
@@ -26,17 +28,21 @@ impl Machine {
 
     /// Chooses what a free runner does next.
     fn next_trial(&self, line: &[Key]) -> Option<Trial> {
-        match &self.broken {
-            Some(broken) => self.next_on_broken_base(broken, line),
-            None => (self.next_to_confirm(line))
-                .or_else(|| self.next_in_line(line))
-                .or_else(|| self.next_on_doubted_base().filter(|_| line.is_empty())),
+        if let Some(broken) = &self.broken {
+            return self.next_on_broken_base(broken, line);
         }
+        let trial = self.next_to_confirm(line).or_else(|| self.next_in_line(line));
+        if trial.is_none() && line.is_empty() {
+            return self.next_on_doubted_base();
+        }
+        trial
     }
 
     fn next_on_doubted_base(&self) -> Option<Trial> {
-        let is_due = self.doubts_base && !self.base_passes(self.landings, Stage::Suites);
-        self.trial(Plan::new(), Stage::Suites, Purpose::Base { rerun: None }).filter(|_| is_due)
+        if !self.doubts_base || self.base_passes(self.landings, Stage::Suites) {
+            return None;
+        }
+        self.trial(Plan::new(), Stage::Suites, Purpose::Base { rerun: None })
     }
 
     fn next_on_broken_base(&self, broken: &BrokenBase, line: &[Key]) -> Option<Trial> {
@@ -44,11 +50,17 @@ impl Machine {
         let alone = |&key: &Key| {
             let is_needed = |other: &Key| *other == key || self.parents[&key].contains(other);
             let plan: Plan = line.iter().copied().filter(is_needed).collect();
-            let is_allowed = !self.options.steps || plan.len() == 1;
-            self.trial(plan, Stage::Suites, Purpose::Repair(key)).filter(|_| is_allowed)
+            if self.options.steps && plan.len() != 1 {
+                return None;
+            }
+            self.trial(plan, Stage::Suites, Purpose::Repair(key))
         };
-        let base = self.base_trial(&broken.failure, true).filter(|_| broken.is_due);
-        base.or_else(|| line.iter().filter(|key| !broken.tried.contains(key)).find_map(alone))
+        if broken.is_due
+            && let Some(trial) = self.base_trial(&broken.failure, true)
+        {
+            return Some(trial);
+        }
+        line.iter().filter(|key| !broken.tried.contains(key)).find_map(alone)
     }
 
     /// Finds a run that a suspicion needs, in order to be confirmed or ruled out.
@@ -66,12 +78,15 @@ impl Machine {
         }
 
         // A change is tested alone only once all that was ahead of it has landed or left.
-        let (mut unsettled, mut awaiting_pass) = (HashSet::new(), 0);
+        let mut unsettled = HashSet::new();
+        let mut awaiting_pass = 0;
         for entry in self.entries.iter().take_while(|entry| Some(&entry.key()) != line.first()) {
             let awaits_parent = entry.arrival.parents.iter().any(|it| unsettled.contains(it));
             unsettled.insert(entry.key());
-            let is_ready = entry.state == EntryState::Aside && !awaits_parent;
-            let Some(suspicion) = entry.suspicion.as_ref().filter(|_| is_ready) else { continue };
+            if entry.state != EntryState::Aside || awaits_parent {
+                continue;
+            }
+            let Some(suspicion) = &entry.suspicion else { continue };
             let failure = &suspicion.failure;
             // It must be today's base. On an older one, the change may lack something that has landed.
             let retry =
@@ -83,7 +98,11 @@ impl Machine {
                 // The line's next pass will do. Two changes that wait for it hint at an outage.
                 Some(Need::Pass) => {
                     awaiting_pass += 1;
-                    self.base_trial(failure, true).filter(|_| line.is_empty() || awaiting_pass > 1)
+                    if line.is_empty() || awaiting_pass > 1 {
+                        self.base_trial(failure, true)
+                    } else {
+                        None
+                    }
                 }
                 Some(Need::Landing) | None => None,
             };
@@ -152,7 +171,8 @@ impl Machine {
         let mut actions = Vec::new();
         let mut index = 0;
         while let Some(search) = self.partner_searches.get_mut(index) {
-            let (key, next) = (search.key, search.next(&self.parents));
+            let key = search.key;
+            let next = search.next(&self.parents);
             // In a busy queue, the next arrivals would stop a run before its end. One that they have
             // stopped already waits until nothing else runs.
             let jobs = self.options.jobs.get();
@@ -181,7 +201,8 @@ impl Machine {
 
     fn start(&mut self, trial: Trial) -> Action {
         self.next_run += 1;
-        let (id, passes_before) = (RunId(self.next_run), self.last_pass.clone());
+        let id = RunId(self.next_run);
+        let passes_before = self.last_pass.clone();
         self.runs.insert(id, Run { trial: trial.clone(), started: self.now, passes_before });
         Action::Start(id, trial)
     }

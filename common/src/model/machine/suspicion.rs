@@ -54,7 +54,8 @@ impl Suspicion {
     ) -> Self {
         let first_failed = evidence.clone().map(|it| it.ended).min().unwrap_or(seen.ended);
         let alone = evidence.clone().chain([seen]).filter(|it| it.plan.len() == 1);
-        let (run, landings) = (seen.run, seen.landings);
+        let run = seen.run;
+        let landings = seen.landings;
         Self {
             failure: failure.clone(),
             odds_of_error: doubt / (1.0 - doubt),

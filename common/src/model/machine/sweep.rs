@@ -51,21 +51,22 @@ impl Sweep {
         let changes = not_after.len();
         let mut open = vec![vec![true; changes]; changes];
         for (first, later) in not_after.iter().enumerate() {
-            later.iter().chain([&first]).for_each(|&then| open[first][then] = false);
+            for &then in later.iter().chain([&first]) {
+                open[first][then] = false;
+            }
         }
         let options = Options { steps: false, jobs, batch: NonZeroUsize::MAX };
-        let (confirmed, passed, failing, suspects, trials, held) = Default::default();
         Self {
-            confirmed,
+            confirmed: Default::default(),
             machine: Machine::new(options, Rates::new(flakiness)),
             not_after,
             open,
             untested: (0..changes).map(Key).collect(),
-            passed,
-            failing,
-            suspects,
-            trials,
-            held,
+            passed: Default::default(),
+            failing: Default::default(),
+            suspects: Default::default(),
+            trials: Default::default(),
+            held: Default::default(),
         }
     }
 
@@ -116,7 +117,9 @@ impl Sweep {
         let is_pass = |trial: &&Trial| result.failure.is_none() && trial.stage == Stage::Suites;
         if let Some(plan) = self.trials.get(&run).filter(is_pass).map(|it| it.plan.clone()) {
             self.settle(&plan, &plan);
-            self.passed.extend((plan.len() <= 2).then(|| BTreeSet::from_iter(plan)));
+            if plan.len() <= 2 {
+                self.passed.insert(BTreeSet::from_iter(plan));
+            }
         }
         Event::RunEnded(run, result)
     }
@@ -148,7 +151,8 @@ impl Sweep {
         for &Key(a) in changes {
             self.untested.remove(&Key(a));
             for &Key(b) in others {
-                (self.open[a][b], self.open[b][a]) = (false, false);
+                self.open[a][b] = false;
+                self.open[b][a] = false;
             }
         }
     }
@@ -169,11 +173,13 @@ impl Sweep {
         let rates = Rates::new(take(&mut self.machine.rates.flakiness));
         let Machine { options, next_run, .. } = self.machine;
         self.machine = Machine { next_run, ..Machine::new(options, rates) };
-        (self.trials, self.held) = Default::default();
+        self.trials = Default::default();
+        self.held = Default::default();
 
         let arrival = |(place, &key): (usize, &Key)| {
             let open = Vec::from_iter(group[..place].iter().filter(|it| self.open[it.0][key.0]));
-            let rival = open.first().filter(|_| open.len() <= FEW_OPEN_PAIRS).map(|&&it| it);
+            let rival =
+                if open.len() <= FEW_OPEN_PAIRS { open.first().map(|&&it| it) } else { None };
             Arrival { key, parents: Vec::new(), is_urgent: false, rival }
         };
         let admitted = group.iter().enumerate().map(arrival).collect();
@@ -205,7 +211,8 @@ impl Sweep {
             Vec::from_iter(self.open.iter().map(|row| row.iter().filter(|&&it| it).count()));
         // A change that cannot join the group any more has no gain.
         let mut gains = vec![Some(0); changes.len()];
-        let (mut group, mut members) = (Plan::new(), HashSet::new());
+        let mut group = Plan::new();
+        let mut members = HashSet::new();
         loop {
             let best = changes.clone().max_by_key(|&it| (gains[it], totals[it], Reverse(it)))?;
             let gain = if group.is_empty() { Some(totals[best]) } else { gains[best] };
@@ -219,10 +226,13 @@ impl Sweep {
             }
             let last_missing = self.failing.iter().filter_map(|set| {
                 let mut missing = set.iter().filter(|key| !members.contains(key));
-                missing.next().filter(|_| missing.next().is_none()).map(|key| key.0)
+                let first = missing.next()?;
+                missing.next().is_none().then_some(first.0)
             });
             let conflicting = self.not_after[best].iter().copied();
-            conflicting.chain(last_missing).chain([best]).for_each(|it| gains[it] = None);
+            for change in conflicting.chain(last_missing).chain([best]) {
+                gains[change] = None;
+            }
         }
     }
 }
@@ -270,7 +280,9 @@ mod tests {
             let conflicts = all().map(|a| all().filter(|&b| self.conflict(a, b)).collect());
             let mut sweep =
                 Sweep::new(conflicts.collect(), jobs.try_into().unwrap(), Flakiness::default());
-            let (mut running, mut stored, mut runs) = (Vec::new(), HashSet::new(), 0);
+            let mut running = Vec::new();
+            let mut stored = HashSet::new();
+            let mut runs = 0;
             let mut ended = None;
             loop {
                 for action in sweep.step(ended) {
@@ -291,7 +303,8 @@ mod tests {
                 {
                     runs += 1;
                     if self.fails(&tree) || rng.f64() < self.flakiness {
-                        let (stage, kind) = (Stage::Suites, FailureKind::Fails);
+                        let stage = Stage::Suites;
+                        let kind = FailureKind::Fails;
                         result.failure =
                             Some(Failure { stage, kind, check: "tests".into(), tests: Vec::new() });
                     } else {

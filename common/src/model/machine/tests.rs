@@ -120,7 +120,8 @@ impl World {
     /// Starts a new machine, as after a crash, or after somebody has pushed `pushed` to the base.
     fn restart(&mut self, pushed: Option<usize>) {
         let base = self.base().into_iter().chain(pushed).collect();
-        (self.bases, self.running) = (vec![base], Vec::new());
+        self.bases = vec![base];
+        self.running = Vec::new();
         self.machine = Machine::new(self.options, self.machine.rates.clone());
         let mut waiting = std::mem::take(&mut self.waiting);
         let is_held = |change: &usize| self.held.contains_key(change);
@@ -147,7 +148,8 @@ impl World {
     }
 
     fn run(&mut self, Trial { landings, plan, stage: last, purpose }: &Trial) -> RunResult {
-        let (mut tree, mut result) = (self.bases[*landings].clone(), RunResult::default());
+        let mut tree = self.bases[*landings].clone();
+        let mut result = RunResult::default();
         for &Key(change) in plan {
             assert!(self.parents(change).iter().all(|it| tree.contains(it)), "an orphan: {plan:?}");
             assert!(tree.insert(change), "{change} is in the base already");
@@ -164,16 +166,21 @@ impl World {
             if stage == Stage::Suites {
                 let is_unlucky =
                     self.outage.contains(&self.suite_runs) || self.dice.f64() < self.flaky;
-                kind = kind.or(is_unlucky.then_some(FailureKind::Fails));
+                if is_unlucky && kind.is_none() {
+                    kind = Some(FailureKind::Fails);
+                }
                 self.suite_runs += 1;
             }
             if let Some(kind) = kind {
-                let tests = Vec::from_iter(self.do_tests_vary.then(|| self.suite_runs.to_string()));
+                let tests =
+                    if self.do_tests_vary { vec![self.suite_runs.to_string()] } else { Vec::new() };
                 let failure = Failure { stage, kind, check: check.to_owned(), tests };
                 return RunResult { failure: Some(failure), ..result };
             }
             result.passed.push(check.to_owned());
-            self.passed.extend((stage == Stage::Suites).then(|| tree.clone()));
+            if stage == Stage::Suites {
+                self.passed.insert(tree.clone());
+            }
         }
         result
     }
@@ -311,7 +318,10 @@ fn an_unmeasured_base_is_known_after_two_runs() {
 fn a_repair_lands_and_a_bad_change_does_not_wherever_they_stand() {
     for base in [FAILS, HANGS, GUARD_FAILS] {
         for (repair, bad) in (0..8).flat_map(|repair| (0..8).map(move |bad| (repair, bad))) {
-            for steps in [false, true].into_iter().filter(|_| repair != bad) {
+            if repair == bad {
+                continue;
+            }
+            for steps in [false, true] {
                 // Where nothing can be measured, no repair is looked for.
                 if steps && base == HANGS && repair != 0 {
                     continue;
@@ -538,7 +548,8 @@ fn with_a_steady_suite_what_is_held_back_truly_fails_with_its_partners() {
 /// The world itself asserts that each tip has passed as that tree, and that nothing lands twice.
 #[test]
 fn whatever_happens_only_tested_trees_land_and_it_comes_to_rest() {
-    let (mut landed, mut held) = (0, 0);
+    let mut landed = 0;
+    let mut held = 0;
     for seed in 0..3_000 {
         let mut world = random_world(seed, 20, true);
         world.flaky = world.dice.choice([0.0, 0.05, 0.3]).unwrap();
@@ -573,7 +584,8 @@ fn whatever_happens_only_tested_trees_land_and_it_comes_to_rest() {
             matches!(it, Standing::InLine(_) | Standing::Suspected | Standing::Conflicts)
         };
         assert!(!world.standings().iter().any(is_stuck), "seed {seed}: {:?}", world.standings());
-        (landed, held) = (landed + world.landed.len(), held + world.held.len());
+        landed += world.landed.len();
+        held += world.held.len();
     }
     assert!(landed > 30_000 && held > 1_000, "{landed} landed, {held} held");
 }

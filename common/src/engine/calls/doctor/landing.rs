@@ -153,7 +153,8 @@ impl Found {
     }
 
     fn add(&mut self, health: Health, message: &str, remedy: &str) {
-        let (message, remedy) = (message.to_owned(), Some(remedy.to_owned()));
+        let message = message.to_owned();
+        let remedy = Some(remedy.to_owned());
         self.list.push(Diagnosis { part: Part::Landing, health, message, remedy });
     }
 }

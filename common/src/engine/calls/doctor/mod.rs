@@ -77,7 +77,9 @@ pub fn doctor(invocation: &Invocation<'_>, source: &Source) -> Result<DoctorResu
             Some(damage) if mode == ScratchMode::Reuse => Err(damage),
             _ => Ok(found.with_every_part()),
         });
-        workspace.iter().for_each(|workspace| workspace.record_outcome(&result));
+        if let Ok(workspace) = &workspace {
+            workspace.record_outcome(&result);
+        }
         result
     })
 }
@@ -136,7 +138,9 @@ impl DoctorResult {
         }
         let access = ForgeAccess::new(&inputs.remotes, source, config.forge.kind);
         self.test_forge(&access, &inputs.base)?;
-        let branch = inputs.base.branch_name().ok().filter(|_| inputs.base.remote().is_some())?;
+        // Only a base on a remote has rules that could stop a landing.
+        inputs.base.remote()?;
+        let branch = inputs.base.branch_name().ok()?;
         let setup = landing::Setup {
             method: config.merge.method,
             signs_commits: user.signs_commits(),

@@ -43,8 +43,9 @@ impl Admission {
         rules: &AdmissionRules,
         cache: &mut AdmissionCache,
     ) -> Result<Self> {
-        let (config, merger, scratch) =
-            (&inputs.policy.config, inputs.merger, inputs.merger.scratch());
+        let config = &inputs.policy.config;
+        let merger = inputs.merger;
+        let scratch = inputs.merger.scratch();
         merger.observer.stage(Stage::Admitting, 0);
         let forge = forge_to_ask(inputs, &changes, rules)?;
         // A change may contain an open pull request that is not in the list.
@@ -52,13 +53,16 @@ impl Admission {
             Some(forge) => other_pulls(&inputs.finder(), &**forge, &changes)?,
             None => (changes.pulls.clone().unwrap_or_default(), Vec::new()),
         };
-        changes.list.iter_mut().for_each(|change| set_title(change, &pulls));
+        for change in &mut changes.list {
+            set_title(change, &pulls);
+        }
         let all = changes.list.iter().chain(&unlisted);
         let graph = StackGraph::new(scratch, base.tip.commit, all.clone(), &cache.landed)?;
         cache.landed = all.filter_map(|it| Some((it.head, graph.landed_as(it)?))).collect();
         cache.expire(&pulls);
 
-        let (mut excluded, mut open) = (BTreeMap::new(), Vec::new());
+        let mut excluded = BTreeMap::new();
+        let mut open = Vec::new();
         let pull_of = |change: &Change| change.pull_in(&pulls);
         for change in &changes.list {
             let Some(commit) = graph.landed_as(change) else {
@@ -66,12 +70,12 @@ impl Admission {
                 continue;
             };
             let is_open = pull_of(change).is_some_and(|pull| pull.state == PullState::Open);
-            let status = match is_open
-                && history::is_offered_again(merger, base.tip, change.head, commit)?
-            {
-                true => ChangeStatus::Waits(WaitReason::LandsNothing(commit)),
-                false => ChangeStatus::LandedEarlier(commit),
-            };
+            let status =
+                if is_open && history::is_offered_again(merger, base.tip, change.head, commit)? {
+                    ChangeStatus::Waits(WaitReason::LandsNothing(commit))
+                } else {
+                    ChangeStatus::LandedEarlier(commit)
+                };
             excluded.insert(change.id.clone(), QueueEntry::unmerged(change, status));
         }
         check_change_count(open.len())?;
@@ -98,10 +102,12 @@ impl Admission {
             cache,
         );
         for change in open {
-            let pause = rules.pause.clone().filter(|_| !urgent.contains(&change.id));
+            let pause = if urgent.contains(&change.id) { None } else { rules.pause.clone() };
             let entry =
                 check.objection_to(change)?.or(pause.map(|it| QueueEntry::waits(change, it)));
-            excluded.extend(entry.map(|entry| (change.id.clone(), entry)));
+            if let Some(entry) = entry {
+                excluded.insert(change.id.clone(), entry);
+            }
         }
 
         // A change that is kept out must not land by way of one that shares its commits.
@@ -133,8 +139,10 @@ impl Admission {
                 check.cache.forget(&other.id);
                 check.objection_to(other)?.is_some()
             };
-            let entry = || QueueEntry::waits(change, WaitReason::Contains(other.id.clone()));
-            blocked.extend(is_blocked.then(|| (change.id.clone(), entry())));
+            if is_blocked {
+                let entry = QueueEntry::waits(change, WaitReason::Contains(other.id.clone()));
+                blocked.push((change.id.clone(), entry));
+            }
         }
         excluded.extend(blocked);
         Ok(Self { changes: changes.list, excluded, carried, pulls, parents, urgent })
@@ -189,7 +197,9 @@ fn other_pulls(
     let listed: BTreeSet<u64> = changes.list.iter().filter_map(|change| change.pull).collect();
     let mut heads = BTreeMap::new();
     for &number in pulls.keys().filter(|number| !listed.contains(number)) {
-        heads.extend(finder.remotes.pull_head(number)?.map(|head| (number, head)));
+        if let Some(head) = finder.remotes.pull_head(number)? {
+            heads.insert(number, head);
+        }
     }
     for number in listed {
         if let Entry::Vacant(not_open) = pulls.entry(number) {
@@ -205,9 +215,10 @@ fn forge_to_ask<'a>(
     changes: &Changes,
     rules: &AdmissionRules,
 ) -> Result<Option<Box<dyn Forge + 'a>>> {
-    let (config, forge) = (&inputs.policy.config, &inputs.forge);
-    let (is_wanted, has_token) =
-        (forge.location()?.is_some() || needs_forge(inputs), forge.has_token()?);
+    let config = &inputs.policy.config;
+    let forge = &inputs.forge;
+    let is_wanted = forge.location()?.is_some() || needs_forge(inputs);
+    let has_token = forge.has_token()?;
     // The forge is told nothing of a landing on a local base.
     let is_local = inputs.base.remote().is_none();
     if rules.intent == Intent::Preview {
@@ -231,15 +242,16 @@ fn forge_to_ask<'a>(
     };
     let has_branches = config.queue.branches.is_some();
     let mut is_safe = config.has_admission_rule() || has_branches;
-    for change in changes.list.iter().filter(|_| changes.by_default) {
-        is_safe &= is_asking(change)?;
+    if changes.by_default {
+        for change in &changes.list {
+            is_safe &= is_asking(change)?;
+        }
     }
     if changes.by_default && !is_safe && !(is_local && rules.takes_local_branches) {
-        let instead = match is_local {
-            true => "or add --branches for all local branches",
-            false => {
-                "or set `[queue] branches` in the base's policy, or on a forge `[queue] label`, `[queue] approvals` or `[votes] min`"
-            }
+        let instead = if is_local {
+            "or add --branches for all local branches"
+        } else {
+            "or set `[queue] branches` in the base's policy, or on a forge `[queue] label`, `[queue] approvals` or `[votes] min`"
         };
         return Err(Error::usage(
             "with no change named, --land would land anybody's work",

@@ -121,7 +121,8 @@ impl<'a> AdmissionCheck<'a> {
         needs_label: bool,
         cache: &'a mut AdmissionCache,
     ) -> Self {
-        let (votes, scratch) = (&inputs.policy.config.votes, inputs.merger.scratch());
+        let votes = &inputs.policy.config.votes;
+        let scratch = inputs.merger.scratch();
         Self {
             inputs,
             base,
@@ -149,7 +150,10 @@ impl<'a> AdmissionCheck<'a> {
         } else if let Some(conflict) = self.loss_by_rebase(change)? {
             return Ok(Some(QueueEntry::conflicts(change, Some(Vec::new()), conflict)));
         }
-        let Some(pull) = pull.filter(|_| self.forge.is_some()) else { return Ok(None) };
+        let Some(pull) = pull else { return Ok(None) };
+        if self.forge.is_none() {
+            return Ok(None);
+        }
         if !self.cache.answers.contains_key(&change.id) {
             let tree = match self.inputs.merger.merge(self.base.tip, change)? {
                 Landing::Clean(tip) => tip.tree,
@@ -202,9 +206,12 @@ impl<'a> AdmissionCheck<'a> {
         change: &Change,
         pull: &PullRequest,
     ) -> Result<Option<WaitReason>> {
-        let label = self.inputs.policy.config.queue.label.as_ref().filter(|_| self.needs_label);
-        Ok(WaitReason::of_state(pull, self.base.branch_name()?, label)
-            .or((pull.head != change.head).then_some(WaitReason::HeadIsDisputed)))
+        let label =
+            if self.needs_label { self.inputs.policy.config.queue.label.as_ref() } else { None };
+        if let Some(reason) = WaitReason::of_state(pull, self.base.branch_name()?, label) {
+            return Ok(Some(reason));
+        }
+        Ok((pull.head != change.head).then_some(WaitReason::HeadIsDisputed))
     }
 
     fn loss_by_rebase(&mut self, change: &Change) -> Result<Option<Conflict>> {
@@ -227,7 +234,8 @@ impl<'a> AdmissionCheck<'a> {
         tree: TreeId,
     ) -> Result<Option<WaitReason>> {
         let Some((forge, votes)) = &self.forge else { return Ok(None) };
-        let (config, reviews) = (&self.inputs.policy.config, forge.reviews(pull.number)?);
+        let config = &self.inputs.policy.config;
+        let reviews = forge.reviews(pull.number)?;
         let needs = config.votes.min.unwrap_or(0);
         let Readiness { tally, mut checks, .. } =
             votes.readiness_by(&reviews, pull, pull.head, Some(tree), needs)?;
@@ -256,7 +264,8 @@ impl<'a> AdmissionCheck<'a> {
         pull: &PullRequest,
         tree: TreeId,
     ) -> Result<Option<WaitReason>> {
-        let (needs, mut has) = (self.inputs.policy.config.queue.approvals, 0);
+        let needs = self.inputs.policy.config.queue.approvals;
+        let mut has = 0;
         for (account, head) in ordinary_approvals(reviews, &pull.author) {
             if has < needs && votes.is_writer(account)? {
                 has += usize::from(head == pull.head || self.lands_same_patch(change, head, tree)?);
@@ -267,7 +276,8 @@ impl<'a> AdmissionCheck<'a> {
 
     /// Whether an `earlier` head makes the same edits to the base as `tree` does. One that is gone does not.
     fn lands_same_patch(&self, change: &Change, earlier: CommitId, tree: TreeId) -> Result<bool> {
-        let (merger, base) = (self.inputs.merger, self.base.tip);
+        let merger = self.inputs.merger;
+        let base = self.base.tip;
         let earlier = match self.inputs.finder().old_head(&earlier.to_string()) {
             Err(error) if error.kind == ErrorKind::Change => return Ok(false),
             found => found?,
@@ -286,10 +296,12 @@ impl<'a> AdmissionCheck<'a> {
         pull: &PullRequest,
         tree: TreeId,
     ) -> Result<Option<WaitReason>> {
-        let Some((forge, _)) = self.forge.as_ref().filter(|_| !self.skips_forge_rules) else {
+        if self.skips_forge_rules {
             return Ok(None);
-        };
-        let (inputs, base) = (self.inputs, self.base.tip);
+        }
+        let Some((forge, _)) = &self.forge else { return Ok(None) };
+        let inputs = self.inputs;
+        let base = self.base.tip;
         let mut obstacles = match forge.obstacles(pull) {
             Err(error)
                 if self.rules.intent == Intent::Preview && error.kind == ErrorKind::Forge =>
@@ -325,8 +337,10 @@ impl<'a> AdmissionCheck<'a> {
 
     /// This is not cached, since every landing leaves the others behind.
     fn is_too_far_behind(&self, pull: &PullRequest) -> Result<bool> {
-        let applies = self.inputs.lands_by_forge() && !self.skips_forge_rules;
-        let Some((forge, _)) = self.forge.as_ref().filter(|_| applies) else { return Ok(false) };
+        if !self.inputs.lands_by_forge() || self.skips_forge_rules {
+            return Ok(false);
+        }
+        let Some((forge, _)) = &self.forge else { return Ok(false) };
         let base = self.base.tip.commit;
         let lineage = &self.inputs.merger.scratch().lineages(base, [pull.head])?[0];
         Ok(lineage.only_merge_base() != Some(base)
@@ -364,7 +378,8 @@ fn has_unfit_message(inputs: &Inputs<'_>, base: Tip, head: CommitId) -> Result<b
 
 /// Whether the policy asks for something that only a forge can tell or do.
 pub(super) fn needs_forge(inputs: &Inputs<'_>) -> bool {
-    let (votes, queue) = (&inputs.policy.config.votes, &inputs.policy.config.queue);
+    let votes = &inputs.policy.config.votes;
+    let queue = &inputs.policy.config.queue;
     votes.min.is_some_and(|min| min > 0)
         || !votes.required_checks.is_empty()
         || queue.approvals > 0

@@ -41,10 +41,9 @@ impl StackGraph {
     /// earlier.
     pub fn parents(&self, changes: &[&Change]) -> HashMap<ChangeId, Vec<ChangeId>> {
         let mut at_head: HashMap<CommitId, Vec<usize>> = HashMap::new();
-        changes
-            .iter()
-            .enumerate()
-            .for_each(|(index, it)| at_head.entry(it.head).or_default().push(index));
+        for (index, change) in changes.iter().enumerate() {
+            at_head.entry(change.head).or_default().push(index);
+        }
         let parents = |(index, change): (usize, &&Change)| {
             let contained = self.commits(change).iter().filter_map(|commit| at_head.get(commit));
             let others =
@@ -74,7 +73,9 @@ impl StackGraph {
         for (index, other) in
             others.iter().enumerate().filter(|(_, it)| self.landed_as(it).is_none())
         {
-            self.commits(other).iter().for_each(|&it| owners.entry(it).or_default().push(index));
+            for &commit in self.commits(other) {
+                owners.entry(commit).or_default().push(index);
+            }
         }
         let pairs = |&change: &&'c Change| {
             let sharing = self.commits(change).iter().filter_map(|commit| owners.get(commit));

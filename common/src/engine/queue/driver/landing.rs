@@ -18,7 +18,8 @@ use crate::retry::unix_time;
 impl Driver<'_, '_> {
     /// Lands `plan`, or in a preview goes on as if it had landed.
     pub(super) fn land(&mut self, plan: Plan) -> Result<Event, Stop> {
-        let (landings, steps) = (self.trees.landings(), self.intake.tests_every_step());
+        let landings = self.trees.landings();
+        let steps = self.intake.tests_every_step();
         // The plan may have been tested on top of one that has landed since. Merged into the real commits
         // it nearly always gives the same trees, and if it does not, it has not passed.
         let tips = self
@@ -82,8 +83,8 @@ impl Driver<'_, '_> {
             Some(LandingFailure::Failed(error)) => Err(Stop::Failed(error)),
             Some(LandingFailure::NotMerged(entries)) => Err(self.leave_out(entries)),
             Some(LandingFailure::PushRefused { message, own_remedy, error }) => {
-                let (status, mut result) =
-                    (ChangeStatus::Held { with: None }, entries[plan.len() - 1].result.clone());
+                let status = ChangeStatus::Held { with: None };
+                let mut result = entries[plan.len() - 1].result.clone();
                 let reason = format!("the remote refuses it: {message}");
                 let check = CheckResult::new(PUSH, Measurement::Fail { reason }, None);
                 result.checks.push(CheckResult { remedy: own_remedy, ..check });
@@ -112,18 +113,24 @@ impl Driver<'_, '_> {
 
     /// Keeps the changes that the forge will not merge out of the next plans.
     fn leave_out(&mut self, entries: Vec<QueueEntry>) -> Stop {
-        let recorded = entries.into_iter().try_for_each(|entry| self.record_refusal(entry));
-        recorded.map_or_else(Stop::Failed, |()| Stop::StartOver)
+        for entry in entries {
+            if let Err(error) = self.record_refusal(entry) {
+                return Stop::Failed(error);
+            }
+        }
+        Stop::StartOver
     }
 
     fn record_refusal(&mut self, entry: QueueEntry) -> Result<()> {
-        let (looks, change) = (&mut self.memory.looks, &entry.result.change);
+        let looks = &mut self.memory.looks;
+        let change = &entry.result.change;
         if entry.status == ChangeStatus::Waits(WaitReason::IsBehind) {
             looks.admission.refused_as_behind = Some(unix_time());
         }
         match (&entry.status, self.intake.lasting_holds()) {
             (ChangeStatus::Held { .. }, Some(holds)) => {
-                holds.add(&entry.result).and_then(|()| holds.name_partners(change, &[]))?;
+                holds.add(&entry.result)?;
+                holds.name_partners(change, &[])?;
             }
             _ => _ = looks.refused.insert(change.id.clone(), (entry.clone(), self.base.tip.commit)),
         }
@@ -134,7 +141,9 @@ impl Driver<'_, '_> {
     fn record_landing(&mut self, entries: Vec<QueueEntry>, tip: Tip) -> Result<(), Stop> {
         let before = std::mem::replace(&mut self.base.tip, tip);
         self.trees.bases.push(Candidate::base(tip));
-        (self.unlanded, self.refusal, self.half_landed) = (Vec::new(), None, None);
+        self.unlanded = Vec::new();
+        self.refusal = None;
+        self.half_landed = None;
         for entry in &entries {
             self.queued.remove(entry.id());
             self.intake.remember(entry, tip, &mut self.memory.looks);
@@ -150,17 +159,16 @@ impl Driver<'_, '_> {
         outcome.steps.extend(entries);
 
         // The runs under way were started under the old rules.
-        match self.alters_rules(before, tip)?
-            && (self.intake.is_watching || !self.queued.is_empty())
-        {
-            true => Err(Stop::StartOver),
-            false => Ok(()),
+        if self.alters_rules(before, tip)? && (self.intake.is_watching || !self.queued.is_empty()) {
+            return Err(Stop::StartOver);
         }
+        Ok(())
     }
 
     /// Whether two bases differ in what checks take from the base: the policy, `trusted` files and addresses.
     pub(super) fn alters_rules(&self, before: Tip, after: Tip) -> Result<bool> {
-        let (scratch, checks) = (&self.checker.workspace.scratch, &self.checker.checker.checks);
+        let scratch = &self.checker.workspace.scratch;
+        let checks = &self.checker.checker.checks;
         let links = scratch.links(before.tree)?;
         let trusted: Vec<_> = checks.iter().map(|it| links.follow(it.check.trusted())).collect();
         let is_rule = |path: &bstr::BString| {
@@ -172,8 +180,11 @@ impl Driver<'_, '_> {
 
     /// Pauses the queue if a half-landed batch has left the base red, and no change repairs it.
     pub(super) fn pause_if_left_red(&mut self) -> Result<(), Stop> {
-        let (inputs, is_red) = (self.intake.inputs, self.machine.has_red_base());
-        let Some(HalfLanded { commit, by_others }) = self.half_landed.take_if(|_| is_red) else {
+        let inputs = self.intake.inputs;
+        if !self.machine.has_red_base() {
+            return Ok(());
+        }
+        let Some(HalfLanded { commit, by_others }) = self.half_landed.take() else {
             return Ok(());
         };
         if self.destination.is_none() || pause::reason_to_wait(inputs)?.is_some() {

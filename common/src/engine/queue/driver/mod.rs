@@ -101,7 +101,8 @@ pub(super) fn drive<T>(
 ) -> Result<T> {
     let CheckRequest { source, changes: selection, checks } = &request.check;
     let inputs = &Inputs::open(workspace, source, selection)?;
-    let (base, conditions) = (inputs.base.clone(), inputs.conditions());
+    let base = inputs.base.clone();
+    let conditions = inputs.conditions();
     let destination = Destination::if_landing(inputs, request)?;
     let overrides_policy = trust::overriding_flag(inputs, source, checks)?.is_some();
     // What fails under another policy than the base's may pass under that, and must not keep a change out.
@@ -179,7 +180,8 @@ impl Driver<'_, '_> {
     /// Gives the machine the admitted changes in the best order, and goes on until it has nothing to do.
     pub fn run_to_rest(&mut self) -> Result<(), Stop> {
         let PlanChecker { workspace, inputs, checker, .. } = self.checker;
-        let (base, reuse) = (self.base.tip, !checker.options.rerun);
+        let base = self.base.tip;
+        let reuse = !checker.options.rerun;
         let (order, rivals) =
             trees::best_order(workspace, inputs.merger, base, &mut self.admission, reuse)?;
         let event = self.changes_event(&order, &rivals)?;
@@ -225,7 +227,8 @@ impl Driver<'_, '_> {
                 .map(|_| false)?);
         }
         self.memory.outcome.effort.add(&end.checks);
-        let (RunInfo { trial, candidate, .. }, mut checks) = (&run, end.checks.clone());
+        let RunInfo { trial, candidate, .. } = &run;
+        let mut checks = end.checks.clone();
         // The search may come back to a tree, and what it measured itself is not called reused.
         let own_log = format!("{}.log", self.checker.workspace.run.token);
         for check in &mut checks {
@@ -249,7 +252,8 @@ impl Driver<'_, '_> {
         }
         let event = Event::RunEnded(id, end.for_machine());
         self.log(run, RunEvent::Ended(end));
-        self.send(event).map(|()| true)
+        self.send(event)?;
+        Ok(true)
     }
 
     /// Tells the machine of `event`, and carries out its actions until it asks for no more.
@@ -261,10 +265,9 @@ impl Driver<'_, '_> {
                 match action {
                     Action::Start(id, trial) => events.extend(self.start(id, trial)?),
                     Action::Stop(id) => {
-                        self.runs
-                            .stop(id)
-                            .into_iter()
-                            .for_each(|run| self.log(run, RunEvent::Stopped));
+                        if let Some(run) = self.runs.stop(id) {
+                            self.log(run, RunEvent::Stopped);
+                        }
                     }
                     // The machine asks again after every event, until it has heard what came of it.
                     Action::Land(plan) => events.push_front(self.land(plan)?),
@@ -284,7 +287,8 @@ impl Driver<'_, '_> {
     ) -> Result<Event> {
         let order = self.admission.parents_first(order);
         let wanted: HashMap<&ChangeId, &Change> = order.iter().map(|it| (&it.id, *it)).collect();
-        let (mut admitted, mut withdrawn) = (Vec::new(), Vec::new());
+        let mut admitted = Vec::new();
+        let mut withdrawn = Vec::new();
         // A held change stays while the machine looks for its partners.
         let gone = self.queued.extract_if(.., |id, Arrival { key, .. }| {
             let change = self.trees.change(*key);
@@ -298,8 +302,8 @@ impl Driver<'_, '_> {
             let key_of = |id: &ChangeId| self.queued.get(id).map(|arrival| arrival.key);
             let parents: Vec<Key> =
                 self.admission.parents(change).iter().filter_map(key_of).collect();
-            let (rival, is_urgent) =
-                (rivals.get(&change.id).and_then(key_of), self.admission.is_urgent(change));
+            let rival = rivals.get(&change.id).and_then(key_of);
+            let is_urgent = self.admission.is_urgent(change);
             // A held change that is admitted has been let in again.
             let is_same = |known: &Arrival| {
                 self.trees.change(known.key).head == change.head
@@ -348,11 +352,17 @@ impl Driver<'_, '_> {
         let entry = self.failures.get(&run).or(self.refusals.get(&key));
         let entry =
             entry.expect("the machine names a run that failed, or one that was refused").clone();
-        if let Some(holds) = self.intake.lasting_holds().filter(|_| self.destination.is_some()) {
+        if let Some(holds) = self.intake.lasting_holds()
+            && self.destination.is_some()
+        {
             holds.add(&entry.result)?;
         }
-        self.checker.new_tests.iter().for_each(|it| it.forget(&entry.result.checks));
-        self.refusal.take_if(|_| self.refusals.contains_key(&key));
+        if let Some(new_tests) = &self.checker.new_tests {
+            new_tests.forget(&entry.result.checks);
+        }
+        if self.refusals.contains_key(&key) {
+            self.refusal = None;
+        }
         self.exclude(entry);
         Ok(())
     }
@@ -369,7 +379,8 @@ impl Driver<'_, '_> {
                 // A real queue would try it under the rules that the changes before it bring.
                 let previewed = self.trees.bases[self.trees.landings()].tip;
                 if !self.alters_rules(self.base.tip, previewed)? {
-                    holds.add(&entry.result).and_then(|()| holds.name_partners(change, &with))?;
+                    holds.add(&entry.result)?;
+                    holds.name_partners(change, &with)?;
                 }
             }
             _ => {}
@@ -386,6 +397,8 @@ impl Driver<'_, '_> {
     }
 
     fn log(&mut self, run: RunInfo, event: RunEvent) {
-        self.run_log.extend(self.intake.is_watching.then_some((run, event)));
+        if self.intake.is_watching {
+            self.run_log.push((run, event));
+        }
     }
 }

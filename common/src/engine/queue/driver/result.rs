@@ -79,14 +79,18 @@ impl Driver<'_, '_> {
             }
         }
         let check = self.base_checks.iter().find(|check| check.verdict != Verdict::Pass)?;
-        let (name, log) = (&check.name, check.log.as_deref().unwrap_or("its log"));
+        let name = &check.name;
+        let log = check.log.as_deref().unwrap_or("its log");
         let has_passed = check.flaky || !result.plan.is_empty();
-        (stands(Standing::BaseIsBroken) && has_passed).then(|| {
-            Error::check(
-                format!("`{name}` no longer passes on a tree that it passed before, so no change is blamed"),
-                format!("see in {log} what has broken outside the tree, or is flaky"),
-            )
-        })
+        if !stands(Standing::BaseIsBroken) || !has_passed {
+            return None;
+        }
+        Some(Error::check(
+            format!(
+                "`{name}` no longer passes on a tree that it passed before, so no change is blamed"
+            ),
+            format!("see in {log} what has broken outside the tree, or is flaky"),
+        ))
     }
 
     /// Tells the forge what is new. Unless this `is_last`, some of it may be put off.
@@ -94,9 +98,11 @@ impl Driver<'_, '_> {
         if self.destination.is_none() {
             return Ok(());
         }
-        let (entries, line) =
-            (self.result().entries, self.line().into_iter().map(|it| it.id.clone()).collect());
-        let (intake, pulls, base) = (&self.intake, &self.admission.pulls, self.base.tip.commit);
+        let entries = self.result().entries;
+        let line = self.line().into_iter().map(|it| it.id.clone()).collect();
+        let intake = &self.intake;
+        let pulls = &self.admission.pulls;
+        let base = self.base.tip.commit;
         let news = News { intake, base, entries: &entries, line, pulls, is_last };
         self.memory.notifier.notify(&news, &mut self.memory.looks)
     }

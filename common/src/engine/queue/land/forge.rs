@@ -24,7 +24,8 @@ pub(super) fn land(
     result: &mut LandingResult,
 ) -> Result<(), LandingFailure> {
     let inputs = intake.inputs;
-    let (forge, merger) = (inputs.forge.require_client()?, inputs.merger);
+    let forge = inputs.forge.require_client()?;
+    let merger = inputs.merger;
     let unfit = plan.unfit_for_forge(inputs)?;
     if !unfit.is_empty() {
         return Err(LandingFailure::NotMerged(unfit));
@@ -33,7 +34,8 @@ pub(super) fn land(
     let tested = plan.tips[plan.tips.len() - 1].tree;
     for (index, entry) in plan.steps.iter().enumerate() {
         let step = plan.step(index);
-        let (change, label) = (step.change, step.change.label());
+        let change = step.change;
+        let label = step.change.label();
         let with_status = |status| QueueEntry { status, result: entry.result.clone() };
         if step.before == step.after {
             result.landed.push(with_status(ChangeStatus::Empty));
@@ -70,9 +72,9 @@ pub(super) fn land(
             MergeReply::Merged => {
                 result.tip = tip_after(inputs, result.tip)?;
                 let has_moved = result.tip != base.tip;
-                result.landed.extend(
-                    has_moved.then(|| with_status(ChangeStatus::Landed(result.tip.commit))),
-                );
+                if has_moved {
+                    result.landed.push(with_status(ChangeStatus::Landed(result.tip.commit)));
+                }
                 if has_moved && result.tip.tree == step.after.tree {
                     continue;
                 }

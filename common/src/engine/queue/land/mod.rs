@@ -84,8 +84,11 @@ impl<'a> Destination<'a> {
             return Ok(Some(Self { inputs, committer, needs_up_to_date: false }));
         }
         // Admission says what is wrong with a run that has no token.
-        let read = || inputs.forge.require_client()?.rules(branch);
-        let rules = inputs.forge.has_token()?.then(read).transpose()?;
+        let rules = if inputs.forge.has_token()? {
+            Some(inputs.forge.require_client()?.rules(branch)?)
+        } else {
+            None
+        };
         if let Some((problem, remedy)) =
             rules.as_ref().and_then(|it| it.merge_refusal(merger.method))
         {
@@ -122,8 +125,11 @@ impl<'a> Destination<'a> {
 impl PassedPlan<'_> {
     /// If the forge is to merge, lists the changes for which it would not make the plan's trees.
     pub fn unfit_for_forge(&self, inputs: &Inputs<'_>) -> Result<Vec<QueueEntry>> {
+        if !inputs.lands_by_forge() {
+            return Ok(Vec::new());
+        }
         let mut unfit = Vec::new();
-        for index in (0..self.steps.len()).filter(|_| inputs.lands_by_forge()) {
+        for index in 0..self.steps.len() {
             let Step { change, before, after, .. } = self.step(index);
             if before != after && !forge_would_land(inputs.merger, before, change.head, after.tree)?
             {

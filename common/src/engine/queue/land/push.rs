@@ -30,7 +30,8 @@ pub(super) fn land(
 ) -> Result<(), LandingFailure> {
     let scratch = inputs.merger.scratch();
     let base = plan.base;
-    let (mut steps, mut real) = (plan.steps.to_vec(), base.tip);
+    let mut steps = plan.steps.to_vec();
+    let mut real = base.tip;
     for (index, entry) in steps.iter_mut().enumerate() {
         let before = real;
         real = plan.step(index).commit(inputs, committer, real)?;

@@ -23,8 +23,8 @@ impl LandedBranch {
         let listing = inputs.remotes.listing(inputs.remotes.require_main()?)?;
         let is_topic = |name: &&String| Some(name.as_str()) != listing.refs.default_branch();
         let Some(name) = pull.branch.as_ref().filter(is_topic) else { return Ok(None) };
-        let (children, tip) =
-            (forge.open_pulls(name)?, listing.refs.get(&format!("refs/heads/{name}")));
+        let children = forge.open_pulls(name)?;
+        let tip = listing.refs.get(&format!("refs/heads/{name}"));
         let matters = inputs.policy.config.queue.delete_branches || !children.is_empty();
         let lives_on = match tip {
             Some(tip) => tip != pull.head.into() || (matters && forge.rules(name)?.is_protected),
@@ -56,11 +56,12 @@ pub(super) fn objection_to_retarget(
     let fetched = inputs.finder().fetch_pulls(&heads.into_iter().collect())?;
     // Its reviewers saw only its own commits. Those of an older parent may hold what was since rejected.
     let scratch = inputs.merger.scratch();
-    let has_parent =
-        match fetched.first().filter(|_| scratch.has_commit(parent.head).is_ok_and(|has| has)) {
-            Some(child) => scratch.merge_bases(child.head, parent.head)? == [parent.head],
-            None => false,
-        };
+    let has_parent = match fetched.first() {
+        Some(child) if scratch.has_commit(parent.head).unwrap_or(false) => {
+            scratch.merge_bases(child.head, parent.head)? == [parent.head]
+        }
+        _ => false,
+    };
     Ok((!has_parent).then_some("it lacks the head that has landed, and needs a rebase"))
 }
 

@@ -77,8 +77,10 @@ struct State {
 impl Notifier {
     /// Sets the status of `change` to success, just before it lands. The forge's rules may ask for that.
     pub fn announce(&mut self, inputs: &Inputs<'_>, change: &Change, pulls: &Pulls) -> Result<()> {
-        let pull = change.pull_in(pulls);
-        let Some(pull) = pull.filter(|_| inputs.is_on_main_remote()) else { return Ok(()) };
+        let Some(pull) = change.pull_in(pulls) else { return Ok(()) };
+        if !inputs.is_on_main_remote() {
+            return Ok(());
+        }
         self.told.remove(&change.id);
         self.announced.push((change.id.clone(), pull.clone()));
         self.statuses.set(inputs, &*inputs.forge.require_client()?, pull, &Notice::landing())
@@ -100,7 +102,8 @@ impl Notifier {
     /// Tells the forge what is new, and removes the branches that have landed. One failure does not keep the
     /// rest from being done.
     pub fn notify(&mut self, news: &News<'_>, cache: &mut LookCache) -> Result<()> {
-        let (inputs, mut told) = (news.intake.inputs, Ok(()));
+        let inputs = news.intake.inputs;
+        let mut told = Ok(());
         if !inputs.is_on_main_remote() {
             return Ok(());
         }
@@ -165,7 +168,8 @@ impl Notifier {
             return Ok(());
         }
         let inputs = news.intake.inputs;
-        let (branch, mut recent) = (inputs.base.branch_name()?, forge.recent_pulls()?);
+        let branch = inputs.base.branch_name()?;
+        let mut recent = forge.recent_pulls()?;
         let commits = RecentCommits::read(inputs.merger.scratch(), news.base)?;
         // A pull request against any other branch may be in another queue.
         let mut topics: HashSet<String> =
@@ -182,13 +186,16 @@ impl Notifier {
             let is_ours = pull.base == branch
                 || topics.contains(&pull.base)
                 || self.told.contains_key(&change.id);
-            let status =
-                match commits.landing_of(pull.head).filter(|_| pull.state == PullState::Merged) {
-                    Some(commit) => ChangeStatus::LandedEarlier(commit),
-                    None => ChangeStatus::Waits(WaitReason::of_state(&pull, branch, None)?),
-                };
-            (is_ours && !listed.contains(&change.id))
-                .then(|| (QueueEntry::unmerged(&change, status), pull))
+            let status = match commits.landing_of(pull.head) {
+                Some(commit) if pull.state == PullState::Merged => {
+                    ChangeStatus::LandedEarlier(commit)
+                }
+                _ => ChangeStatus::Waits(WaitReason::of_state(&pull, branch, None)?),
+            };
+            if !is_ours || listed.contains(&change.id) {
+                return None;
+            }
+            Some((QueueEntry::unmerged(&change, status), pull))
         };
         self.outside = recent.into_iter().filter_map(entry).collect();
         self.read_outside = Some(Instant::now());

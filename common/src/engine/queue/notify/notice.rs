@@ -40,7 +40,8 @@ impl Notice {
 
     /// The comment for a pull request that was pushed to while `head` landed.
     pub fn landed_in_part(head: CommitId, commit: CommitId, url: &str) -> String {
-        let (head, commit) = (head.short(), commit.short());
+        let head = head.short();
+        let commit = commit.short();
         format!(
             "**Landed** up to {head} as [{commit}]({url}). What was pushed since has not landed."
         )

@@ -72,15 +72,24 @@ impl<'a> PageWriter<'a> {
         cache: &'a mut LookCache,
         statuses: &'a mut StatusSetter,
     ) -> Self {
-        let (retry, spent_branches) = Default::default();
-        Self { intake, forge, cache, statuses, retry, spent_branches, has_retargeted: false }
+        Self {
+            intake,
+            forge,
+            cache,
+            statuses,
+            retry: Default::default(),
+            spent_branches: Vec::new(),
+            has_retargeted: false,
+        }
     }
 
     /// Says on `page` what its entry does, unless that is no longer true. It tells whether the page now has
     /// a word from the queue.
     pub fn write(&mut self, page: &Page<'_>) -> Result<bool> {
-        let (inputs, QueueEntry { status, result }) = (self.intake.inputs, page.entry);
-        let (change, prefix) = (&result.change, inputs.forge.number_prefix()?);
+        let inputs = self.intake.inputs;
+        let QueueEntry { status, result } = page.entry;
+        let change = &result.change;
+        let prefix = inputs.forge.number_prefix()?;
         let pull = match (page.listed, status) {
             (Some(pull), ChangeStatus::Waits(_)) => pull.clone(),
             _ => self.forge.pull(change.pull.unwrap_or_default())?,
@@ -88,25 +97,26 @@ impl<'a> PageWriter<'a> {
         let is_open = pull.state == PullState::Open;
         let (notice, record) = match status {
             &ChangeStatus::Landed(commit) | &ChangeStatus::LandedEarlier(commit) => {
-                return self.write_landed(page.entry, pull, commit).map(|()| true);
+                self.write_landed(page.entry, pull, commit)?;
+                return Ok(true);
             }
             _ if pull.head != change.head => return Ok(page.has_heard),
             ChangeStatus::Lands | ChangeStatus::Waits(WaitReason::InLine) => {
                 (Notice::in_line(page.place), None)
             }
             ChangeStatus::Waits(reason) => {
-                let refused = self
-                    .cache
-                    .admission
-                    .refused_as_behind
-                    .filter(|_| *reason == WaitReason::IsBehind);
+                let refused = if *reason == WaitReason::IsBehind {
+                    self.cache.admission.refused_as_behind
+                } else {
+                    None
+                };
                 (Notice::waiting(reason, prefix), refused.map(Record::RefusedAsBehind))
             }
             _ if !is_open => return Ok(page.has_heard),
             ChangeStatus::Empty => (Notice::empty(), None),
             ChangeStatus::Held { with } => {
                 let hold = self.intake.lasting_holds().and_then(|it| it.for_forge(change));
-                let hold = hold.filter(|_| result.conflict().is_none());
+                let hold = if result.conflict().is_none() { hold } else { None };
                 (
                     Notice::held(result, with.as_deref(), hold.is_some(), prefix),
                     hold.map(Record::Hold),
@@ -124,7 +134,8 @@ impl<'a> PageWriter<'a> {
         if !(asks || has_comment || page.has_heard || is_open && self.has_status(&pull)?) {
             return Ok(false);
         }
-        if let Some(parent) = page.merged_parent.filter(|_| asks)
+        if asks
+            && let Some(parent) = page.merged_parent
             && LandedBranch::of(inputs, self.forge, parent)?.is_some()
             && self.retarget(&pull, parent)?
         {
@@ -185,7 +196,9 @@ impl<'a> PageWriter<'a> {
         mut pull: PullRequest,
         commit: CommitId,
     ) -> Result<()> {
-        let (inputs, forge, head) = (self.intake.inputs, self.forge, entry.result.change.head);
+        let inputs = self.intake.inputs;
+        let forge = self.forge;
+        let head = entry.result.change.head;
         // A forge notices a merged head a moment after the push, and "merged" says more than "closed".
         let has_just_landed = matches!(entry.status, ChangeStatus::Landed(_));
         let may_show_merged = has_just_landed && inputs.merger.method == Method::Merge;
@@ -198,7 +211,8 @@ impl<'a> PageWriter<'a> {
         if is_in_doubt || pull.base != inputs.base.branch_name()? {
             return Ok(());
         }
-        let (url, is_open) = (forge.commit_url(commit), pull.state == PullState::Open);
+        let url = forge.commit_url(commit);
+        let is_open = pull.state == PullState::Open;
         if is_open && pull.head != head {
             inputs.merger.observer.note(Note::PushedWhileLanding(pull.number));
             return self.cache.comments.write(
@@ -215,9 +229,10 @@ impl<'a> PageWriter<'a> {
         }
 
         // The comment comes after the retargeting, so that its absence shows a later run what is left to do.
-        let (pull, notice) = (PullRequest { head, ..pull }, Notice::landed(commit, &url));
-        let (branch, mut is_spent) =
-            (LandedBranch::of(inputs, forge, &pull)?, inputs.policy.config.queue.delete_branches);
+        let pull = PullRequest { head, ..pull };
+        let notice = Notice::landed(commit, &url);
+        let branch = LandedBranch::of(inputs, forge, &pull)?;
+        let mut is_spent = inputs.policy.config.queue.delete_branches;
         for child in branch.iter().flat_map(|branch| &branch.children) {
             is_spent &= self.retarget(child, &pull)?;
         }
@@ -226,7 +241,8 @@ impl<'a> PageWriter<'a> {
         if is_open {
             forge.close(pull.number, commit)?;
         }
-        if let Some(branch) = branch.filter(|_| is_spent)
+        if is_spent
+            && let Some(branch) = branch
             && !branch.is_head_of_another(forge, pull.number)?
         {
             self.spent_branches.push((format!("refs/heads/{}", branch.name), head));
