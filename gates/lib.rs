@@ -27,10 +27,10 @@ use schemars::Schema;
 use schemars::generate::SchemaSettings;
 
 use crate::args::OutputArgs;
-use crate::commands::{Command, Context};
+use crate::commands::{Command, CommandContext};
 use crate::render::Console;
-use crate::reply::Reply;
-use crate::report::Document;
+use crate::reply::CommandReply;
+use crate::report::ReportDocument;
 
 /// Builds the exact tree that would land, and gives a verdict about that tree alone.
 #[derive(Parser)]
@@ -65,7 +65,10 @@ pub fn command_line() -> clap::Command {
 pub fn schemas() -> [(&'static str, Schema); 2] {
     let settings = SchemaSettings::draft2020_12;
     [
-        ("report", settings().for_serialize().into_generator().into_root_schema_for::<Document>()),
+        (
+            "report",
+            settings().for_serialize().into_generator().into_root_schema_for::<ReportDocument>(),
+        ),
         ("config", settings().into_generator().into_root_schema_for::<Config>()),
     ]
 }
@@ -110,7 +113,7 @@ fn parse(gate: Option<&str>) -> (Cli, CommandLine) {
     (cli, CommandLine::new(matches.subcommand_name().unwrap_or_default(), &words))
 }
 
-fn run(cli: &Cli, command_line: &CommandLine, console: &Console) -> Result<Reply> {
+fn run(cli: &Cli, command_line: &CommandLine, console: &Console) -> Result<CommandReply> {
     signals::listen().map_err(|cause| {
         let message = format!("cannot listen for signals: {cause}");
         Error::limit(message, "raise the limit on open files")
@@ -126,5 +129,5 @@ fn run(cli: &Cli, command_line: &CommandLine, console: &Console) -> Result<Reply
     }
     let here = folder.map(|_| Path::new("."));
     let invocation = Invocation { folder: here, command_line, observer: console };
-    cli.command.run(&Context { invocation, folder, console })
+    cli.command.run(&CommandContext { invocation, folder, console })
 }

@@ -7,7 +7,7 @@ use crate::view::View;
 
 /// A command's answer in both of its forms. Each is made from the engine's result, and not from the
 /// other.
-pub struct Reply {
+pub struct CommandReply {
     pub conclusion: Conclusion,
     /// What `--json` prints.
     pub report: Report,
@@ -15,7 +15,7 @@ pub struct Reply {
     pub view: Option<View>,
 }
 
-impl Reply {
+impl CommandReply {
     pub fn new(conclusion: Conclusion, report: Report, view: impl Into<Option<View>>) -> Self {
         Self { conclusion, report, view: view.into() }
     }

@@ -21,7 +21,7 @@ use serde::Serialize;
 /// The report of one run of landgate.
 #[derive(Serialize, JsonSchema)]
 #[schemars(title = "Report")]
-pub struct Document<'a> {
+pub struct ReportDocument<'a> {
     pub schema: u64,
     pub command: &'a str,
     pub outcome: Outcome,

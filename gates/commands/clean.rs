@@ -7,8 +7,8 @@ use landgate_common::model::Conclusion;
 use landgate_common::store::Cleaned;
 use landgate_common::text::count;
 
-use super::Context;
-use crate::reply::Reply;
+use super::CommandContext;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{Fact, Row, Tone, View};
 
@@ -26,7 +26,7 @@ pub struct Args {
     all: bool,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let CleanResult { home, cleaned } = clean(&context.invocation, args.all)?;
     let answer = format!("freed {}", ByteSize(cleaned.iter().map(|it| it.freed_bytes).sum()));
     let next =
@@ -34,7 +34,11 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
     let view =
         View::new(vec![answer], cleaned.iter().map(row).collect(), next).listing("repository");
     let view = view.with_header([Fact::exact("state", home.display())]);
-    Ok(Reply::new(Conclusion::Pass, Report { cleaned: Some(cleaned), ..Report::default() }, view))
+    Ok(CommandReply::new(
+        Conclusion::Pass,
+        Report { cleaned: Some(cleaned), ..Report::default() },
+        view,
+    ))
 }
 
 fn row(state: &Cleaned) -> Row {

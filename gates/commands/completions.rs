@@ -3,7 +3,7 @@
 use clap_complete::Shell;
 use landgate_common::model::Conclusion;
 
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::View;
 
@@ -19,10 +19,10 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> Reply {
+pub fn run(args: &Args) -> CommandReply {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut crate::command_line(), "landgate", &mut script);
     let script = Some(String::from_utf8_lossy(&script).into_owned());
     let view = View { script: script.clone(), ..View::default() };
-    Reply::new(Conclusion::Pass, Report { script, ..Report::default() }, view)
+    CommandReply::new(Conclusion::Pass, Report { script, ..Report::default() }, view)
 }

@@ -8,10 +8,10 @@ use landgate_common::model::{Conclude, PathSet, Verdict};
 use landgate_common::text::{count, first_few};
 use landgate_common::{Error, Result};
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{CheckArgs, SourceArgs, parse_names};
 use crate::explain::{self, Rows};
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{Block, Row, Tone};
 
@@ -39,7 +39,7 @@ pub struct Args {
     checks: CheckArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let usage = |message, remedy| Error::usage(message, remedy);
     let tests = PathSet::try_from(args.tests.clone())
         .map_err(|cause| usage(format!("--tests {cause}"), "give a pattern such as `tests/**`"))?;
@@ -61,7 +61,7 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         explain::cost(findings.checks().chain(controls.iter().map(|control| &control.check)));
     let view = explain::view_with(findings, answer(&result), rows, next).with_footer(cost);
     let report = Report { control: Some(controls.clone()), ..Report::of(findings) };
-    Ok(Reply::new(result.conclusion(), report, view))
+    Ok(CommandReply::new(result.conclusion(), report, view))
 }
 
 fn answer(result: &ControlResult) -> Vec<String> {

@@ -5,10 +5,10 @@ use landgate_common::engine::{Diagnosis, Health, doctor};
 use landgate_common::model::{Conclude, Method};
 use landgate_common::text::count;
 
-use super::Context;
+use super::CommandContext;
 use crate::args::SourceArgs;
 use crate::next::Next;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{Block, Row, Tone, View};
 
@@ -32,7 +32,7 @@ fn no_method(_: &str) -> Result<Method, &'static str> {
     Err("`doctor` lands nothing")
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let source = args.source.source();
     let result = doctor(&context.invocation, &source)?;
 
@@ -50,7 +50,7 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
     }
     let view = View::new(answer, result.diagnoses.iter().map(row).collect(), next).listing("part");
     let report = Report { doctor: Some(result.diagnoses.clone()), ..Report::default() };
-    Ok(Reply::new(result.conclusion(), report, view))
+    Ok(CommandReply::new(result.conclusion(), report, view))
 }
 
 fn row(Diagnosis { part, health, message, remedy }: &Diagnosis) -> Row {

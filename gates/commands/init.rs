@@ -5,8 +5,8 @@ use landgate_common::config::FILE_NAME;
 use landgate_common::engine::init;
 use landgate_common::model::Conclusion;
 
-use super::Context;
-use crate::reply::Reply;
+use super::CommandContext;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{Fact, Row, Tone, View};
 
@@ -22,7 +22,7 @@ Examples:
   landgate init && landgate plan-suite 12 15")]
 pub struct Args {}
 
-pub fn run(context: &Context<'_>) -> Result<Reply> {
+pub fn run(context: &CommandContext<'_>) -> Result<CommandReply> {
     let policy = init(&context.invocation)?;
     let rows = policy.checks.iter().map(|check| {
         let detail = match check.run.lines().count() {
@@ -42,5 +42,9 @@ pub fn run(context: &Context<'_>) -> Result<Reply> {
         .with_footer(policy.passed_over.iter().map(|it| Fact::prose("skips", it.sentence())))
         .with_footer(policy.unsure.iter().map(|doubt| Fact::prose("unsure", doubt.clone())))
         .with_footer(policy.missing.iter().map(|missing| Fact::prose("to do", missing.clone())));
-    Ok(Reply::new(Conclusion::Pass, Report { init: Some(policy), ..Report::default() }, view))
+    Ok(CommandReply::new(
+        Conclusion::Pass,
+        Report { init: Some(policy), ..Report::default() },
+        view,
+    ))
 }

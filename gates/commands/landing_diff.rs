@@ -7,11 +7,11 @@ use landgate_common::engine::{
 use landgate_common::model::{ChangeResult, Conclude, FileStat, Verdict};
 use landgate_common::text::{count, diff_line, diff_size, first_few};
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{ChangeArgs, SourceArgs};
 use crate::explain;
 use crate::next::Next;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{Block, Row, RowOrder, Tone, View};
 
@@ -45,7 +45,7 @@ pub struct Args {
     source: SourceArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let source = args.source.source();
     let options =
         DiffOptions { patch: args.patch, strict: args.strict, since: args.since.as_deref() };
@@ -58,7 +58,7 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         change.since.clone_from(&diff.since);
     });
     let view = view(&result, args.patch, &context.next(&source, &result.findings));
-    Ok(Reply::new(result.conclusion(), report, view))
+    Ok(CommandReply::new(result.conclusion(), report, view))
 }
 
 fn view(

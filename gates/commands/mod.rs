@@ -30,10 +30,10 @@ use landgate_common::model::Findings;
 
 use crate::next::Next;
 use crate::render::Console;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 
 /// What every command is given besides its own arguments.
-pub struct Context<'a> {
+pub struct CommandContext<'a> {
     pub invocation: Invocation<'a>,
     /// The value of `-C`, as it was typed.
     pub folder: Option<&'a Path>,
@@ -64,7 +64,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(&self, context: &Context<'_>) -> Result<Reply> {
+    pub fn run(&self, context: &CommandContext<'_>) -> Result<CommandReply> {
         match self {
             Self::Order(args) => order::run(args, context),
             Self::Sequence(args) => sequence::run(args, context),
@@ -88,7 +88,7 @@ impl Command {
     }
 }
 
-impl Context<'_> {
+impl CommandContext<'_> {
     /// Starts the next command from the flags and the pinned changes of this one.
     fn next(&self, source: &Source, findings: &Findings) -> Next {
         Next::new(self.folder, source).with_pins(findings)

@@ -7,11 +7,11 @@ use landgate_common::engine::{self, LaterConflict, OrderResult};
 use landgate_common::model::{ChangeId, ChangeResult, Conclude};
 use landgate_common::text::{count, first_few};
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{ChangeArgs, SourceArgs};
 use crate::explain;
 use crate::next::Next;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{ConflictGraph, Row, Tone, View};
 
@@ -36,14 +36,14 @@ pub struct Args {
     source: SourceArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let source = args.source.source();
     let result =
         engine::order(&context.invocation, &source, &args.changes.selection()?, args.rerun)?;
     let report = Report { plan: Some(result.plan.clone()), ..Report::of(&result.findings) }
         .with_each(&result.conflicts_after, |change, later| change.dirties = Some(later.clone()));
     let view = view(&result, &context.next(&source, &result.findings));
-    Ok(Reply::new(result.conclusion(), report, view))
+    Ok(CommandReply::new(result.conclusion(), report, view))
 }
 
 fn view(OrderResult { findings, conflicts_after, plan }: &OrderResult, next: &Next) -> View {

@@ -11,11 +11,11 @@ use landgate_common::model::{
 };
 use landgate_common::text::count;
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::explain::{self, Rows};
 use crate::next::{Next, shell_line};
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{Fact, Row, RowOrder, Tone, View};
 
@@ -50,7 +50,7 @@ pub struct Args {
     checks: CheckArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let request = args.checks.request(&args.source, args.changes.selection()?)?;
     let options = PlanSuiteOptions { all: args.all, steps: args.steps, keep: args.keep.as_deref() };
     let result = engine::plan_suite(&context.invocation, &request, &options)?;
@@ -68,7 +68,7 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         _ => explain::view(findings, explain::answer_by_steps(findings), Against::StepBefore, next),
     };
     let view = view.with_footer(kept.iter().map(|folder| Fact::exact("kept", folder)).chain(rerun));
-    Ok(Reply::new(result.conclusion(), Report { kept, ..Report::of(findings) }, view))
+    Ok(CommandReply::new(result.conclusion(), Report { kept, ..Report::of(findings) }, view))
 }
 
 /// The final tree gets a row of its own, since its failure is the plan's and not the last step's.

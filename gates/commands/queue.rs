@@ -13,11 +13,11 @@ use landgate_common::model::{
 };
 use landgate_common::text::{count, short_ref};
 
-use super::{Context, watch};
+use super::{CommandContext, watch};
 use crate::args::{CHECK_ARGS, ChangeArgs, CheckArgs, SourceArgs, parse_names};
 use crate::explain::{self, Rows};
 use crate::next::{Next, shell_line};
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::{QueueState, Report};
 use crate::view::{Fact, View};
 
@@ -87,7 +87,7 @@ pub struct Args {
     checks: CheckArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     if args.pause.is_some() || args.resume {
         return pause(args, context);
     }
@@ -119,10 +119,10 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
     };
     let next = next_command(&result, &request.check, args, context);
     let view = (result.failure.is_none() || result.landed.is_some()).then(|| view(&result, next));
-    Ok(Reply::new(result.conclusion(), report(&result), view))
+    Ok(CommandReply::new(result.conclusion(), report(&result), view))
 }
 
-fn pause(args: &Args, context: &Context<'_>) -> Result<Reply> {
+fn pause(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let source = args.source.source();
     let result = engine::set_pause(&context.invocation, &source, args.pause.as_deref())?;
     let next = context.next(&source, &result.findings);
@@ -134,7 +134,7 @@ fn pause(args: &Args, context: &Context<'_>) -> Result<Reply> {
         (None, false) => ("the queue was not paused".to_owned(), next.command("queue", [])),
     };
     let report = Report { paused: Some(args.pause.is_some()), ..Report::of(&result.findings) };
-    Ok(Reply::new(Conclusion::Pass, report, View::new(vec![answer], Vec::new(), next)))
+    Ok(CommandReply::new(Conclusion::Pass, report, View::new(vec![answer], Vec::new(), next)))
 }
 
 fn report(result: &QueueResult) -> Report {
@@ -227,7 +227,7 @@ fn next_command(
     result: &QueueResult,
     request: &CheckRequest,
     args: &Args,
-    context: &Context<'_>,
+    context: &CommandContext<'_>,
 ) -> String {
     let next = context.next(&request.source, &result.findings);
     let first = args.first.iter().filter(|id| result.plan.iter().any(|planned| **planned == ***id));

@@ -9,9 +9,9 @@ use landgate_common::model::Conclude;
 use landgate_common::model::leaks::{Family, PinnedSize};
 use landgate_common::text::count;
 
-use super::Context;
+use super::CommandContext;
 use crate::next::shell_line;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::{PrunedReport, Report};
 use crate::view::{Fact, Row, Tone, View};
 
@@ -35,7 +35,7 @@ pub struct Args {
     bundle: Option<PathBuf>,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let result = refs(&context.invocation, args.prune.as_deref(), args.bundle.as_deref())?;
     let (view, pruned) = match &result.pruned {
         None => (Some(overview(&result, context)), None),
@@ -54,14 +54,17 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
     };
     let families = Some(result.families.clone());
     let pinned = Some(result.pinned);
-    Ok(Reply::new(
+    Ok(CommandReply::new(
         result.conclusion(),
         Report { families, pinned, pruned, ..Report::default() },
         view,
     ))
 }
 
-fn overview(RefsResult { families, pinned, .. }: &RefsResult, context: &Context<'_>) -> View {
+fn overview(
+    RefsResult { families, pinned, .. }: &RefsResult,
+    context: &CommandContext<'_>,
+) -> View {
     let Some(largest) = families.first() else {
         return View::new(vec!["no leaked refs".into()], Vec::new(), "landgate --help".into());
     };

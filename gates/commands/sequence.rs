@@ -5,10 +5,10 @@ use landgate_common::engine;
 use landgate_common::model::Conclude;
 use landgate_common::model::blame::Against;
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::explain;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 
 /// Does every step of the plan pass the guards?
@@ -34,7 +34,7 @@ pub struct Args {
     checks: CheckArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let request = args.checks.request(&args.source, args.changes.selection()?)?;
     let findings = &engine::sequence(&context.invocation, &request, args.all)?;
 
@@ -43,5 +43,5 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         .unwrap_or_else(|| next.checking("plan-suite", explain::passing(findings)));
     let view =
         explain::view(findings, explain::answer_by_steps(findings), Against::StepBefore, next);
-    Ok(Reply::new(findings.conclusion(), Report::of(findings), view))
+    Ok(CommandReply::new(findings.conclusion(), Report::of(findings), view))
 }

@@ -6,9 +6,9 @@ use landgate_common::model::{Conclusion, FlakyCheck, FlakyTest, Outcome};
 use landgate_common::store::{AttemptState, AttemptStatus};
 use landgate_common::text::{count, duration};
 
-use super::Context;
+use super::CommandContext;
 use crate::next::shell_line;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{Block, Fact, Row, RowOrder, Tone, View};
 
@@ -29,7 +29,7 @@ pub struct Args {
     limit: usize,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let StatusResult { folder, total, attempts, flaky } = status(&context.invocation, args.limit)?;
 
     let running = || attempts.iter().filter(|attempt| attempt.state == AttemptState::Running);
@@ -45,7 +45,7 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
     let view = view.listing("started").in_order(RowOrder::Fixed);
     let view = view.with_header([Fact::exact("state", folder.display())]);
     let view = view.with_footer(flaky.iter().flat_map(flaky_facts));
-    Ok(Reply::new(
+    Ok(CommandReply::new(
         Conclusion::Pass,
         Report { attempts: Some(attempts), flaky: Some(flaky), ..Report::default() },
         view,

@@ -3,15 +3,15 @@
 use landgate_common::Result;
 use landgate_common::engine::{self, Pair, SweepResult};
 use landgate_common::model::blame::Against;
-use landgate_common::model::machine::{FailureKind, Stage};
+use landgate_common::model::machine::{TrialFailureKind, TrialStage};
 use landgate_common::model::{ChangeResult, Conclude, Verdict};
 use landgate_common::text::{count, first_few};
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::explain::{self, Rows};
 use crate::next::Next;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::{PairReport, Report};
 use crate::view::{Block, View};
 
@@ -34,7 +34,7 @@ pub struct Args {
     checks: CheckArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let request = args.checks.request(&args.source, args.changes.selection()?)?;
     let result = engine::sweep(&context.invocation, &request)?;
 
@@ -53,7 +53,7 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         ..Report::of(&result.findings)
     };
     let has_answer = result.failure.is_none() || !result.pairs.is_empty();
-    Ok(Reply::new(result.conclusion(), report, has_answer.then(|| view(&result, &next))))
+    Ok(CommandReply::new(result.conclusion(), report, has_answer.then(|| view(&result, &next))))
 }
 
 fn view(result: &SweepResult, next: &Next) -> View {
@@ -102,8 +102,8 @@ fn answer(result: &SweepResult) -> Vec<String> {
 /// Only the queue runs a check that a change adds to the policy.
 fn command_that_shows(Pair { changes, failure, .. }: &Pair, next: &Next) -> String {
     let name = match (failure.kind, failure.stage) {
-        (FailureKind::FailsOwnCheck, _) => "queue",
-        (_, Stage::Guards) => "sequence",
+        (TrialFailureKind::FailsOwnCheck, _) => "queue",
+        (_, TrialStage::Guards) => "sequence",
         _ => "plan-suite",
     };
     next.checking(name, changes.iter().map(|id| &**id))

@@ -6,10 +6,10 @@ use landgate_common::model::Conclude;
 use landgate_common::model::blame::Against;
 use landgate_common::text::count;
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::explain;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 
 /// Does each change, landed alone, pass the guards?
@@ -29,7 +29,7 @@ pub struct Args {
     checks: CheckArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let request = args.checks.request(&args.source, args.changes.selection()?)?;
     let findings = &engine::tree_health(&context.invocation, &request)?;
 
@@ -39,5 +39,5 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
     let next = context.next(&request.source, findings).with_checks(&request.checks);
     let next = explain::advice(findings).unwrap_or_else(|| next.checking("plan-suite", passing));
     let view = explain::view(findings, answer, Against::Base, next);
-    Ok(Reply::new(findings.conclusion(), Report::of(findings), view))
+    Ok(CommandReply::new(findings.conclusion(), Report::of(findings), view))
 }

@@ -6,10 +6,10 @@ use landgate_common::engine::{ReportState, SavedReport, TreeLanding, VerifyResul
 use landgate_common::model::Conclude;
 use landgate_common::text::{count, first_few};
 
-use super::Context;
+use super::CommandContext;
 use crate::args::SourceArgs;
 use crate::next::Next;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::{Freshness, FreshnessVerdict, Report};
 use crate::view::{Block, Fact, Row, Tone, View};
 
@@ -37,7 +37,7 @@ pub struct Args {
     source: SourceArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Reply {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> CommandReply {
     let verified = SavedReport::read(&args.report).and_then(|saved| {
         let result = verify(&context.invocation, &args.source.source(), &saved, args.landed)?;
         Ok(reply(args, &saved, &result, &context.next(&result.source, &result.findings)))
@@ -53,7 +53,7 @@ pub fn run(args: &Args, context: &Context<'_>) -> Reply {
     })
 }
 
-fn reply(args: &Args, saved: &SavedReport, result: &VerifyResult, next: &Next) -> Reply {
+fn reply(args: &Args, saved: &SavedReport, result: &VerifyResult, next: &Next) -> CommandReply {
     use FreshnessVerdict::{Current, Stale};
     let findings = &result.findings;
     let again = measure_again(saved, next);
@@ -93,7 +93,7 @@ fn reply(args: &Args, saved: &SavedReport, result: &VerifyResult, next: &Next) -
     let view = View::new(vec![answer], rows, action.clone()).about(findings).listing("subject");
     let view = view.with_header([Fact::prose("report", describe(saved))]);
     let freshness = Some(Freshness { verdict, reasons, recommended_action: action, arrivals });
-    Reply::new(result.conclusion(), Report { freshness, ..Report::of(findings) }, view)
+    CommandReply::new(result.conclusion(), Report { freshness, ..Report::of(findings) }, view)
 }
 
 fn not_landed(landing: &TreeLanding, saved: &SavedReport) -> String {

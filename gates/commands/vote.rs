@@ -7,11 +7,11 @@ use landgate_common::engine::{self, CastVote, SavedReport, VoteRequest};
 use landgate_common::model::blame::Against;
 use landgate_common::model::{ChangeName, Conclude, Findings, VoterName};
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{CHECK_ARGS, CheckArgs, SourceArgs};
 use crate::explain;
 use crate::next::Next;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{Block, View};
 
@@ -57,7 +57,7 @@ pub struct Args {
     checks: CheckArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let request = VoteRequest {
         source: args.source.source(),
         change: ChangeName::parse(&args.change)?,
@@ -84,7 +84,7 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
     };
     let report = Report { vote: result.vote.clone(), ..Report::of(findings) }
         .with_each(result.vote.as_slice(), |change, vote| change.lands.clone_from(&vote.files));
-    Ok(Reply::new(result.conclusion(), report, view))
+    Ok(CommandReply::new(result.conclusion(), report, view))
 }
 
 fn view(args: &Args, findings: &Findings, vote: &CastVote, next: &Next) -> View {

@@ -7,11 +7,11 @@ use landgate_common::model::{
 };
 use landgate_common::text::count;
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{ChangeArgs, SourceArgs};
 use crate::explain;
 use crate::next::Next;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::{IgnoredVote, Report, VotesReport};
 use crate::view::{Block, Row, Tone, View};
 
@@ -43,7 +43,7 @@ pub struct Args {
     source: SourceArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let source = args.source.source();
     let result = votes(&context.invocation, &source, &args.changes.selection()?, args.min)?;
     let report = Report::of(&result.findings).with_each(&result.readiness, |change, readiness| {
@@ -51,7 +51,7 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
         change.next = Some(readiness.next);
     });
     let view = view(&result, &context.next(&source, &result.findings));
-    Ok(Reply::new(result.conclusion(), report, view))
+    Ok(CommandReply::new(result.conclusion(), report, view))
 }
 
 fn votes_report(readiness: &Readiness) -> VotesReport {

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use landgate_common::engine::{LiveQueue, QueueResult, RunEnd, RunEvent, RunInfo, Update};
 use landgate_common::model::blame::Against;
-use landgate_common::model::machine::{Purpose, Stage};
+use landgate_common::model::machine::{Purpose, TrialStage};
 use landgate_common::model::{ChangeId, ChangeStatus, Conclude, QueueEntry, WaitReason};
 use landgate_common::text::{count, duration, first_few, short_ref};
 
@@ -58,7 +58,7 @@ fn change_row(QueueEntry { status, result }: &QueueEntry) -> Row {
 
 fn run_row(run: &RunInfo, status: &'static str, tone: Tone) -> Row {
     let why = match run.trial.purpose {
-        Purpose::Line if run.trial.stage == Stage::Guards => Some("guards only"),
+        Purpose::Line if run.trial.stage == TrialStage::Guards => Some("guards only"),
         Purpose::Line | Purpose::Base { .. } => None,
         Purpose::Retry(_) => Some("to confirm a failure"),
         Purpose::Repair(_) => Some("to see if it repairs the base"),

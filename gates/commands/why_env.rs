@@ -8,11 +8,11 @@ use landgate_common::model::blame::Against;
 use landgate_common::model::{Conclude, Findings, Verdict};
 use landgate_common::text::count;
 
-use super::Context;
+use super::CommandContext;
 use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
 use crate::explain;
 use crate::next::shell_line;
-use crate::reply::Reply;
+use crate::reply::CommandReply;
 use crate::report::Report;
 use crate::view::{Fact, Row, Tone, View};
 
@@ -47,7 +47,7 @@ pub struct Args {
     checks: CheckArgs,
 }
 
-pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
+pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let request = args.checks.request(&args.source, args.changes.selection()?)?;
     let result = why_env(&context.invocation, &request, args.trust)?;
 
@@ -55,13 +55,13 @@ pub fn run(args: &Args, context: &Context<'_>) -> Result<Reply> {
     let Some(suites) = &result.suites else {
         let mend = explain::advice_for_conflict(findings).unwrap_or_default();
         let view = explain::view(findings, explain::problems(findings), Against::Base, mend);
-        return Ok(Reply::new(result.conclusion(), Report::of(findings), view));
+        return Ok(CommandReply::new(result.conclusion(), Report::of(findings), view));
     };
     let deciding: BTreeSet<String> = suites.iter().flat_map(|it| it.deciding.clone()).collect();
     let deciding = Some(deciding.into_iter().collect());
     let inquiries = Some(suites.clone());
     let report = Report { deciding, inquiries, ..Report::of(findings) };
-    Ok(Reply::new(result.conclusion(), report, view(findings, suites)))
+    Ok(CommandReply::new(result.conclusion(), report, view(findings, suites)))
 }
 
 fn view(findings: &Findings, suites: &[VariableSearch]) -> View {

@@ -21,8 +21,8 @@ use parking_lot::Mutex;
 use super::text::{self, Width};
 use crate::args::{Format, OutputArgs};
 use crate::next::shell_line;
-use crate::reply::Reply;
-use crate::report::{Document, Report};
+use crate::reply::CommandReply;
+use crate::report::{Report, ReportDocument};
 use crate::view::{Row, Tone};
 
 /// The bar appears after this long. Any sooner, it would only flicker.
@@ -75,9 +75,9 @@ impl Console {
     }
 
     /// The reply for a run that ended in `error`. Its report holds what had been found until then.
-    pub fn failure(&self, error: Error) -> Reply {
+    pub fn failure(&self, error: Error) -> CommandReply {
         let report = self.found.lock().as_ref().map(Report::of).unwrap_or_default();
-        Reply::new(Conclusion::Unmeasured(error), report, None)
+        CommandReply::new(Conclusion::Unmeasured(error), report, None)
     }
 
     /// Clears the bar, and returns the notes.
@@ -125,7 +125,7 @@ impl Console {
         let notes = &take(&mut *self.notes.lock());
         let outcome = conclusion.outcome();
         let error = conclusion.error();
-        let document = Document {
+        let document = ReportDocument {
             schema: SavedReport::SCHEMA,
             command: "queue",
             outcome,

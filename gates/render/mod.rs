@@ -14,12 +14,12 @@ use landgate_common::engine::SavedReport;
 
 use self::text::Width;
 use crate::args::{Format, OutputArgs};
-use crate::reply::Reply;
-use crate::report::Document;
+use crate::reply::CommandReply;
+use crate::report::ReportDocument;
 
 /// Prints the reply of `command`, and returns false if it could not be written.
-pub fn show(command: &str, reply: &Reply, notes: &[String], output: &OutputArgs) -> bool {
-    let Reply { conclusion, report, view } = reply;
+pub fn show(command: &str, reply: &CommandReply, notes: &[String], output: &OutputArgs) -> bool {
+    let CommandReply { conclusion, report, view } = reply;
     let outcome = conclusion.outcome();
     let error = conclusion.error();
     let as_markdown = || markdown::document(command, view.as_ref(), error, notes);
@@ -40,8 +40,14 @@ pub fn show(command: &str, reply: &Reply, notes: &[String], output: &OutputArgs)
 
     let written = match (output.format(), view) {
         (Format::Json, _) => {
-            let document =
-                Document { schema: SavedReport::SCHEMA, command, outcome, report, notes, error };
+            let document = ReportDocument {
+                schema: SavedReport::SCHEMA,
+                command,
+                outcome,
+                report,
+                notes,
+                error,
+            };
             let json = serde_json::to_string_pretty(&document).map_err(io::Error::from);
             json.and_then(|json| writeln!(io::stdout(), "{json}"))
         }
@@ -66,7 +72,7 @@ pub fn show(command: &str, reply: &Reply, notes: &[String], output: &OutputArgs)
 /// Ends the output of `--watch`. A signal is how that is meant to end, so it is shown as no error.
 pub fn end_watch(
     console: Console,
-    Reply { conclusion, report, .. }: &Reply,
+    CommandReply { conclusion, report, .. }: &CommandReply,
     output: &OutputArgs,
 ) -> bool {
     let error = conclusion.error().filter(|error| error.kind != ErrorKind::Interrupted);

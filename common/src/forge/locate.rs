@@ -39,7 +39,7 @@ pub fn locate(
     env: &EnvVars,
     observer: &dyn Observer,
 ) -> Result<Option<Location>> {
-    let remote = hints.remote_url.and_then(Remote::parse);
+    let remote = hints.remote_url.and_then(RemoteUrl::parse);
     let known = known_sites(env);
     let found = match hints.forge_url {
         Some(text) => {
@@ -69,7 +69,7 @@ pub fn locate(
 
 /// Chooses the forge when there is no `--forge-url`: by the remote, or else by the environment.
 fn site_of(
-    remote: Option<&Remote>,
+    remote: Option<&RemoteUrl>,
     hints: Hints<'_>,
     known: &[Site],
 ) -> Result<Option<(ForgeKind, Url)>> {
@@ -172,7 +172,7 @@ fn parse_forge_url(text: &str) -> Result<(Url, Option<ForgeKind>)> {
 }
 
 /// A git remote's URL, without any credentials.
-struct Remote {
+struct RemoteUrl {
     host: String,
     /// The scheme, host and port, if the remote uses HTTP or HTTPS.
     web_root: Option<Url>,
@@ -180,7 +180,7 @@ struct Remote {
     path: String,
 }
 
-impl Remote {
+impl RemoteUrl {
     /// Returns `None` for a local path, and for a transport that no forge uses.
     fn parse(text: &str) -> Option<Self> {
         let url = address::parse(text)?;

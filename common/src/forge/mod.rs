@@ -14,8 +14,8 @@ pub use locate::{EnvVars, Hints, locate};
 pub use location::Location;
 
 use crate::model::{
-    BranchRules, CheckRun, Comment, CommitId, ForgeKind, MergeReply, Method, Obstacle, PullRequest,
-    PullState, QueueStatus, Review, ReviewKind,
+    BranchRules, CheckRun, Comment, CommitId, ForgeKind, MergeObstacle, MergeReply, Method,
+    PullRequest, PullState, QueueStatus, Review, ReviewKind,
 };
 use crate::{Observer, Result};
 
@@ -36,7 +36,7 @@ pub trait Forge: Send + Sync {
     /// Lists why the merge button would refuse `pull` at its head to somebody who may bypass no rule.
     /// A setting that cannot be read is taken at its strictest, but for `IsBehind`, which the merge itself
     /// reveals. The queue's own status, a draft and a conflict are never among the reasons.
-    fn obstacles(&self, pull: &PullRequest) -> Result<Vec<Obstacle>>;
+    fn obstacles(&self, pull: &PullRequest) -> Result<Vec<MergeObstacle>>;
 
     /// Merges `pull` if it is still at its head, and never bypasses a rule on purpose. A rebase takes no
     /// `message`. It waits while the forge works out whether it can merge, and until it has merged.

@@ -129,14 +129,14 @@ impl RawPull for Pull {
 
 /// A comment on GitHub or Gitea.
 #[derive(Deserialize)]
-pub struct Comment {
+pub struct RawComment {
     pub id: u64,
     user: Option<User>,
     body: String,
 }
 
-impl From<Comment> for model::Comment {
-    fn from(raw: Comment) -> Self {
+impl From<RawComment> for model::Comment {
+    fn from(raw: RawComment) -> Self {
         Self { id: raw.id, account: login(raw.user), body: raw.body }
     }
 }

@@ -51,7 +51,7 @@ pub struct MergeTree<'a> {
 }
 
 /// What `git merge-tree` says of one merge.
-struct Answer {
+struct MergeTreeAnswer {
     is_clean: bool,
     /// Where a path is in conflict, this tree has markers or our side.
     tree: TreeId,
@@ -215,8 +215,8 @@ impl MergeTree<'_> {
     }
 
     /// Completes git's answer with the submodules that it could not merge for want of their history.
-    fn merge_submodules(&self, answer: Answer) -> Result<Merged> {
-        let Answer { is_clean, tree, unmerged, mut messages } = answer;
+    fn merge_submodules(&self, answer: MergeTreeAnswer) -> Result<Merged> {
+        let MergeTreeAnswer { is_clean, tree, unmerged, mut messages } = answer;
         if is_clean {
             return Ok(Merged::Clean(tree));
         }
@@ -253,7 +253,10 @@ impl MergeTree<'_> {
     }
 }
 
-fn read_answer<'a>(fields: &mut impl Iterator<Item = &'a [u8]>, job: &MergeJob) -> Option<Answer> {
+fn read_answer<'a>(
+    fields: &mut impl Iterator<Item = &'a [u8]>,
+    job: &MergeJob,
+) -> Option<MergeTreeAnswer> {
     let clean: u8 = parse(fields.next()?).ok()?;
     let tree = parse(fields.next()?).ok()?;
     let sides = [(job.ours.commit.to_string(), "the base"), (job.theirs.to_string(), "the change")];
@@ -284,5 +287,5 @@ fn read_answer<'a>(fields: &mut impl Iterator<Item = &'a [u8]>, job: &MergeJob) 
             messages.push((paths, sides.iter().fold(message, plain)));
         }
     }
-    Some(Answer { is_clean: clean == 1, tree, unmerged, messages })
+    Some(MergeTreeAnswer { is_clean: clean == 1, tree, unmerged, messages })
 }

@@ -39,4 +39,4 @@ pub use sources::Sources;
 pub use user_checkout::Obstacle;
 pub use user_objects::UserObjects;
 pub use user_repo::{TrackingName, UserRepo};
-pub use work_tree::{Snapshot, Unfit, WorkTree};
+pub use work_tree::{Unfit, WorkTree, WorkTreeCommit};

@@ -39,7 +39,7 @@ pub struct WorkTree<'a> {
 }
 
 /// A work tree as a commit.
-pub struct Snapshot {
+pub struct WorkTreeCommit {
     /// This is `HEAD` itself if there is nothing to commit. Otherwise its id depends on `HEAD` and the
     /// files alone.
     pub commit: CommitId,
@@ -131,7 +131,7 @@ impl<'a> WorkTree<'a> {
         scratch: &Scratch,
         workspace: &Path,
         others: &[PathBuf],
-    ) -> Result<Result<Snapshot, Unfit>> {
+    ) -> Result<Result<WorkTreeCommit, Unfit>> {
         let head = match self.settled_head()? {
             Ok(head) => scratch.tip(head)?,
             Err(unfit) => return Ok(Err(unfit)),
@@ -174,7 +174,7 @@ impl<'a> WorkTree<'a> {
         let parents = &[head.commit];
         let new = NewCommit { message: b"Uncommitted work\n", ..NewCommit::new(tree, parents) };
         let commit = if is_uncommitted { scratch.write_commit(new)? } else { head }.commit;
-        Ok(Ok(Snapshot { commit, is_uncommitted, has_files_outside, edited_submodules }))
+        Ok(Ok(WorkTreeCommit { commit, is_uncommitted, has_files_outside, edited_submodules }))
     }
 
     /// Tells whether a tracked file has been edited. With `others`, which are as for a snapshot, an

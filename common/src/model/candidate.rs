@@ -11,15 +11,15 @@ use super::landing::Tip;
 pub struct Candidate {
     pub tip: Tip,
     pub base: Tip,
-    last: Option<Arc<Step>>,
+    last: Option<Arc<CandidateStep>>,
 }
 
 /// One node of a linked list of changes, which lets the steps of a plan share their beginnings.
 #[derive(Debug)]
-struct Step {
+struct CandidateStep {
     change: Change,
     tip: Tip,
-    before: Option<Arc<Step>>,
+    before: Option<Arc<CandidateStep>>,
 }
 
 impl Candidate {
@@ -32,7 +32,11 @@ impl Candidate {
         Self {
             tip,
             base: self.base,
-            last: Some(Arc::new(Step { change: change.clone(), tip, before: self.last.clone() })),
+            last: Some(Arc::new(CandidateStep {
+                change: change.clone(),
+                tip,
+                before: self.last.clone(),
+            })),
         }
     }
 
@@ -46,7 +50,7 @@ impl Candidate {
         Vec::from_iter(self.nodes()).into_iter().rev().map(|step| (&step.change, step.tip))
     }
 
-    fn nodes(&self) -> impl Iterator<Item = &Step> {
+    fn nodes(&self) -> impl Iterator<Item = &CandidateStep> {
         iter::successors(self.last.as_deref(), |step| step.before.as_deref())
     }
 

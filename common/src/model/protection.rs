@@ -40,7 +40,7 @@ impl BranchRules {
 
 /// A reason for which the forge's merge button would refuse a pull request.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum MergeObstacle {
     /// `has` counts only the approvals that the forge's rules accept.
     LacksApprovals {
         has: usize,

@@ -1,7 +1,7 @@
 //! Merging on GitHub, and the other requests of a queue that lands there.
 
 use landgate_common::Result;
-use landgate_common::model::{CheckState, MergeReply, Method, Obstacle, QueueStatus};
+use landgate_common::model::{CheckState, MergeObstacle, MergeReply, Method, QueueStatus};
 use landgate_test_forges::{
     Access, Fake, Fault, GitHubRules, Head, NewPull, Protection, TestForge,
 };
@@ -96,7 +96,7 @@ fn a_branch_that_must_be_up_to_date_is_not_merged_even_by_an_account_that_could(
         let forge = scene.forge_with(&fake.add_account("lander", access).token);
         let pull = forge.pull(1).unwrap();
         // A writer cannot read this setting of a classic rule, and learns of it from the merge.
-        let known = Vec::from_iter((access == Access::Admin).then_some(Obstacle::IsBehind));
+        let known = Vec::from_iter((access == Access::Admin).then_some(MergeObstacle::IsBehind));
         assert_eq!(forge.obstacles(&pull), Ok(known));
         set_status(&scene, CheckState::Success, "landing").unwrap();
         assert_eq!(forge.merge(&pull, Method::Merge, "A"), Ok(MergeReply::IsBehind));

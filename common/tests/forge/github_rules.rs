@@ -1,7 +1,7 @@
 //! GitHub's rulesets and classic protection: what is read of them, and what they hold back.
 
 use landgate_common::model::{
-    BranchRules, CheckState, MergeReply, Method, Obstacle, QueueStatus, RequiredCheck,
+    BranchRules, CheckState, MergeObstacle, MergeReply, Method, QueueStatus, RequiredCheck,
 };
 use landgate_test_forges::{Access, Fake, GitHubRules, Head, Protection, TestForge};
 
@@ -21,7 +21,7 @@ fn in_both_forms(protection: &Protection, more: &GitHubRules, test: impl Fn(&Fak
     }
 }
 
-fn obstacles(scene: &Scene<'_>, token: &str) -> Vec<Obstacle> {
+fn obstacles(scene: &Scene<'_>, token: &str) -> Vec<MergeObstacle> {
     let forge = scene.forge_with(token);
     forge.obstacles(&forge.pull(scene.number).unwrap()).unwrap()
 }
@@ -29,13 +29,13 @@ fn obstacles(scene: &Scene<'_>, token: &str) -> Vec<Obstacle> {
 /// Returns the problem and the remedy of the only obstacle.
 fn only_obstacle(scene: &Scene<'_>, token: &str) -> String {
     match &obstacles(scene, token)[..] {
-        [Obstacle::Other { problem, remedy }] => format!("{problem}: {remedy}"),
+        [MergeObstacle::Other { problem, remedy }] => format!("{problem}: {remedy}"),
         others => panic!("{others:?}"),
     }
 }
 
-fn build_is(state: Option<CheckState>) -> Obstacle {
-    Obstacle::NotGreen(vec![RequiredCheck { name: "build".into(), state }])
+fn build_is(state: Option<CheckState>) -> MergeObstacle {
+    MergeObstacle::NotGreen(vec![RequiredCheck { name: "build".into(), state }])
 }
 
 #[test]
@@ -91,11 +91,11 @@ fn the_rules_hold_for_a_writer_and_for_an_administrator_who_could_bypass_them() 
     in_both_forms(&protection, &GitHubRules::default(), |fake, scene| {
         let admin = fake.add_account("admin", Access::Admin);
         assert_eq!(scene.forge_with(&admin.token).rules("main").unwrap().may_push, Some(true));
-        let expect = |expected: &[Obstacle]| {
+        let expect = |expected: &[MergeObstacle]| {
             assert_eq!(obstacles(scene, &scene.bot.token), expected);
             assert_eq!(obstacles(scene, &admin.token), expected);
         };
-        let unapproved = Obstacle::LacksApprovals { has: 0, needs: 1 };
+        let unapproved = MergeObstacle::LacksApprovals { has: 0, needs: 1 };
         fake.approve(1, &fake.add_account("reader", Access::Read));
         expect(&[unapproved.clone(), build_is(None)]);
         fake.approve(1, &admin);

@@ -2,7 +2,7 @@
 
 use landgate_common::model::Method::{Merge, Rebase, Squash};
 use landgate_common::model::{
-    BranchRules, CheckState, MergeReply, Method, Obstacle, RequiredCheck,
+    BranchRules, CheckState, MergeObstacle, MergeReply, Method, RequiredCheck,
 };
 use landgate_test_forges::{Access, Fake, Fault, Head, NewPull, Protection, TestForge};
 use serde_json::json;
@@ -14,7 +14,7 @@ fn strict() -> Protection {
     Protection { approvals: 1, statuses, dismisses_stale_approvals: true, ..Protection::default() }
 }
 
-fn obstacles(scene: &Scene<'_>) -> Vec<Obstacle> {
+fn obstacles(scene: &Scene<'_>) -> Vec<MergeObstacle> {
     let forge = scene.forge();
     forge.obstacles(&forge.pull(scene.number).unwrap()).unwrap()
 }
@@ -24,8 +24,8 @@ fn merge(scene: &Scene<'_>, method: Method) -> landgate_common::Result<MergeRepl
     forge.merge(&forge.pull(scene.number).unwrap(), method, "Land it")
 }
 
-fn pipeline(state: Option<CheckState>) -> Obstacle {
-    Obstacle::NotGreen(vec![RequiredCheck { name: "pipeline".into(), state }])
+fn pipeline(state: Option<CheckState>) -> MergeObstacle {
+    MergeObstacle::NotGreen(vec![RequiredCheck { name: "pipeline".into(), state }])
 }
 
 #[test]
@@ -133,7 +133,8 @@ fn the_methods_follow_the_project_and_another_is_an_error() {
 #[test]
 fn approvals_and_the_pipeline_hold_an_account_that_may_push() {
     let fake = Fake::gitlab();
-    let (scene, unapproved) = (Scene::on(&fake), Obstacle::LacksApprovals { has: 0, needs: 1 });
+    let (scene, unapproved) =
+        (Scene::on(&fake), MergeObstacle::LacksApprovals { has: 0, needs: 1 });
     fake.protect(Protection { allows_push: true, ..strict() });
     assert_eq!(obstacles(&scene), [pipeline(None), unapproved.clone()]);
     fake.approve(1, &scene.bot);
@@ -149,7 +150,7 @@ fn approvals_and_the_pipeline_hold_an_account_that_may_push() {
     fake.set_head(1, Head::Fixed("f".repeat(40)));
     assert_eq!(obstacles(&scene), [pipeline(None), unapproved]);
     fake.protect(Protection::default());
-    assert!(matches!(forge.obstacles(&pull).unwrap()[..], [Obstacle::Other { .. }]));
+    assert!(matches!(forge.obstacles(&pull).unwrap()[..], [MergeObstacle::Other { .. }]));
 }
 
 #[test]
@@ -163,7 +164,7 @@ fn a_draft_or_a_conflict_hides_no_other_check_and_an_unknown_one_holds() {
         vec!["conflict", "discussions_not_resolved", "merge_request_blocked", "moon_phase"];
     fake.configure_gitlab(|it| it.request(2).failing_checks = failing);
     let problems = obstacles(&scene).into_iter().map(|obstacle| match obstacle {
-        Obstacle::Other { problem, .. } => problem,
+        MergeObstacle::Other { problem, .. } => problem,
         obstacle => panic!("{obstacle:?}"),
     });
     let expected = [
@@ -183,7 +184,7 @@ fn a_branch_that_is_behind_merges_unless_the_project_wants_it_up_to_date() {
     fall_behind(bare.path(), "merge-requests/1/head");
     fake.set_head(1, Head::Live(bare.path().into()));
     fake.protect(Protection { needs_up_to_date: true, ..Protection::default() });
-    assert_eq!(obstacles(&scene), [Obstacle::IsBehind]);
+    assert_eq!(obstacles(&scene), [MergeObstacle::IsBehind]);
     assert_eq!(merge(&scene, Merge), Ok(MergeReply::IsBehind));
 
     fake.protect(Protection::default());

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use landgate_common::model::machine::{
-    Action, Arrival, Event, Failure, FailureKind, Key, Machine, Options, Purpose, Rates, RunId,
-    RunResult, Stage, Trial,
+    Action, Arrival, Key, Machine, MachineEvent, Options, Purpose, Rates, RunId, Trial,
+    TrialFailure, TrialFailureKind, TrialResult, TrialStage,
 };
 
 const SEEDS: u64 = 10;
@@ -122,7 +122,7 @@ fn landgate(day: &mut Day) {
     let jobs = NonZeroUsize::new(day.load.runners).unwrap_or(NonZeroUsize::MIN);
     let options = Options { steps: false, jobs, batch: NonZeroUsize::MAX };
     let mut machine = Machine::new(options, Rates::default());
-    let mut running: VecDeque<(f64, RunId, RunResult)> = VecDeque::new();
+    let mut running: VecDeque<(f64, RunId, TrialResult)> = VecDeque::new();
     let mut admitted = 0;
     loop {
         let next_end = running.front().map(|(end, ..)| *end);
@@ -132,15 +132,15 @@ fn landgate(day: &mut Day) {
                 day.now = arrival;
                 admitted += 1;
                 let arrival = Arrival { key, parents: Vec::new(), is_urgent: false, rival: None };
-                Some(Event::Changed { admitted: vec![arrival], withdrawn: Vec::new() })
+                Some(MachineEvent::Changed { admitted: vec![arrival], withdrawn: Vec::new() })
             }
             _ => match running.pop_front() {
                 Some((end, id, result)) => {
                     day.now = end;
-                    Some(Event::RunEnded(id, result))
+                    Some(MachineEvent::RunEnded(id, result))
                 }
                 None if machine.standings().is_empty() => return,
-                None => Some(Event::Tick),
+                None => Some(MachineEvent::Tick),
             },
         };
         while let Some(event) = next.take() {
@@ -154,7 +154,7 @@ fn landgate(day: &mut Day) {
                         for key in &plan {
                             day.land(key.0);
                         }
-                        next = Some(Event::Landed(plan));
+                        next = Some(MachineEvent::Landed(plan));
                     }
                     Action::Hold(..) | Action::NamePartners(..) => {}
                 }
@@ -163,18 +163,18 @@ fn landgate(day: &mut Day) {
     }
 }
 
-fn run_suite(day: &mut Day, trial: &Trial) -> RunResult {
+fn run_suite(day: &mut Day, trial: &Trial) -> TrialResult {
     match trial.purpose {
         Purpose::Partners(_) => day.naming_runs += 1,
         _ => day.runs += 1,
     }
     if day.passes(trial.plan.iter().map(|key| key.0)) {
-        return RunResult { passed: vec![CHECK.to_owned()], failure: None };
+        return TrialResult { passed: vec![CHECK.to_owned()], failure: None };
     }
-    let stage = Stage::Suites;
-    let kind = FailureKind::Fails;
-    let failure = Failure { stage, kind, check: CHECK.to_owned(), tests: Vec::new() };
-    RunResult { passed: Vec::new(), failure: Some(failure) }
+    let stage = TrialStage::Suites;
+    let kind = TrialFailureKind::Fails;
+    let failure = TrialFailure { stage, kind, check: CHECK.to_owned(), tests: Vec::new() };
+    TrialResult { passed: Vec::new(), failure: Some(failure) }
 }
 
 /// One runner tests all that waits, halves a batch that fails, and lands each part that passes.

@@ -14,12 +14,12 @@ use crate::model::{Conflict, Landing, Method, ObjectId};
 
 /// Two changes, in the order in which they would land.
 #[derive(Clone, Copy)]
-struct Pair<'m> {
+struct OrderedPair<'m> {
     first: &'m Mergeable<'m>,
     then: &'m Mergeable<'m>,
 }
 
-impl Pair<'_> {
+impl OrderedPair<'_> {
     fn indices(self) -> (usize, usize) {
         (self.first.index, self.then.index)
     }
@@ -56,22 +56,26 @@ impl Forecaster<'_> {
         Ok(conflicts)
     }
 
-    fn overlaps<'m>(&self, mergeable: &'m [Mergeable<'m>]) -> Result<Vec<(Pair<'m>, Overlap)>> {
+    fn overlaps<'m>(
+        &self,
+        mergeable: &'m [Mergeable<'m>],
+    ) -> Result<Vec<(OrderedPair<'m>, Overlap)>> {
         self.compare_with_missing_files(mergeable)?;
         let by_path = OverlapIndex::new(mergeable.iter().map(|change| &change.writes));
         let pairs = mergeable.par_iter().flat_map_iter(|then| {
             let candidates = by_path.candidates(&then.reads).into_iter();
             candidates
-                .map(move |first| Pair { first: &mergeable[first], then })
+                .map(move |first| OrderedPair { first: &mergeable[first], then })
                 .filter(|pair| pair.first.index != pair.then.index)
         });
-        let overlap = |pair: Pair<'m>| Ok((pair, self.overlap(pair.then, &pair.first.writes)?));
+        let overlap =
+            |pair: OrderedPair<'m>| Ok((pair, self.overlap(pair.then, &pair.first.writes)?));
         pairs.map(overlap).filter(|found| !matches!(found, Ok((_, Overlap::None)))).collect()
     }
 
     /// Tells whether each file conflicts. Only the file's three versions decide that, so a cached
     /// answer holds until the base changes that file.
-    fn file_conflicts(&self, files: &[(Pair<'_>, FileMerge)]) -> Result<Vec<bool>> {
+    fn file_conflicts(&self, files: &[(OrderedPair<'_>, FileMerge)]) -> Result<Vec<bool>> {
         let start = self.key();
         // Whether two edits conflict does not depend on which is ours.
         let key = |[base, ours, theirs]: [ObjectId; 3]| {
@@ -89,7 +93,7 @@ impl Forecaster<'_> {
     }
 
     /// Merges each pair in full, and returns its conflict without the reason, or `None` for a clean merge.
-    fn tree_conflicts(&self, pairs: &[Pair<'_>]) -> Result<Vec<Option<Conflict>>> {
+    fn tree_conflicts(&self, pairs: &[OrderedPair<'_>]) -> Result<Vec<Option<Conflict>>> {
         let jobs: Vec<MergeJob> = pairs.iter().map(|pair| self.whole_merge(*pair)).collect();
         let keys: Vec<String> = jobs.iter().map(|job| self.job_key(job)).collect();
         let lasts =
@@ -105,7 +109,7 @@ impl Forecaster<'_> {
         })
     }
 
-    fn whole_merge(&self, Pair { first, then }: Pair<'_>) -> MergeJob {
+    fn whole_merge(&self, OrderedPair { first, then }: OrderedPair<'_>) -> MergeJob {
         let keeps_its_base = self.merger.method != Method::Rebase
             && BTreeSet::is_disjoint(&first.stack.lineage.commits, &then.stack.lineage.commits);
         let merge_base = if keeps_its_base { then.stack.lineage.only_merge_base() } else { None };

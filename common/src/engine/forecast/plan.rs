@@ -34,7 +34,7 @@ impl Record for Checkpoint {
 }
 
 /// An order that has been merged in full.
-pub(super) struct Plan {
+pub(super) struct MergedOrder {
     pub changes: Vec<usize>,
     pub tree: TreeId,
     /// The blobs that the next plan may build on.
@@ -66,7 +66,7 @@ impl Forecaster<'_> {
         mergeable: &[Mergeable<'_>],
         not_after: &[Vec<usize>],
         contains: &[Vec<usize>],
-    ) -> Result<Plan> {
+    ) -> Result<MergedOrder> {
         // If only one change of a stack can land, as after a squash, it should be the parent.
         let ranked = parents_first(mergeable, |it| (&it.index, &contains[it.index]));
         let ranks: HashMap<usize, usize> =
@@ -91,7 +91,7 @@ impl Forecaster<'_> {
         changes: &[&Mergeable<'_>],
         order: &[usize],
         constraints: &Constraints,
-    ) -> Result<Plan> {
+    ) -> Result<MergedOrder> {
         let steps: Vec<&Mergeable<'_>> = order.iter().map(|&at| changes[at]).collect();
         let mut plan = self.resume(&steps)?;
         let resumed = plan.landed.len();
@@ -124,7 +124,11 @@ impl Forecaster<'_> {
         if order.len() > resumed && self.merger.method != Method::Rebase {
             self.save(&plan, delta)?;
         }
-        Ok(Plan { changes: plan.landed.iter().map(|change| change.index).collect(), tree, blobs })
+        Ok(MergedOrder {
+            changes: plan.landed.iter().map(|change| change.index).collect(),
+            tree,
+            blobs,
+        })
     }
 
     /// Adds the first of the `coming` steps to the plan, or returns false if it conflicts.

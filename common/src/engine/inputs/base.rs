@@ -1,6 +1,6 @@
 //! Finds the commit that changes land on.
 
-use super::remotes::{Remotes, Target};
+use super::remotes::{RefTarget, Remotes};
 use crate::git::TrackingName;
 use crate::model::{Base, RemoteBranch, may_be_revision, redact};
 use crate::{Error, Result};
@@ -9,7 +9,7 @@ use crate::{Error, Result};
 struct Located {
     name: String,
     branch: Option<RemoteBranch>,
-    target: Target,
+    target: RefTarget,
 }
 
 /// Pins the base that the user typed, or else the default one. What `also` names comes in the same
@@ -17,7 +17,7 @@ struct Located {
 pub(super) fn pin(
     typed: Option<&str>,
     remotes: &Remotes<'_>,
-    also: impl FnOnce() -> Result<Vec<Target>>,
+    also: impl FnOnce() -> Result<Vec<RefTarget>>,
 ) -> Result<Base> {
     let is_shallow = remotes.fetcher.copy_shallow_boundary(remotes.user)?;
     let Located { name, branch, target } = match typed {
@@ -78,7 +78,7 @@ fn on_remote(name: &TrackingName, remotes: &Remotes<'_>) -> Result<Located> {
 fn local(revision: &str, remotes: &Remotes<'_>) -> Result<Option<Located>> {
     let Some(commit) = remotes.user.resolve(&[revision])?.pop().flatten() else { return Ok(None) };
     let name = remotes.user.full_name(revision)?.unwrap_or_else(|| revision.to_owned());
-    Ok(Some(Located { name, branch: None, target: Target::local(commit) }))
+    Ok(Some(Located { name, branch: None, target: RefTarget::local(commit) }))
 }
 
 fn missing(message: String) -> Error {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::forge::ForgeAccess;
-use super::remotes::{Remotes, Target};
+use super::remotes::{RefTarget, Remotes};
 use super::work_trees::WorkTrees;
 use crate::engine::Merger;
 use crate::events::{Note, Stage};
@@ -70,7 +70,7 @@ impl Selection {
     }
 
     /// The remote commits that pinning it is likely to want, so that they can come with the base.
-    pub(super) fn remote_heads(&self, remotes: &Remotes<'_>) -> Result<Vec<Target>> {
+    pub(super) fn remote_heads(&self, remotes: &Remotes<'_>) -> Result<Vec<RefTarget>> {
         let Self::Named(names) = self else { return Ok(Vec::new()) };
         names.iter().filter_map(|name| on_remote(name, remotes).transpose()).collect()
     }
@@ -104,7 +104,7 @@ impl ChangeFinder<'_> {
     }
 
     /// Fetches the heads of pull requests, given by their numbers.
-    pub fn fetch_pulls(&self, heads: &BTreeMap<u64, Target>) -> Result<Vec<Change>> {
+    pub fn fetch_pulls(&self, heads: &BTreeMap<u64, RefTarget>) -> Result<Vec<Change>> {
         self.remotes.fetch(heads.values(), false)?;
         let name = |number| ChangeName::Pull { number, pin: None, repository: None };
         heads.iter().map(|(&number, target)| self.change_at(&name(number), target)).collect()
@@ -133,7 +133,7 @@ impl ChangeFinder<'_> {
         let unknown = || gone(&format!("`{typed}` names no commit here"));
         let id: ObjectId =
             fetcher.expand_fetched_id(typed).or(typed.parse().ok()).ok_or_else(unknown)?;
-        let target = Target { id, remote: main.clone(), suffix: String::new() };
+        let target = RefTarget { id, remote: main.clone(), suffix: String::new() };
         self.remotes.fetch([&target], false).map_err(|error| match error.kind {
             ErrorKind::Remote => gone(&error.message),
             _ => error,
@@ -182,7 +182,7 @@ impl ChangeFinder<'_> {
     }
 
     /// Lists the pull requests against the base, and finds the heads of those that are no drafts.
-    fn open_pulls(&self, forge: &dyn Forge) -> Result<(Pulls, BTreeMap<u64, Target>)> {
+    fn open_pulls(&self, forge: &dyn Forge) -> Result<(Pulls, BTreeMap<u64, RefTarget>)> {
         self.remotes.fetcher.observer.stage(Stage::ListingPulls, 0);
         let mut pulls = Pulls::new();
         let mut heads = BTreeMap::new();
@@ -232,7 +232,7 @@ impl ChangeFinder<'_> {
 
     fn named_commits(&self, names: &[ChangeName]) -> Result<BTreeMap<ChangeId, Change>> {
         let mut retry = RetryPolicy::default();
-        let targets: Vec<Target> = loop {
+        let targets: Vec<RefTarget> = loop {
             let targets = self.locate(names)?;
             match names.iter().zip(&targets).find_map(|(name, it)| off_its_pin(name, it.as_ref())) {
                 None => break targets.into_iter().flatten().collect(),
@@ -256,7 +256,7 @@ impl ChangeFinder<'_> {
 
     /// Finds what each name points at. Only a pinned pull request may be missing, since it may be
     /// about to appear.
-    fn locate(&self, names: &[ChangeName]) -> Result<Vec<Option<Target>>> {
+    fn locate(&self, names: &[ChangeName]) -> Result<Vec<Option<RefTarget>>> {
         let remotes = self.remotes;
         let user = self.remotes.user;
         let mut targets = Vec::new();
@@ -285,12 +285,12 @@ impl ChangeFinder<'_> {
         for ((index, revision), commit) in local.into_iter().zip(user.resolve(&revisions)?) {
             let commit =
                 commit.ok_or_else(|| missing(format!("`{revision}` names no commit here")))?;
-            targets[index] = Some(Target::local(commit));
+            targets[index] = Some(RefTarget::local(commit));
         }
         Ok(targets)
     }
 
-    fn change_at(&self, name: &ChangeName, target: &Target) -> Result<Change> {
+    fn change_at(&self, name: &ChangeName, target: &RefTarget) -> Result<Change> {
         let head = self.remotes.fetcher.scratch.peel(target.id, &target.suffix)?;
         Ok(name.at(head.ok_or_else(|| missing(format!("`{}` names no commit", name.id())))?))
     }
@@ -369,7 +369,7 @@ impl ChangeFinder<'_> {
     }
 }
 
-fn on_remote(name: &ChangeName, remotes: &Remotes<'_>) -> Result<Option<Target>> {
+fn on_remote(name: &ChangeName, remotes: &Remotes<'_>) -> Result<Option<RefTarget>> {
     match name {
         ChangeName::Pull { number, repository, .. } => {
             if let Some(named) = repository {
@@ -400,7 +400,7 @@ fn require_same_repository(named: &str, remotes: &Remotes<'_>) -> Result<()> {
 }
 
 /// Says what is wrong if a pinned pull request is not at its pin.
-fn off_its_pin(name: &ChangeName, target: Option<&Target>) -> Option<String> {
+fn off_its_pin(name: &ChangeName, target: Option<&RefTarget>) -> Option<String> {
     let number = name.pull()?;
     let pin = name.pin()?;
     match target {
@@ -410,7 +410,7 @@ fn off_its_pin(name: &ChangeName, target: Option<&Target>) -> Option<String> {
     }
 }
 
-fn lag(pull: &PullRequest, target: Option<&Target>) -> String {
+fn lag(pull: &PullRequest, target: Option<&RefTarget>) -> String {
     let found = target.map_or("is missing".into(), |target| format!("is at {}", target.id.short()));
     format!("the forge lists #{} at {}, but its ref {found}", pull.number, pull.head.short())
 }

@@ -13,8 +13,8 @@ pub use self::changes::Selection;
 pub(super) use self::changes::{ChangeFinder, Changes, Pulls, set_title};
 pub(super) use self::forge::ForgeAccess;
 pub(super) use self::policy::{Policy, PolicyOrigin};
+use self::remotes::RefTarget;
 pub(super) use self::remotes::Remotes;
-use self::remotes::Target;
 use super::{Merger, Workspace};
 use crate::config::LandBy;
 use crate::events::{Note, Stage};
@@ -184,7 +184,7 @@ impl<'a> Inputs<'a> {
         };
         let branches: Vec<Change> = listing.refs.iter().filter_map(branch).collect();
         let targets: Vec<_> =
-            branches.iter().map(|it| Target::on(remote, it.head.into())).collect();
+            branches.iter().map(|it| RefTarget::on(remote, it.head.into())).collect();
         self.remotes.fetch(&targets, false)?;
         Ok(branches)
     }

@@ -24,11 +24,11 @@ pub(crate) struct Remotes<'a> {
     pub main: Option<String>,
     /// The policy's name for the refs of pull requests.
     pub pull_ref: Option<PullRef>,
-    listings: Mutex<BTreeMap<String, Arc<Listing>>>,
+    listings: Mutex<BTreeMap<String, Arc<RemoteListing>>>,
 }
 
 /// The refs of one remote.
-pub(crate) struct Listing {
+pub(crate) struct RemoteListing {
     /// The way to reach it. When offline there is none, and the refs are those that the clone last saw.
     pub remote: Option<Remote>,
     pub refs: RemoteRefs,
@@ -36,7 +36,7 @@ pub(crate) struct Listing {
 
 /// What a name points at, and where to get it.
 #[derive(Clone, Debug)]
-pub(crate) struct Target {
+pub(crate) struct RefTarget {
     pub id: ObjectId,
     /// The remote that has it, or `None` if the user's repository does.
     pub remote: Option<String>,
@@ -50,10 +50,10 @@ pub(crate) struct Tracked {
     pub name: TrackingName,
     /// The remote's own name for the ref.
     pub source: String,
-    pub target: Target,
+    pub target: RefTarget,
 }
 
-impl Target {
+impl RefTarget {
     pub fn local(commit: CommitId) -> Self {
         Self { id: commit.into(), remote: None, suffix: String::new() }
     }
@@ -99,17 +99,20 @@ impl<'a> Remotes<'a> {
         })
     }
 
-    pub fn listing(&self, name: &str) -> Result<Arc<Listing>> {
+    pub fn listing(&self, name: &str) -> Result<Arc<RemoteListing>> {
         let mut listings = self.listings.lock();
         if let Some(listing) = listings.get(name) {
             return Ok(listing.clone());
         }
         let Fetcher { scratch, observer, .. } = self.fetcher;
         let listing = Arc::new(if self.offline {
-            Listing { remote: None, refs: RemoteRefs::last_fetched(name, self.user)? }
+            RemoteListing { remote: None, refs: RemoteRefs::last_fetched(name, self.user)? }
         } else {
             let remote = Remote::named(name, self.user, scratch)?;
-            Listing { refs: RemoteRefs::list(&remote, scratch, observer)?, remote: Some(remote) }
+            RemoteListing {
+                refs: RemoteRefs::list(&remote, scratch, observer)?,
+                remote: Some(remote),
+            }
         });
         listings.insert(name.to_owned(), listing.clone());
         Ok(listing)
@@ -128,17 +131,17 @@ impl<'a> Remotes<'a> {
             name.branch = branch.to_owned();
         }
         Ok(refs.tracked_by(&name, self.user).map(|(source, id)| Tracked {
-            target: Target { suffix: name.suffix.clone(), ..Target::on(&name.remote, id) },
+            target: RefTarget { suffix: name.suffix.clone(), ..RefTarget::on(&name.remote, id) },
             source,
             name,
         }))
     }
 
-    pub fn pull_head(&self, number: u64) -> Result<Option<Target>> {
+    pub fn pull_head(&self, number: u64) -> Result<Option<RefTarget>> {
         let remote = self.require_main()?;
         let refs = &self.listing(remote)?.refs;
         let id = self.pull_refs(number).iter().find_map(|name| refs.get(name));
-        Ok(id.map(|id| Target::on(remote, id)))
+        Ok(id.map(|id| RefTarget::on(remote, id)))
     }
 
     /// The refs at which a pull request's head is looked for.
@@ -171,7 +174,7 @@ impl<'a> Remotes<'a> {
     /// shallow clone lacks.
     pub fn fetch<'t>(
         &self,
-        targets: impl IntoIterator<Item = &'t Target>,
+        targets: impl IntoIterator<Item = &'t RefTarget>,
         deepen: bool,
     ) -> Result<()> {
         let mut wanted: BTreeMap<&str, Vec<ObjectId>> = BTreeMap::new();
@@ -206,7 +209,9 @@ impl<'a> Remotes<'a> {
     pub fn tags(&self, base: &Base) -> Result<Refs> {
         let mut tags = self.user.refs(&["refs/tags"])?;
         let Some(name) = base.remote() else { return Ok(tags) };
-        let Listing { remote: Some(remote), refs } = &*self.listing(name)? else { return Ok(tags) };
+        let RemoteListing { remote: Some(remote), refs } = &*self.listing(name)? else {
+            return Ok(tags);
+        };
         let mut wanted = Vec::new();
         for (name, id, tagged) in refs.tags() {
             if tags.get(name) != Some(&id) && self.fetcher.scratch.has(tagged)? {

@@ -42,7 +42,7 @@ pub(super) struct Thread {
 }
 
 /// What a comment is to record.
-pub(super) enum Record {
+pub(super) enum CommentRecord {
     Hold(StoredHold),
     RefusedAsBehind(Duration),
 }
@@ -83,13 +83,15 @@ impl Comments {
         forge: &dyn Forge,
         pull: &PullRequest,
         text: &str,
-        record: Option<Record>,
+        record: Option<CommentRecord>,
     ) -> Result<()> {
         let thread = self.read(forge, pull)?;
         let line = match record {
             None => String::new(),
-            Some(Record::RefusedAsBehind(at)) => hidden_line(BEHIND_FORMAT, &at.as_secs()) + "\n",
-            Some(Record::Hold(hold)) => {
+            Some(CommentRecord::RefusedAsBehind(at)) => {
+                hidden_line(BEHIND_FORMAT, &at.as_secs()) + "\n"
+            }
+            Some(CommentRecord::Hold(hold)) => {
                 let earlier = thread.hold.as_ref().filter(|it| it.hold.held_at == hold.held_at);
                 // The run that wrote it had the log, which this one may lack.
                 if earlier.is_some_and(|earlier| earlier.hold.with == hold.with) {

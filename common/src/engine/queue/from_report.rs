@@ -5,7 +5,7 @@ use super::admission::Admission;
 use super::intake::{Intake, LookCache, QueueRequest};
 use super::land::{Destination, LandingFailure, LandingResult, PassedPlan};
 use super::notify::{News, Notifier};
-use super::outcome::{Outcome, QueueResult};
+use super::outcome::{PlanSoFar, QueueResult};
 use crate::config::Check;
 use crate::engine::trust::{self, refusal};
 use crate::engine::{CheckRequest, Inputs, Pulls, SavedReport, Selection, Workspace};
@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 /// What a report's plan comes to here.
 #[derive(Default)]
-struct Plan {
+struct ReportedPlan {
     steps: Vec<QueueEntry>,
     /// The tip after each step.
     tips: Vec<Tip>,
@@ -48,10 +48,10 @@ pub(super) fn queue(
     }
     inputs.publish(workspace, &changes.list);
     let admission = intake.admit(base, changes, cache)?;
-    let Plan { steps, tips, mut others } =
+    let ReportedPlan { steps, tips, mut others } =
         plan(saved, inputs, &admission, intake.tests_every_step())?;
 
-    let mut outcome = Outcome { steps, ..Outcome::default() };
+    let mut outcome = PlanSoFar { steps, ..PlanSoFar::default() };
     let mut land = |destination: &Destination<'_>| {
         let stale = |what: &str, reason| {
             let message = format!("{what} has landed: {reason} since the plan was tested");
@@ -158,7 +158,7 @@ fn plan(
     inputs: &Inputs<'_>,
     admission: &Admission,
     steps: bool,
-) -> Result<Plan> {
+) -> Result<ReportedPlan> {
     let changes = &admission.changes;
     let (planned, others) = changes.split_at(saved.changes.len().min(changes.len()));
     let status = |change: &Change| admission.excluded.get(&change.id).map(|entry| &entry.status);
@@ -179,7 +179,7 @@ fn plan(
     };
     let landed = landed_among(planned).len();
     if landed > 0 && landed == planned.len() {
-        return Ok(Plan { others: landed_among(changes), ..Plan::default() });
+        return Ok(ReportedPlan { others: landed_among(changes), ..ReportedPlan::default() });
     }
 
     require_tested_titles(saved, inputs, planned)?;
@@ -201,7 +201,7 @@ fn plan(
         });
     // The held changes come along, so that their authors hear from the job that holds the token.
     let others = [landed_among(others), saved.held.clone()].concat();
-    Ok(Plan { steps: steps.collect(), tips, others })
+    Ok(ReportedPlan { steps: steps.collect(), tips, others })
 }
 
 /// A title goes into a message, so a `history` check that saw another one has said nothing of this one.

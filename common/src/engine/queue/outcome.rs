@@ -38,7 +38,7 @@ pub struct Effort {
 
 /// The plan so far, which outlasts a move of the base once it has landed.
 #[derive(Clone, Default)]
-pub(super) struct Outcome {
+pub(super) struct PlanSoFar {
     /// The entries of the plan's steps, in order.
     pub steps: Vec<QueueEntry>,
     pub landed: Option<CommitId>,
@@ -55,7 +55,7 @@ impl Effort {
     }
 }
 
-impl Outcome {
+impl PlanSoFar {
     /// Makes the result. `others` lists the changes that the queue was given. For those in the plan, the
     /// step takes the entry's place.
     pub fn result(

@@ -11,7 +11,9 @@ use super::new_tests::NewTests;
 use super::trees::Trees;
 use crate::config::{Check, CheckKind};
 use crate::engine::{Checker, Inputs, Reuse, Workspace, trust};
-use crate::model::machine::{Failure, FailureKind, Key, Purpose, RunId, RunResult, Stage, Trial};
+use crate::model::machine::{
+    Key, Purpose, RunId, Trial, TrialFailure, TrialFailureKind, TrialResult, TrialStage,
+};
 use crate::model::{Candidate, ChangeId, CheckResult, Conflict, Verdict};
 use crate::process::Cancel;
 use crate::{Error, Result};
@@ -33,7 +35,7 @@ pub struct RunInfo {
 #[derive(Clone)]
 pub struct RunEnd {
     pub checks: Vec<CheckResult>,
-    pub failure: Option<Failure>,
+    pub failure: Option<TrialFailure>,
 }
 
 /// A turn in the life of a run.
@@ -84,7 +86,7 @@ impl<'scope, 'a> Runs<'scope, 'a> {
         trial: Trial,
     ) -> Result<Started> {
         Ok(match trees.merge(trial.landings, &trial.plan)? {
-            Ok(tips) if trial.stage > Stage::Merge => {
+            Ok(tips) if trial.stage > TrialStage::Merge => {
                 let candidate = trees.candidate(trial.landings, &trial.plan, &tips);
                 let run = self.start(id, trial, candidate, trees.latest_base().clone())?;
                 Started::Running(Box::new(run.clone()))
@@ -141,21 +143,21 @@ impl Drop for Runs<'_, '_> {
 
 impl Started {
     /// The trial's result, if that is known already.
-    pub fn result(&self) -> Option<RunResult> {
+    pub fn result(&self) -> Option<TrialResult> {
         let failure = match self {
             Self::Running(_) => return None,
             Self::Merges => None,
-            Self::Conflicts(key, _) => Some(Failure::conflict(*key)),
+            Self::Conflicts(key, _) => Some(TrialFailure::conflict(*key)),
         };
-        Some(RunResult { passed: Vec::new(), failure })
+        Some(TrialResult { passed: Vec::new(), failure })
     }
 }
 
 impl RunEnd {
-    pub(super) fn for_machine(&self) -> RunResult {
+    pub(super) fn for_machine(&self) -> TrialResult {
         let ran_in_full = self.checks.iter().filter(|it| !it.cached && !it.narrowed);
         let passed = ran_in_full.filter(|it| it.verdict == Verdict::Pass);
-        RunResult {
+        TrialResult {
             passed: passed.map(|it| it.name.clone()).collect(),
             failure: self.failure.clone(),
         }
@@ -172,7 +174,7 @@ impl PlanChecker<'_> {
         if options.command.is_none() && trust::removes_last_check(self.inputs, base, tree)? {
             let reason = "it has no check left, so nothing could land after it".to_owned();
             let checks = vec![self.checker.policy_failure(reason)?];
-            return Ok(RunEnd { failure: self.failure_among(&checks, Stage::Guards), checks });
+            return Ok(RunEnd { failure: self.failure_among(&checks, TrialStage::Guards), checks });
         }
         let brought = trust::brought_checks(self.inputs, base, tree)?;
         let brought = if brought.is_empty() || options.command.is_some() {
@@ -182,7 +184,8 @@ impl PlanChecker<'_> {
         };
 
         let mut end = RunEnd { checks: Vec::new(), failure: None };
-        let stages = [(Stage::Guards, CheckKind::Guard), (Stage::Suites, CheckKind::Suite)];
+        let stages =
+            [(TrialStage::Guards, CheckKind::Guard), (TrialStage::Suites, CheckKind::Suite)];
         for (stage, kind) in stages.into_iter().filter(|(stage, _)| *stage <= trial.stage) {
             let reuse = |check: &Check| {
                 let must_run =
@@ -210,18 +213,18 @@ impl PlanChecker<'_> {
         Ok(end)
     }
 
-    fn failure_among(&self, checks: &[CheckResult], stage: Stage) -> Option<Failure> {
+    fn failure_among(&self, checks: &[CheckResult], stage: TrialStage) -> Option<TrialFailure> {
         let first = |verdict| checks.iter().find(|check| check.verdict == verdict);
         let check = first(Verdict::Fail).or(first(Verdict::Unmeasured))?;
         let kind = match check.verdict {
             _ if self.checker.checks.iter().all(|it| it.check.name() != check.name) => {
-                FailureKind::FailsOwnCheck
+                TrialFailureKind::FailsOwnCheck
             }
-            Verdict::Fail => FailureKind::Fails,
-            _ => FailureKind::Unmeasured,
+            Verdict::Fail => TrialFailureKind::Fails,
+            _ => TrialFailureKind::Unmeasured,
         };
         let tests = check.tests.iter().flat_map(|tests| tests.new.clone()).collect();
-        Some(Failure { stage, kind, check: check.name.clone(), tests })
+        Some(TrialFailure { stage, kind, check: check.name.clone(), tests })
     }
 
     /// Turns a pass into a failure if it holds a test that is flaky, and that the base does not have.
@@ -229,9 +232,9 @@ impl PlanChecker<'_> {
         &self,
         new_tests: &NewTests,
         checks: &mut [CheckResult],
-        stage: Stage,
+        stage: TrialStage,
         run: &RunInfo,
-    ) -> Result<Option<Failure>> {
+    ) -> Result<Option<TrialFailure>> {
         if run.trial.plan.is_empty() {
             return Ok(None);
         }
@@ -246,9 +249,9 @@ impl PlanChecker<'_> {
             result.verdict = Verdict::Fail;
             result.flaky = true;
             result.reason = Some("its new test has both failed and passed".to_owned());
-            let kind = FailureKind::AddsFlakyTest;
+            let kind = TrialFailureKind::AddsFlakyTest;
             let check = result.name.clone();
-            return Ok(Some(Failure { stage, kind, check, tests: vec![id] }));
+            return Ok(Some(TrialFailure { stage, kind, check, tests: vec![id] }));
         }
         Ok(None)
     }

@@ -9,8 +9,8 @@ use super::outcome::Effort;
 use super::runs::{PlanChecker, RunEnd, Runs};
 use super::trees::Trees;
 use crate::engine::{CheckRequest, Checker, EarlierSteps, Forecast, Inputs, Invocation};
-use crate::events::Stage as Progress;
-use crate::model::machine::{Failure, Key, Plan, RunId, Stage, Sweep, SweepAction};
+use crate::events::Stage;
+use crate::model::machine::{Key, Plan, RunId, Sweep, SweepAction, TrialFailure, TrialStage};
 use crate::model::{
     ChangeId, ChangeResult, CheckResult, Conclude, Conclusion, Findings, TreeId, Verdict,
 };
@@ -36,7 +36,7 @@ pub struct Pair {
     pub changes: [ChangeId; 2],
     pub tree: TreeId,
     pub checks: Vec<CheckResult>,
-    pub failure: Failure,
+    pub failure: TrialFailure,
 }
 
 /// A tree that was run, and what came of it.
@@ -110,7 +110,7 @@ fn run_to_end(
                         SweepAction::Start(id, trial) => {
                             let changes = trial.plan.len();
                             let done = total - sweep.open_pairs();
-                            let progress = Progress::Sweeping { changes, done, total };
+                            let progress = Stage::Sweeping { changes, done, total };
                             checker.workspace.observer.stage(progress, 0);
                             if let Some(result) = runs.merge_and_start(trees, id, trial)?.result() {
                                 results.push_back(Some((id, result)));
@@ -126,7 +126,7 @@ fn run_to_end(
                 effort.add(&end.checks);
                 results.push_back(Some((id, end.for_machine())));
                 // A pass of the guards alone is no verdict on the tree.
-                if end.failure.is_some() || run.trial.stage == Stage::Suites {
+                if end.failure.is_some() || run.trial.stage == TrialStage::Suites {
                     let plan = run.trial.plan;
                     let tree = run.candidate.tip.tree;
                     measured.push((id, Measured { plan, tree, end }));
@@ -161,7 +161,8 @@ impl SweepResult {
         self.pairs = pairs.into_iter().map(|(_, pair)| pair).collect();
 
         // The run that shows a broken base is the last.
-        let Some((Failure { check, .. }, (_, last))) = sweep.broken_base().zip(measured.last())
+        let Some((TrialFailure { check, .. }, (_, last))) =
+            sweep.broken_base().zip(measured.last())
         else {
             return;
         };

@@ -10,7 +10,7 @@ use super::runs::{RunEnd, RunEvent, RunInfo};
 use crate::engine::{Invocation, Workspace};
 use crate::events::Note;
 use crate::git::ScratchMode;
-use crate::model::machine::{Event, Stage};
+use crate::model::machine::{MachineEvent, TrialStage};
 use crate::model::{Base, Change, ChangeId, ChangeStatus, CommitId, QueueEntry, StaleReason};
 use crate::process::signals;
 use crate::{Error, ErrorKind, Result};
@@ -164,7 +164,7 @@ impl Watcher<'_> {
                     has_news = true;
                     self.errors_in_a_row = 0;
                     driver.take_in()?;
-                    driver.send(Event::Tick)?;
+                    driver.send(MachineEvent::Tick)?;
                 }
                 Ok(false) => return Err(Stop::Stale(StaleReason::BaseMoved)),
                 // The runs go on meanwhile, since the remote may be back before they end.
@@ -203,7 +203,7 @@ impl Watcher<'_> {
             match event {
                 RunEvent::Started => self.work += 1,
                 RunEvent::Ended(RunEnd { checks, failure: None })
-                    if run.trial.stage == Stage::Suites
+                    if run.trial.stage == TrialStage::Suites
                         && checks.iter().any(|check| !check.cached) =>
                 {
                     let time = run.started.elapsed();

@@ -8,22 +8,22 @@ use serde::Deserialize;
 use serde_json::json;
 use ureq::http::Method;
 
-use self::protection::Protection;
+use self::protection::GiteaProtection;
 use super::Forge;
 use super::http::{Api, escape};
 use super::shared::{self, RawPull};
 use crate::events::Detail;
 use crate::memo::Memo;
 use crate::model::{
-    self, Authorship, BranchRules, CheckRun, Comment, CommitId, MergeReply, Obstacle, PullRequest,
-    PullState, QueueStatus, Review, ReviewKind,
+    self, Authorship, BranchRules, CheckRun, Comment, CommitId, MergeObstacle, MergeReply,
+    PullRequest, PullState, QueueStatus, Review, ReviewKind,
 };
 use crate::{Error, Result};
 
 /// One repository on Gitea or Forgejo.
 pub struct Gitea<'a> {
     api: Api<'a>,
-    protections: Memo<String, Protection>,
+    protections: Memo<String, GiteaProtection>,
 }
 
 impl<'a> Gitea<'a> {
@@ -113,7 +113,7 @@ impl Forge for Gitea<'_> {
         Ok(self.protection(branch)?.rules())
     }
 
-    fn obstacles(&self, pull: &PullRequest) -> Result<Vec<Obstacle>> {
+    fn obstacles(&self, pull: &PullRequest) -> Result<Vec<MergeObstacle>> {
         self.find_obstacles(pull)
     }
 
@@ -180,7 +180,7 @@ impl Forge for Gitea<'_> {
 
     fn comments(&self, number: u64) -> Result<Vec<Comment>> {
         let path = self.api.in_repo(format!("issues/{number}/comments"));
-        let comments = self.api.numbered_list(&path, |comment: &shared::Comment| comment.id)?;
+        let comments = self.api.numbered_list(&path, |comment: &shared::RawComment| comment.id)?;
         Ok(comments.into_iter().map(Into::into).collect())
     }
 

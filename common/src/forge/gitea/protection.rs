@@ -14,7 +14,7 @@ use super::{Gitea, RawReview, ReviewState};
 use crate::forge::http::escape;
 use crate::forge::shared;
 use crate::model::{
-    BranchRules, CheckRun, CommitId, MergeReply, Method, Obstacle, PullRequest, PullState,
+    BranchRules, CheckRun, CommitId, MergeObstacle, MergeReply, Method, PullRequest, PullState,
     RequiredCheck, STATUS_NAME,
 };
 use crate::process::signals;
@@ -30,10 +30,10 @@ const KEY_PROBLEMS: [&str; 5] = ["nokey", "never", "pubkey", "twofa", "basesigne
 
 /// All that the token can read of the rules for one branch.
 #[derive(Clone)]
-pub(super) struct Protection {
+pub(super) struct GiteaProtection {
     branch: Branch,
     repository: Repository,
-    settings: Option<Settings>,
+    settings: Option<RuleSettings>,
 }
 
 /// A branch in Gitea's JSON.
@@ -66,7 +66,7 @@ struct Tracker {
 
 /// The part of a protection rule that only an administrator can read.
 #[derive(Clone, Deserialize)]
-struct Settings {
+struct RuleSettings {
     ignore_stale_approvals: bool,
     dismiss_stale_approvals: bool,
     block_on_rejected_reviews: bool,
@@ -83,10 +83,10 @@ struct Dependency {
     state: String,
 }
 
-impl Protection {
+impl GiteaProtection {
     pub fn rules(&self) -> BranchRules {
         let Self { branch, repository, settings } = self;
-        let setting = |read: fn(&Settings) -> bool| {
+        let setting = |read: fn(&RuleSettings) -> bool| {
             if branch.protected { settings.as_ref().map(read) } else { Some(false) }
         };
         let methods = [
@@ -116,13 +116,13 @@ impl Protection {
     }
 
     /// Whether a setting holds. One that cannot be read does.
-    fn holds(&self, read: fn(&Settings) -> bool) -> bool {
+    fn holds(&self, read: fn(&RuleSettings) -> bool) -> bool {
         self.branch.protected && self.settings.as_ref().is_none_or(read)
     }
 }
 
 impl Gitea<'_> {
-    pub(super) fn protection(&self, name: &str) -> Result<Protection> {
+    pub(super) fn protection(&self, name: &str) -> Result<GiteaProtection> {
         self.protections.get(name.to_owned(), || {
             let api = &self.api;
             let branch: Branch = api.get(&api.in_repo(format!("branches/{}", escape(name))))?;
@@ -133,11 +133,11 @@ impl Gitea<'_> {
                 Some(api.get(&api.in_repo(format!("branch_protections/{}", escape(rule))))?)
             };
             let repository = api.get(&format!("repos/{}", api.location.repo))?;
-            Ok(Protection { branch, repository, settings })
+            Ok(GiteaProtection { branch, repository, settings })
         })
     }
 
-    pub(super) fn find_obstacles(&self, pull: &PullRequest) -> Result<Vec<Obstacle>> {
+    pub(super) fn find_obstacles(&self, pull: &PullRequest) -> Result<Vec<MergeObstacle>> {
         let protection = self.protection(&pull.base)?;
         let mut obstacles = Vec::new();
         if protection.branch.protected {
@@ -151,7 +151,7 @@ impl Gitea<'_> {
             let path = self.api.in_repo(format!("issues/{}/dependencies", pull.number));
             let all = self.api.numbered_list(&path, |it: &Dependency| it.id)?;
             if let Some(open) = all.iter().find(|it| it.state == "open") {
-                obstacles.push(Obstacle::Other {
+                obstacles.push(MergeObstacle::Other {
                     problem: format!("it depends on #{}, which is open", open.number),
                     remedy: "close that, or remove the dependency".into(),
                 });
@@ -233,7 +233,11 @@ impl Gitea<'_> {
 }
 
 /// Gitea marks as official the latest review, or request for one, of each account that the rule lets approve.
-fn of_reviews(protection: &Protection, head: CommitId, reviews: &[RawReview]) -> Vec<Obstacle> {
+fn of_reviews(
+    protection: &GiteaProtection,
+    head: CommitId,
+    reviews: &[RawReview],
+) -> Vec<MergeObstacle> {
     let in_state = |state: ReviewState| {
         reviews.iter().filter(move |it| it.state == state && it.official && !it.dismissed)
     };
@@ -246,10 +250,10 @@ fn of_reviews(protection: &Protection, head: CommitId, reviews: &[RawReview]) ->
     let needs = protection.branch.required_approvals;
     let blocks = |state, setting, problem: &str, remedy: &str| {
         (protection.holds(setting) && in_state(state).next().is_some())
-            .then(|| Obstacle::Other { problem: problem.into(), remedy: remedy.into() })
+            .then(|| MergeObstacle::Other { problem: problem.into(), remedy: remedy.into() })
     };
     let obstacles = [
-        (has < needs).then_some(Obstacle::LacksApprovals { has, needs }),
+        (has < needs).then_some(MergeObstacle::LacksApprovals { has, needs }),
         blocks(
             ReviewState::RequestChanges,
             |it| it.block_on_rejected_reviews,
@@ -267,7 +271,7 @@ fn of_reviews(protection: &Protection, head: CommitId, reviews: &[RawReview]) ->
 }
 
 /// Each pattern must match some status, and each status that it matches must be green.
-fn of_statuses(patterns: &[String], mut statuses: Vec<shared::Status>) -> Option<Obstacle> {
+fn of_statuses(patterns: &[String], mut statuses: Vec<shared::Status>) -> Option<MergeObstacle> {
     statuses.sort_by_key(|status| status.id);
     let run = |status: &shared::Status| CheckRun { is_waived: status.is_skipped(), ..status.run() };
     let runs = shared::last_of_each_name(statuses.iter().map(run));
@@ -283,5 +287,5 @@ fn of_statuses(patterns: &[String], mut statuses: Vec<shared::Status>) -> Option
         checks.retain(|it| !it.is_green() && !wanting.contains(it));
         wanting.extend(checks);
     }
-    (!wanting.is_empty()).then_some(Obstacle::NotGreen(wanting))
+    (!wanting.is_empty()).then_some(MergeObstacle::NotGreen(wanting))
 }

@@ -10,9 +10,9 @@ use crate::forge::shared;
 use crate::model::{CheckRun, CheckState, CommitId};
 
 /// The newest run of each name from each source, with the deciding ones last.
-pub struct Runs(Vec<RankedRun>);
+pub struct CheckRuns(Vec<RankedRun>);
 
-impl Runs {
+impl CheckRuns {
     pub fn read(api: &Api<'_>, commit: CommitId) -> Result<Self> {
         let runs = check_runs(api, commit)?;
         let mut suites = HashMap::new();
@@ -123,7 +123,7 @@ struct Creator {
 
 /// Where a check comes from. A run replaces only older runs from the same source.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Source {
+enum RunSource {
     Workflow { id: u64, event: String },
     CheckSuite(Option<i64>),
     Statuses,
@@ -150,7 +150,7 @@ enum Severity {
 /// A check run or commit status, with what ranks it against others of the same name.
 struct RankedRun {
     run: CheckRun,
-    source: Source,
+    source: RunSource,
     reporter: Reporter,
     severity: Severity,
     /// The start of its workflow's run and its own id, which order the runs of one source.
@@ -181,7 +181,7 @@ impl RawRun {
         let is_waived = is_waived && state == CheckState::Inconclusive;
         RankedRun {
             run: CheckRun { name: self.name, state, is_waived, url: self.html_url },
-            source: workflow.map_or(Source::CheckSuite(suite), |it| Source::Workflow {
+            source: workflow.map_or(RunSource::CheckSuite(suite), |it| RunSource::Workflow {
                 id: it.workflow_id,
                 event: it.event.clone(),
             }),
@@ -205,7 +205,7 @@ impl From<RawStatus> for RankedRun {
         let is_app = creator.is_some_and(|creator| creator.r#type == "Bot");
         Self {
             run,
-            source: Source::Statuses,
+            source: RunSource::Statuses,
             reporter: if is_app { Reporter::UnknownApp } else { Reporter::Person },
             severity,
             order: (None, status.id),

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::protection::{CheckRule, OpaqueRule, Protection, needs_merge_queue};
+use super::protection::{CheckRule, GitHubProtection, OpaqueRule, needs_merge_queue};
 use crate::forge::http::{Api, escape};
 use crate::{Error, Result};
 
@@ -26,7 +26,12 @@ const FOR_EVERYONE: &str = "query($owner: String!, $name: String!, $ref: String!
 } } } }";
 
 /// Adds the classic rule for `branch`, if it has one. It comes before the rulesets.
-pub fn add(api: &Api<'_>, branch: &str, is_admin: bool, protection: &mut Protection) -> Result<()> {
+pub fn add(
+    api: &Api<'_>,
+    branch: &str,
+    is_admin: bool,
+    protection: &mut GitHubProtection,
+) -> Result<()> {
     let raw: Branch = api.get(&api.in_repo(format!("branches/{}", escape(branch))))?;
     // A ruleset sets `protected` too.
     if !raw.protection.enabled.unwrap_or(raw.protected) {
@@ -73,7 +78,7 @@ pub fn add(api: &Api<'_>, branch: &str, is_admin: bool, protection: &mut Protect
 }
 
 /// `own` is the rule as it binds the token's account.
-fn narrow_rights(own: &ClassicRule, protection: &mut Protection) {
+fn narrow_rights(own: &ClassicRule, protection: &mut GitHubProtection) {
     if !own.viewer_can_push || own.needs_reviews() || own.needs_checks() {
         protection.may_push = Some(false);
     } else if own.required_approving_review_count.is_some() {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use ureq::http::Method as Http;
 
 use super::obstacles::must_catch_up;
-use super::protection::{Protection, needs_merge_queue};
+use super::protection::{GitHubProtection, needs_merge_queue};
 use crate::forge::http::{Api, Reply};
 use crate::model::{MergeReply, Method, PullRequest};
 use crate::process::signals;
@@ -20,7 +20,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 pub fn merge(
     api: &Api<'_>,
-    rules: &Protection,
+    rules: &GitHubProtection,
     pull: &PullRequest,
     method: Method,
     message: &str,
@@ -35,7 +35,7 @@ pub fn merge(
     loop {
         attempt += 1;
         let is_last = attempt == ATTEMPTS;
-        let state: State = api.get(&path)?;
+        let state: MergeState = api.get(&path)?;
         if let Some(reply) = state.settled(pull) {
             return Ok(reply);
         }
@@ -49,7 +49,7 @@ pub fn merge(
             }
             if is_last || !is_transient(&reply) {
                 // A merge whose answer was lost is sent again, and then refused because it is done.
-                let settled = api.get::<State>(&path)?.settled(pull);
+                let settled = api.get::<MergeState>(&path)?.settled(pull);
                 return settled.map_or_else(|| refusal(api, pull, &reply), Ok);
             }
         }
@@ -125,7 +125,7 @@ struct File {
 
 /// The fields of a pull request that bear on merging it.
 #[derive(Deserialize)]
-struct State {
+struct MergeState {
     head: Branch,
     base: Branch,
     merged: bool,
@@ -141,7 +141,7 @@ struct Branch {
     sha: String,
 }
 
-impl State {
+impl MergeState {
     /// Returns the answer, if it is plain without a request to merge.
     fn settled(&self, pull: &PullRequest) -> Option<MergeReply> {
         if self.head.sha != pull.head.to_string() {

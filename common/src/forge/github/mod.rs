@@ -13,14 +13,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use self::protection::Protection;
+use self::protection::GitHubProtection;
 use super::http::{Api, escape};
 use super::{Forge, shared};
 use crate::Result;
 use crate::memo::Memo;
 use crate::model::{
-    self, Authorship, BranchRules, CheckRun, Comment, CommitId, MergeReply, Obstacle, PullRequest,
-    PullState, QueueStatus, Review, ReviewKind,
+    self, Authorship, BranchRules, CheckRun, Comment, CommitId, MergeObstacle, MergeReply,
+    PullRequest, PullState, QueueStatus, Review, ReviewKind,
 };
 
 const EDITORS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -33,7 +33,7 @@ const EDITORS: &str = "query($owner: String!, $name: String!, $number: Int!, $af
 pub struct GitHub<'a> {
     api: Api<'a>,
     /// Maps a branch to its rules.
-    protections: Memo<String, Protection>,
+    protections: Memo<String, GitHubProtection>,
 }
 
 impl<'a> GitHub<'a> {
@@ -41,10 +41,10 @@ impl<'a> GitHub<'a> {
         Self { api, protections: Memo::default() }
     }
 
-    fn protection(&self, branch: &str) -> Result<Protection> {
+    fn protection(&self, branch: &str) -> Result<GitHubProtection> {
         self.protections.get(branch.into(), || {
             let repository: Value = self.api.get(&format!("repos/{}", self.api.location.repo))?;
-            let mut protection = Protection::of_repository(&repository);
+            let mut protection = GitHubProtection::of_repository(&repository);
             let is_admin = repository["permissions"]["admin"] == true;
             classic::add(&self.api, branch, is_admin, &mut protection)?;
             rulesets::add(&self.api, branch, &mut protection)?;
@@ -74,7 +74,7 @@ impl Forge for GitHub<'_> {
         Ok(self.protection(branch)?.summary())
     }
 
-    fn obstacles(&self, pull: &PullRequest) -> Result<Vec<Obstacle>> {
+    fn obstacles(&self, pull: &PullRequest) -> Result<Vec<MergeObstacle>> {
         obstacles::find(&self.api, &self.protection(&pull.base)?, pull)
     }
 
@@ -138,7 +138,7 @@ impl Forge for GitHub<'_> {
 
     fn comments(&self, number: u64) -> Result<Vec<Comment>> {
         let path = self.api.in_repo(format!("issues/{number}/comments"));
-        Ok(self.api.linked_list::<shared::Comment>(&path)?.into_iter().map(Into::into).collect())
+        Ok(self.api.linked_list::<shared::RawComment>(&path)?.into_iter().map(Into::into).collect())
     }
 
     fn post_comment(&self, number: u64, body: &str) -> Result<()> {
@@ -150,7 +150,7 @@ impl Forge for GitHub<'_> {
     }
 
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>> {
-        Ok(checks::Runs::read(&self.api, commit)?.deciding(None))
+        Ok(checks::CheckRuns::read(&self.api, commit)?.deciding(None))
     }
 
     fn has_write_access(&self, account: &str) -> Result<bool> {

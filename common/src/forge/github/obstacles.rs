@@ -6,11 +6,11 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::checks::Runs;
-use super::protection::Protection;
+use super::checks::CheckRuns;
+use super::protection::GitHubProtection;
 use crate::Result;
 use crate::forge::http::{Api, escape};
-use crate::model::{Obstacle, PullRequest, RequiredCheck, STATUS_NAME};
+use crate::model::{MergeObstacle, PullRequest, RequiredCheck, STATUS_NAME};
 
 /// GitHub itself dismisses a stale approval, so the setting for that is not needed.
 const STANDING: &str = "query($owner: String!, $name: String!, $number: Int!) {
@@ -24,17 +24,21 @@ const THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $af
     reviewThreads(first: 100, after: $after) { nodes { isResolved } pageInfo { hasNextPage endCursor } }
 } } }";
 
-pub fn find(api: &Api<'_>, rules: &Protection, pull: &PullRequest) -> Result<Vec<Obstacle>> {
+pub fn find(
+    api: &Api<'_>,
+    rules: &GitHubProtection,
+    pull: &PullRequest,
+) -> Result<Vec<MergeObstacle>> {
     if !rules.is_protected {
         return Ok(Vec::new());
     }
     api.require_token()?;
     let variables = api.with_repo(json!({ "number": pull.number }));
-    let standing: Standing = api.graphql(STANDING, &variables, "/repository/pullRequest")?;
+    let standing: ReviewStanding = api.graphql(STANDING, &variables, "/repository/pullRequest")?;
     let mut obstacles = standing.review_obstacles(rules);
     let red = checks_not_green(api, rules, pull)?;
     if !red.is_empty() {
-        obstacles.push(Obstacle::NotGreen(red));
+        obstacles.push(MergeObstacle::NotGreen(red));
     }
     if rules.needs_resolved_threads {
         let threads: Vec<Value> =
@@ -47,13 +51,13 @@ pub fn find(api: &Api<'_>, rules: &Protection, pull: &PullRequest) -> Result<Vec
         obstacles.extend(standing.opaque_obstacle(rules));
     }
     if standing.merge_state_status == "BEHIND" || must_catch_up(api, rules, pull)? {
-        obstacles.push(Obstacle::IsBehind);
+        obstacles.push(MergeObstacle::IsBehind);
     }
     Ok(obstacles)
 }
 
 /// Tells whether the rules are known to ask for an up-to-date branch, and `pull` is behind.
-pub fn must_catch_up(api: &Api<'_>, rules: &Protection, pull: &PullRequest) -> Result<bool> {
+pub fn must_catch_up(api: &Api<'_>, rules: &GitHubProtection, pull: &PullRequest) -> Result<bool> {
     if rules.needs_up_to_date != Some(true) {
         return Ok(false);
     }
@@ -63,14 +67,14 @@ pub fn must_catch_up(api: &Api<'_>, rules: &Protection, pull: &PullRequest) -> R
 
 fn checks_not_green(
     api: &Api<'_>,
-    rules: &Protection,
+    rules: &GitHubProtection,
     pull: &PullRequest,
 ) -> Result<Vec<RequiredCheck>> {
     let required = Vec::from_iter(rules.checks.iter().filter(|it| it.context != STATUS_NAME));
     if required.is_empty() {
         return Ok(Vec::new());
     }
-    let runs = Runs::read(api, pull.head)?;
+    let runs = CheckRuns::read(api, pull.head)?;
     let checks = required.into_iter().map(|rule| {
         RequiredCheck::find(&rule.context, &runs.deciding(rule.app_id.filter(|id| *id > 0)))
     });
@@ -80,14 +84,14 @@ fn checks_not_green(
     Ok(red)
 }
 
-fn other(problem: impl Into<String>, remedy: impl Into<String>) -> Obstacle {
-    Obstacle::Other { problem: problem.into(), remedy: remedy.into() }
+fn other(problem: impl Into<String>, remedy: impl Into<String>) -> MergeObstacle {
+    MergeObstacle::Other { problem: problem.into(), remedy: remedy.into() }
 }
 
 /// What GitHub says of a pull request's reviews, and of merging it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Standing {
+struct ReviewStanding {
     review_decision: Option<String>,
     merge_state_status: String,
     latest_opinionated_reviews: Reviews,
@@ -105,15 +109,15 @@ struct Comparison {
     behind_by: u64,
 }
 
-impl Standing {
-    fn review_obstacles(&self, rules: &Protection) -> Vec<Obstacle> {
+impl ReviewStanding {
+    fn review_obstacles(&self, rules: &GitHubProtection) -> Vec<MergeObstacle> {
         let reviews = &self.latest_opinionated_reviews.nodes;
         let count = |state: &str| reviews.iter().filter(|it| it["state"] == state).count();
         let has = count("APPROVED");
         let decision = self.review_decision.as_deref();
         let mut obstacles = Vec::new();
         if has < rules.approvals {
-            obstacles.push(Obstacle::LacksApprovals { has, needs: rules.approvals });
+            obstacles.push(MergeObstacle::LacksApprovals { has, needs: rules.approvals });
         } else if decision == Some("REVIEW_REQUIRED") {
             obstacles.push(other(
                 "GitHub requires another review, such as a code owner's or one of the last push",
@@ -132,7 +136,7 @@ impl Standing {
     }
 
     /// Explains a block that no other obstacle does.
-    fn opaque_obstacle(&self, rules: &Protection) -> Option<Obstacle> {
+    fn opaque_obstacle(&self, rules: &GitHubProtection) -> Option<MergeObstacle> {
         let state = self.merge_state_status.as_str();
         // These block every pull request, whatever the other rules say.
         let is_always_blocked =

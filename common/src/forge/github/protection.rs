@@ -9,7 +9,7 @@ use crate::model::{BranchRules, Method, STATUS_NAME};
 
 /// The rules for one branch, with the details that [`BranchRules`] leaves out.
 #[derive(Clone, Default)]
-pub struct Protection {
+pub struct GitHubProtection {
     pub is_protected: bool,
     pub needs_pull_request: bool,
     pub approvals: usize,
@@ -46,7 +46,7 @@ pub struct OpaqueRule {
     pub may_bypass: bool,
 }
 
-impl Protection {
+impl GitHubProtection {
     /// Starts from the settings in the JSON of a repository.
     pub fn of_repository(repository: &Value) -> Self {
         let settings = ["allow_merge_commit", "allow_squash_merge", "allow_rebase_merge"];

@@ -3,14 +3,14 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::protection::{CheckRule, OpaqueRule, Protection, needs_merge_queue};
+use super::protection::{CheckRule, GitHubProtection, OpaqueRule, needs_merge_queue};
 use crate::Result;
 use crate::forge::http::{Api, escape};
 use crate::memo::Memo;
 use crate::model::Method;
 
 /// Adds the active rules of the repository's and the organisation's rulesets to `protection`.
-pub fn add(api: &Api<'_>, branch: &str, protection: &mut Protection) -> Result<()> {
+pub fn add(api: &Api<'_>, branch: &str, protection: &mut GitHubProtection) -> Result<()> {
     let reply = api.first_page(&api.in_repo(format!("rules/branches/{}", escape(branch))))?;
     // A private repository on the free plan has no rulesets.
     if reply.status == 403 && reply.message().contains("Upgrade to GitHub") {
@@ -91,7 +91,7 @@ struct Parameters {
 }
 
 impl Rule {
-    fn add_to(self, protection: &mut Protection, bypass: Bypass) {
+    fn add_to(self, protection: &mut GitHubProtection, bypass: Bypass) {
         let Self { r#type: name, parameters, .. } = self;
         let (refuses_pushes, is_opaque) = match name.as_str() {
             "pull_request" => (true, parameters.add_reviews_to(protection)),
@@ -129,7 +129,7 @@ impl Rule {
 
 impl Parameters {
     /// Returns whether the rule asks for reviews that GitHub's review decision may leave out.
-    fn add_reviews_to(&self, protection: &mut Protection) -> bool {
+    fn add_reviews_to(&self, protection: &mut GitHubProtection) -> bool {
         protection.needs_pull_request = true;
         protection.approvals = protection.approvals.max(self.required_approving_review_count);
         protection.needs_resolved_threads |= self.required_review_thread_resolution;

@@ -9,7 +9,7 @@ use ureq::http;
 use super::GitLab;
 use super::rules::PIPELINE;
 use crate::forge::http::Reply;
-use crate::model::{CheckState, MergeReply, Method, Obstacle, PullRequest, RequiredCheck};
+use crate::model::{CheckState, MergeObstacle, MergeReply, Method, PullRequest, RequiredCheck};
 use crate::process::signals;
 use crate::{Error, Result};
 
@@ -28,13 +28,13 @@ const MERGE_CHECKS: &str = "query($path: ID!, $iid: String!) {
 #[serde(rename_all = "camelCase")]
 struct MergeChecks {
     diff_head_sha: Option<String>,
-    head_pipeline: Option<Pipeline>,
+    head_pipeline: Option<RawPipeline>,
     mergeability_checks: Vec<MergeCheck>,
 }
 
 /// The pipeline that GitLab goes by, which may have run on a merge of the head.
 #[derive(Deserialize)]
-struct Pipeline {
+struct RawPipeline {
     status: String,
 }
 
@@ -56,7 +56,7 @@ struct Progress {
     merge_error: Option<String>,
 }
 
-impl Pipeline {
+impl RawPipeline {
     fn state(&self) -> CheckState {
         match self.status.as_str() {
             "FAILED" => CheckState::Failure,
@@ -77,7 +77,7 @@ impl Progress {
 }
 
 impl GitLab<'_> {
-    pub(super) fn unmet_checks(&self, pull: &PullRequest) -> Result<Vec<Obstacle>> {
+    pub(super) fn unmet_checks(&self, pull: &PullRequest) -> Result<Vec<MergeObstacle>> {
         let answer: MergeChecks = self.query(MERGE_CHECKS, pull.number)?;
         if answer.diff_head_sha != Some(pull.head.to_string()) {
             return Ok(vec![other("another_head")]);
@@ -90,10 +90,10 @@ impl GitLab<'_> {
             }
             obstacles.push(match identifier.to_lowercase().as_str() {
                 "draft_status" | "conflict" | "broken_status" => continue,
-                "need_rebase" => Obstacle::IsBehind,
+                "need_rebase" => MergeObstacle::IsBehind,
                 "ci_must_pass" => {
-                    let state = answer.head_pipeline.as_ref().map(Pipeline::state);
-                    Obstacle::NotGreen(vec![RequiredCheck { name: PIPELINE.into(), state }])
+                    let state = answer.head_pipeline.as_ref().map(RawPipeline::state);
+                    MergeObstacle::NotGreen(vec![RequiredCheck { name: PIPELINE.into(), state }])
                 }
                 "not_approved" => self.missing_approvals(pull.number)?,
                 identifier => other(identifier),
@@ -102,11 +102,11 @@ impl GitLab<'_> {
         Ok(obstacles)
     }
 
-    fn missing_approvals(&self, number: u64) -> Result<Obstacle> {
+    fn missing_approvals(&self, number: u64) -> Result<MergeObstacle> {
         let approvals = self.approvals(number)?;
         Ok(match approvals.approvals_required.zip(approvals.approvals_left) {
             Some((needs, left @ 1..)) => {
-                Obstacle::LacksApprovals { has: needs.saturating_sub(left), needs }
+                MergeObstacle::LacksApprovals { has: needs.saturating_sub(left), needs }
             }
             _ => other("not_approved"),
         })
@@ -217,9 +217,9 @@ impl GitLab<'_> {
     }
 }
 
-fn other(check: &str) -> Obstacle {
+fn other(check: &str) -> MergeObstacle {
     let (problem, remedy) = explain(check);
-    Obstacle::Other { problem, remedy: remedy.into() }
+    MergeObstacle::Other { problem, remedy: remedy.into() }
 }
 
 /// Gives the problem and the remedy for a merge check, by its name in `detailed_merge_status`.

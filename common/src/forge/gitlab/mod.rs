@@ -12,13 +12,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use self::notes::{Note, escape_commands, review_note};
+use self::notes::{RawNote, escape_commands, review_note};
 use super::http::{Api, escape};
 use super::{Forge, shared};
 use crate::memo::Memo;
 use crate::model::{
-    self, BranchRules, CheckRun, Comment, CommitId, MergeReply, Obstacle, PullRequest, PullState,
-    QueueStatus, Review, ReviewKind,
+    self, BranchRules, CheckRun, Comment, CommitId, MergeObstacle, MergeReply, PullRequest,
+    PullState, QueueStatus, Review, ReviewKind,
 };
 use crate::{Result, events};
 
@@ -34,7 +34,7 @@ const HEAD_PIPELINE: &str = "query($path: ID!, $iid: String!) {
 pub struct GitLab<'a> {
     api: Api<'a>,
     project: String,
-    settings: OnceLock<rules::Settings>,
+    settings: OnceLock<rules::ProjectSettings>,
     /// Maps a branch to its rules.
     rules: Memo<String, BranchRules>,
 }
@@ -112,7 +112,7 @@ impl Forge for GitLab<'_> {
         self.rules.get(branch.into(), || self.read_rules(branch))
     }
 
-    fn obstacles(&self, pull: &PullRequest) -> Result<Vec<Obstacle>> {
+    fn obstacles(&self, pull: &PullRequest) -> Result<Vec<MergeObstacle>> {
         self.unmet_checks(pull)
     }
 
@@ -164,7 +164,7 @@ impl Forge for GitLab<'_> {
     }
 
     fn comments(&self, number: u64) -> Result<Vec<Comment>> {
-        Ok(self.notes(number)?.into_iter().filter_map(Note::comment).collect())
+        Ok(self.notes(number)?.into_iter().filter_map(RawNote::comment).collect())
     }
 
     fn post_comment(&self, number: u64, body: &str) -> Result<()> {
@@ -179,7 +179,7 @@ impl Forge for GitLab<'_> {
     }
 
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>> {
-        let mut jobs: Vec<Job> = Vec::new();
+        let mut jobs: Vec<RawJob> = Vec::new();
         for tested in [commit].into_iter().chain(self.merged_results(commit)?) {
             let path = format!("{}/statuses?all=true", self.commit_path(tested));
             jobs.extend(self.api.linked_list(&path)?);
@@ -261,7 +261,7 @@ impl shared::RawPull for MergeRequest {
 
 /// A job of GitLab's own CI, which comes with no link, or a status from another CI.
 #[derive(Deserialize)]
-struct Job {
+struct RawJob {
     #[serde(flatten)]
     status: shared::Status,
     pipeline_id: Option<u64>,

@@ -19,7 +19,7 @@ const KINDS: [(ReviewKind, &str); 3] = [
 
 /// A comment on a merge request, or a system note in which GitLab records an action.
 #[derive(Deserialize)]
-pub struct Note {
+pub struct RawNote {
     pub id: u64,
     pub author: Option<shared::User>,
     pub body: String,
@@ -29,15 +29,15 @@ pub struct Note {
 
 impl GitLab<'_> {
     /// Lists a merge request's notes, oldest first.
-    pub(super) fn notes(&self, number: u64) -> Result<Vec<Note>> {
+    pub(super) fn notes(&self, number: u64) -> Result<Vec<RawNote>> {
         let path = format!("{}/notes?sort=asc&order_by=created_at", self.request_path(number));
-        let mut notes: Vec<Note> = self.api.linked_list(&path)?;
+        let mut notes: Vec<RawNote> = self.api.linked_list(&path)?;
         notes.sort_by_key(|note| note.id);
         Ok(notes)
     }
 }
 
-impl Note {
+impl RawNote {
     /// Returns the kind, the head and the body of the review that this note holds.
     pub fn review(&self) -> Option<(ReviewKind, Option<CommitId>, String)> {
         if self.system {

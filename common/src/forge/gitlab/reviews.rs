@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use ureq::http::Method;
 
 use super::GitLab;
-use super::notes::Note;
+use super::notes::RawNote;
 use crate::Result;
 use crate::forge::{Forge, shared};
 use crate::model::ReviewKind::{Approval, RequestForChanges};
@@ -168,7 +168,7 @@ impl GitLab<'_> {
 
 /// Builds the list of reviews. `notes` are oldest first, and `authorship` goes by a note's id.
 fn reviews_from_notes(
-    notes: Vec<Note>,
+    notes: Vec<RawNote>,
     authorship: &HashMap<u64, Authorship>,
     history: &History,
 ) -> Vec<Review> {

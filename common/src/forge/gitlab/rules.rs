@@ -17,7 +17,7 @@ const EXTERNAL_CHECKS: &str = "external status checks";
 
 /// A project's settings for merge requests.
 #[derive(Deserialize)]
-pub struct Settings {
+pub struct ProjectSettings {
     merge_method: String,
     squash_option: String,
     only_allow_merge_if_pipeline_succeeds: Option<bool>,
@@ -67,7 +67,7 @@ struct Pattern {
     name: String,
 }
 
-impl Settings {
+impl ProjectSettings {
     /// GitLab gives this field only where the licence includes approval rules.
     fn is_premium(&self) -> bool {
         self.others.contains_key("approvals_before_merge")
@@ -85,7 +85,7 @@ impl Settings {
 }
 
 impl GitLab<'_> {
-    pub(super) fn settings(&self) -> Result<&Settings> {
+    pub(super) fn settings(&self) -> Result<&ProjectSettings> {
         if let Some(settings) = self.settings.get() {
             return Ok(settings);
         }

@@ -127,18 +127,18 @@ fn span(start: u32, lines: u32) -> Range<usize> {
 }
 
 /// The lines before a position, and those after it.
-type Context<'a> = (&'a [&'a [u8]], &'a [&'a [u8]]);
+type LinesAround<'a> = (&'a [&'a [u8]], &'a [&'a [u8]]);
 
 /// An index that identifies the positions between a file's lines by context, and not by number.
 struct Positions<'a> {
     lines: &'a [&'a [u8]],
-    by_context_size: HashMap<usize, HashMap<Context<'a>, Vec<usize>>>,
+    by_context_size: HashMap<usize, HashMap<LinesAround<'a>, Vec<usize>>>,
 }
 
 impl Positions<'_> {
     fn describe(&mut self, position: usize, digest: KeyBuilder) -> KeyBuilder {
         let lines = self.lines;
-        let mut found = Context::default();
+        let mut found = LinesAround::default();
         let mut rank = 0;
         for size in CONTEXT_SIZES {
             let around = |position: usize| {

@@ -6,7 +6,7 @@
 mod attributes;
 mod case;
 mod diff;
-mod history;
+mod lineage;
 mod messages;
 mod objects;
 mod trees;
@@ -64,7 +64,7 @@ pub struct Scratch {
     /// This maps a base and a head to where their histories part.
     lineages: Memo<(CommitId, CommitId), Arc<Lineage>>,
     /// This maps the latest base, and a question about its trailers, to the answer.
-    named: Mutex<HashMap<(CommitId, Vec<String>), history::Named>>,
+    named: Mutex<HashMap<(CommitId, Vec<String>), lineage::Named>>,
     borrowed: Vec<PathBuf>,
     handles: ThreadLocal<Repository>,
     _in_use: Option<Lock>,

@@ -17,14 +17,14 @@ use crate::{Error, Result};
 const MAX_DEPTH: usize = 512;
 
 /// One level of a tree, by name.
-type Entries<Name> = BTreeMap<Name, Entry>;
+type TreeLevel<Name> = BTreeMap<Name, Entry>;
 
 /// The content of a tree object. Each entry is a mode in octal, a space, a name, a NUL and a raw id.
 pub(super) struct TreeObject(Vec<u8>);
 
 impl Scratch {
     /// `None` stands for the empty tree.
-    pub fn entries(&self, tree: Option<TreeId>) -> Result<Entries<BString>> {
+    pub fn entries(&self, tree: Option<TreeId>) -> Result<TreeLevel<BString>> {
         let object = self.tree_object(tree)?;
         Ok(object.entries()?.into_iter().map(|(name, entry)| (name.into(), entry)).collect())
     }
@@ -102,7 +102,7 @@ impl Scratch {
         &self,
         tree: Option<TreeId>,
         edits: Vec<(&BStr, Option<Entry>)>,
-    ) -> Result<Entries<BString>> {
+    ) -> Result<TreeLevel<BString>> {
         let mut entries = self.entries(tree)?;
         let mut below: BTreeMap<&BStr, Vec<(&BStr, Option<Entry>)>> = BTreeMap::new();
         let mut here = Vec::new();
@@ -144,7 +144,7 @@ impl Scratch {
         let ours = ours?;
         let theirs = theirs?;
         let [base, theirs] = differing_entries(&base, &theirs)?;
-        let mut ours = Entries::from_iter(ours.entries()?);
+        let mut ours = TreeLevel::from_iter(ours.entries()?);
         for name in base.keys().chain(theirs.keys().filter(|name| !base.contains_key(*name))) {
             let sides = [base.get(name), ours.get(name), theirs.get(name)].map(|it| it.copied());
             let merged = match (sides, sides.map(|side| side?.as_tree())) {
@@ -169,7 +169,7 @@ impl Scratch {
         self.write_tree(ours).map(Some)
     }
 
-    pub fn write_tree(&self, entries: Entries<impl AsRef<[u8]>>) -> Result<TreeId> {
+    pub fn write_tree(&self, entries: TreeLevel<impl AsRef<[u8]>>) -> Result<TreeId> {
         let mut entries: Vec<(&[u8], &Entry)> =
             entries.iter().map(|(name, entry)| (name.as_ref(), entry)).collect();
         entries.sort_by(|one, other| sort_key(*one).cmp(sort_key(*other)));
@@ -219,7 +219,7 @@ fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a BStr, Entry)> {
 pub(super) fn differing_entries<'a>(
     old: &'a TreeObject,
     new: &'a TreeObject,
-) -> Result<[Entries<&'a BStr>; 2]> {
+) -> Result<[TreeLevel<&'a BStr>; 2]> {
     let old = old.entries()?;
     let new = new.entries()?;
     let start = old.iter().zip(&new).take_while(|(one, other)| one == other).count();

@@ -34,7 +34,7 @@ pub struct Machine {
     options: Options,
     pub rates: Rates,
     /// The changes that have not landed, in the order in which they are to land.
-    entries: Vec<Entry>,
+    entries: Vec<MachineEntry>,
     /// Each change that has landed, in order, with the number of landings before its own.
     landed: Vec<(Key, usize)>,
     landings: usize,
@@ -42,12 +42,12 @@ pub struct Machine {
     /// Maps each change, landed or not, to the changes that it contains.
     parents: HashMap<Key, Vec<Key>>,
     /// The last stage that the first base is known to pass. Every later base has passed them all.
-    first_base_passes: Stage,
+    first_base_passes: TrialStage,
     /// The first base is to be measured even if no change needs that.
     doubts_base: bool,
     /// The bases before this many landings are known to fail, so no blame can rest on them.
     first_good_base: usize,
-    runs: BTreeMap<RunId, Run>,
+    runs: BTreeMap<RunId, RunningTrial>,
     next_run: u64,
     /// What runs have shown of the base, and of the prefixes of the line.
     seen: Vec<Observation>,
@@ -64,7 +64,7 @@ pub struct Machine {
 }
 
 /// A change in the queue.
-struct Entry {
+struct MachineEntry {
     arrival: Arrival,
     /// How many landings there had been when it arrived.
     since: usize,
@@ -82,7 +82,7 @@ enum EntryState {
 }
 
 /// A run in progress.
-struct Run {
+struct RunningTrial {
     trial: Trial,
     started: Time,
     /// This is `Machine::last_pass` as it was when the run started.
@@ -91,7 +91,7 @@ struct Run {
 
 /// A base that does not pass, and the search for a change that repairs it.
 struct BrokenBase {
-    failure: Failure,
+    failure: TrialFailure,
     /// These changes do not repair it.
     tried: BTreeSet<Key>,
     /// The pause is over, so the base is to be run again.
@@ -114,7 +114,7 @@ impl Machine {
             landings: 0,
             held: HashSet::new(),
             parents: HashMap::new(),
-            first_base_passes: Stage::Merge,
+            first_base_passes: TrialStage::Merge,
             doubts_base: false,
             first_good_base: 0,
             runs: BTreeMap::new(),
@@ -131,14 +131,14 @@ impl Machine {
     }
 
     /// Takes in one event, and returns what must be done, in order.
-    pub fn step(&mut self, event: Event) -> Vec<Action> {
+    pub fn step(&mut self, event: MachineEvent) -> Vec<Action> {
         self.now += 1;
         match event {
-            Event::Changed { admitted, withdrawn } => self.on_change(admitted, &withdrawn),
-            Event::RunEnded(run, result) => self.on_result(run, result),
-            Event::Landed(plan) => self.on_landing(&plan),
-            Event::Refused(plan) => self.on_refusal(plan),
-            Event::Tick => self.on_tick(),
+            MachineEvent::Changed { admitted, withdrawn } => self.on_change(admitted, &withdrawn),
+            MachineEvent::RunEnded(run, result) => self.on_result(run, result),
+            MachineEvent::Landed(plan) => self.on_landing(&plan),
+            MachineEvent::Refused(plan) => self.on_refusal(plan),
+            MachineEvent::Tick => self.on_tick(),
         }
         self.decide()
     }
@@ -156,7 +156,7 @@ impl Machine {
     /// Whether the base fails, and no change is left that might repair it.
     pub fn has_red_base(&self) -> bool {
         self.is_at_rest()
-            && self.broken.as_ref().is_some_and(|it| it.failure.kind == FailureKind::Fails)
+            && self.broken.as_ref().is_some_and(|it| it.failure.kind == TrialFailureKind::Fails)
     }
 
     pub fn is_held(&self, key: Key) -> bool {
@@ -171,9 +171,13 @@ impl Machine {
     /// Says where each change stands that has neither landed nor been held back.
     pub fn standings(&self) -> Vec<(Key, Standing)> {
         let line: HashMap<Key, usize> = self.line().into_iter().zip(0..).collect();
-        let outside: HashSet<Key> =
-            self.entries.iter().map(Entry::key).filter(|key| !line.contains_key(key)).collect();
-        let standing = |entry: &Entry| {
+        let outside: HashSet<Key> = self
+            .entries
+            .iter()
+            .map(MachineEntry::key)
+            .filter(|key| !line.contains_key(key))
+            .collect();
+        let standing = |entry: &MachineEntry| {
             let parent = entry.arrival.parents.iter().find(|parent| outside.contains(parent));
             let is = |kind: fn(&Suspicion) -> bool| entry.suspicion.as_ref().is_some_and(kind);
             let standing = match (entry.state, line.get(&entry.key()), parent) {
@@ -206,21 +210,28 @@ impl Machine {
         for arrival in admitted {
             self.parents.insert(arrival.key, arrival.parents.clone());
             let since = self.landings;
-            self.entries.push(Entry { arrival, since, state: EntryState::InLine, suspicion: None });
+            self.entries.push(MachineEntry {
+                arrival,
+                since,
+                state: EntryState::InLine,
+                suspicion: None,
+            });
         }
         self.entries.sort_by_key(|entry| !entry.arrival.is_urgent);
     }
 
-    fn on_result(&mut self, id: RunId, RunResult { passed, failure }: RunResult) {
+    fn on_result(&mut self, id: RunId, TrialResult { passed, failure }: TrialResult) {
         // A run may end just as it is stopped.
-        let Some(Run { trial, started, passes_before }) = self.runs.remove(&id) else { return };
+        let Some(RunningTrial { trial, started, passes_before }) = self.runs.remove(&id) else {
+            return;
+        };
         for check in passed {
             self.rates.flakiness.add_pass(&check);
             let latest = self.last_pass.entry(check).or_default();
             *latest = started.max(*latest);
         }
         let Trial { landings, mut plan, stage, purpose } = trial;
-        if let Some(Failure { kind: FailureKind::Conflict(key), .. }) = failure {
+        if let Some(TrialFailure { kind: TrialFailureKind::Conflict(key), .. }) = failure {
             plan.truncate(plan.iter().position(|it| *it == key).map_or(0, |step| step + 1));
         }
         let pass_before = failure.as_ref().and_then(|it| passes_before.get(&it.check).copied());
@@ -232,7 +243,7 @@ impl Machine {
         match purpose {
             Purpose::Line => {
                 self.has_measured |=
-                    seen.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Fails);
+                    seen.failure.as_ref().is_some_and(|it| it.kind == TrialFailureKind::Fails);
                 self.seen.push(seen);
             }
             Purpose::Base { .. } if landings == self.landings => self.on_base_result(seen),
@@ -263,18 +274,18 @@ impl Machine {
             return;
         }
         // One failure of the base may be a flake too. A timeout is too costly to wait for twice.
-        if !failed_before && failure.kind != FailureKind::Unmeasured {
+        if !failed_before && failure.kind != TrialFailureKind::Unmeasured {
             return self.seen.push(seen);
         }
 
         // Whatever has failed says nothing about a change, if the base fails as well.
-        let is_hopeless = failure.kind == FailureKind::Unmeasured && !self.has_measured;
+        let is_hopeless = failure.kind == TrialFailureKind::Unmeasured && !self.has_measured;
         for entry in self.entries.iter_mut().filter(|entry| entry.state != EntryState::Held) {
             entry.state = EntryState::InLine;
             entry.suspicion = None;
         }
         let tried = if is_hopeless {
-            self.entries.iter().map(Entry::key).collect()
+            self.entries.iter().map(MachineEntry::key).collect()
         } else {
             BTreeSet::new()
         };
@@ -327,7 +338,7 @@ impl Machine {
         for seen in &mut self.seen {
             rebase(&mut seen.landings, &mut seen.plan);
         }
-        for Run { trial, .. } in
+        for RunningTrial { trial, .. } in
             self.runs.values_mut().filter(|it| it.trial.purpose == Purpose::Line)
         {
             rebase(&mut trial.landings, &mut trial.plan);
@@ -349,14 +360,14 @@ impl Machine {
         let Some(passed) = self.seen.iter().find(|it| it.plan == plan && it.is_pass()) else {
             return;
         };
-        let failure = Some(Failure::refusal());
+        let failure = Some(TrialFailure::refusal());
         let pass_before = self.last_landing;
         self.seen.push(Observation { failure, pass_before, ended: self.now, ..passed.clone() });
     }
 
     fn on_tick(&mut self) {
         let is_refused =
-            |entry: &Entry| entry.suspicion.as_ref().is_some_and(Suspicion::is_refusal);
+            |entry: &MachineEntry| entry.suspicion.as_ref().is_some_and(Suspicion::is_refusal);
         let is_stuck = self.broken.is_some() || self.entries.iter().any(is_refused);
         if is_stuck && self.runs.is_empty() && self.backoff.tick() {
             if let Some(broken) = &mut self.broken {
@@ -369,7 +380,7 @@ impl Machine {
     /// Puts refused changes back in line: all of them, or those after whose refusal the remote has taken
     /// another. It tells whether there were any.
     fn offer_refused_again(&mut self, all: bool) -> bool {
-        let is_due = |entry: &Entry| {
+        let is_due = |entry: &MachineEntry| {
             let refusal = entry.suspicion.as_ref().filter(|it| it.is_refusal());
             entry.state == EntryState::Aside
                 && refusal.is_some_and(|it| all || self.need(it) == Some(Need::Failure))
@@ -428,7 +439,7 @@ impl Machine {
         let is_culprit = |seen: &&Observation| match &seen.failure {
             None => false,
             Some(_) if seen.is_conflict() => true,
-            Some(Failure { stage: Stage::Guards, .. }) => self
+            Some(TrialFailure { stage: TrialStage::Guards, .. }) => self
                 .guard_bounds()
                 .is_some_and(|(good, bad)| good + 1 == bad && bad == seen.plan.len()),
             Some(failure) => seen.plan.len() == 1 && self.doubt(line, failure) < SET_ASIDE_DOUBT,
@@ -439,7 +450,7 @@ impl Machine {
     }
 
     /// The chance that the first change in the line is good, going by the failures like `failure`.
-    fn doubt(&self, line: &[Key], failure: &Failure) -> f64 {
+    fn doubt(&self, line: &[Key], failure: &TrialFailure) -> f64 {
         let alike = self.seen.iter().filter(|seen| seen.fails_like(failure));
         let length = line.len().min(self.options.batch.get());
         1.0 - Odds::new(length, self.rates.bad_rate(), alike, &self.rates).of_first()
@@ -515,7 +526,7 @@ impl Machine {
 
     /// What is still needed to confirm `suspicion`.
     fn need(&self, suspicion: &Suspicion) -> Option<Need> {
-        let Failure { check, stage, .. } = &suspicion.failure;
+        let TrialFailure { check, stage, .. } = &suspicion.failure;
         let last_pass = if suspicion.is_refusal() {
             self.last_landing
         } else {
@@ -524,7 +535,7 @@ impl Machine {
         suspicion.need(last_pass, |it| self.base_passes(it, *stage))
     }
 
-    fn base_passes(&self, landings: usize, stage: Stage) -> bool {
+    fn base_passes(&self, landings: usize, stage: TrialStage) -> bool {
         landings > 0 || self.first_base_passes >= stage
     }
 
@@ -559,7 +570,7 @@ impl Machine {
     }
 }
 
-impl Entry {
+impl MachineEntry {
     fn key(&self) -> Key {
         self.arrival.key
     }

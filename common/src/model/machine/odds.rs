@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::observation::Observation;
-use super::protocol::{Failure, FailureKind, Stage};
+use super::protocol::{TrialFailure, TrialFailureKind, TrialStage};
 use crate::model::flakiness::Flakiness;
 
 /// Until more is known, one change in this many is taken to be bad.
@@ -41,13 +41,13 @@ impl Rates {
         }
     }
 
-    pub(super) fn add_bad(&mut self, failure: &Failure) {
-        self.bad += f64::from(failure.stage >= Stage::Suites);
+    pub(super) fn add_bad(&mut self, failure: &TrialFailure) {
+        self.bad += f64::from(failure.stage >= TrialStage::Suites);
     }
 
     /// Counts a failure of a tree that has since proved good.
-    pub(super) fn add_flake(&mut self, failure: &Failure) {
-        if failure.kind == FailureKind::Fails {
+    pub(super) fn add_flake(&mut self, failure: &TrialFailure) {
+        if failure.kind == TrialFailureKind::Fails {
             self.flakiness.add_flake(&failure.check, &failure.tests);
         }
     }
@@ -57,9 +57,9 @@ impl Rates {
     }
 
     /// The chance that a good tree shows `failure`, in all of `tests`.
-    pub(super) fn chance_of_flake(&self, failure: &Failure, tests: &[String]) -> f64 {
+    pub(super) fn chance_of_flake(&self, failure: &TrialFailure, tests: &[String]) -> f64 {
         match failure.kind {
-            FailureKind::Fails | FailureKind::FailsOwnCheck => {
+            TrialFailureKind::Fails | TrialFailureKind::FailsOwnCheck => {
                 self.flakiness.chance(&failure.check, tests)
             }
             _ => NEVER,

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::protocol::{Arrival, Failure, FailureKind, Key, Plan, Purpose, Stage, Trial};
+use super::protocol::{
+    Arrival, Key, Plan, Purpose, Trial, TrialFailure, TrialFailureKind, TrialStage,
+};
 
 /// Past this many partners the rest are named without a search, which bounds the runs.
 const MAX_SEARCHED: usize = 4;
@@ -15,7 +17,7 @@ pub struct PartnerSearch {
     pub key: Key,
     /// Its latest run has given no result: it is under way, or was stopped.
     pub has_open_run: bool,
-    failure: Failure,
+    failure: TrialFailure,
     rival: Option<Key>,
     /// The search builds on the base as it was after this many landings.
     since: usize,
@@ -33,7 +35,7 @@ type Parents = HashMap<Key, Vec<Key>>;
 impl PartnerSearch {
     pub fn new(
         arrival: &Arrival,
-        failure: Failure,
+        failure: TrialFailure,
         (since, is_base_good): (usize, bool),
         before: Vec<(Key, usize)>,
     ) -> Self {
@@ -46,7 +48,7 @@ impl PartnerSearch {
     }
 
     pub fn runs_checks(&self) -> bool {
-        self.failure.stage > Stage::Merge
+        self.failure.stage > TrialStage::Merge
     }
 
     /// Returns the partners, or the run that is needed next.
@@ -60,7 +62,7 @@ impl PartnerSearch {
     }
 
     /// Takes in the result of the run that it asked for.
-    pub fn learn(&mut self, failure: Option<&Failure>) {
+    pub fn learn(&mut self, failure: Option<&TrialFailure>) {
         self.has_open_run = false;
         if !self.asked.is_empty() {
             let is_same = failure.is_some_and(|failure| failure.is_like(&self.failure));
@@ -81,7 +83,10 @@ impl PartnerSearch {
         let mut open: Plan = self.before.iter().map(|(key, _)| *key).collect();
         open.retain(|key| !own.contains(key));
         if open.is_empty()
-            || matches!(self.failure.kind, FailureKind::Refused | FailureKind::AddsFlakyTest)
+            || matches!(
+                self.failure.kind,
+                TrialFailureKind::Refused | TrialFailureKind::AddsFlakyTest
+            )
         {
             return Ok(Vec::new());
         }

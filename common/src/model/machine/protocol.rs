@@ -40,12 +40,12 @@ pub struct Arrival {
 
 /// Something that has happened.
 #[derive(Clone, Debug)]
-pub enum Event {
+pub enum MachineEvent {
     Changed {
         admitted: Vec<Arrival>,
         withdrawn: Vec<Key>,
     },
-    RunEnded(RunId, RunResult),
+    RunEnded(RunId, TrialResult),
     /// The plan of an [`Action::Land`] has landed, and its tree is the new base.
     Landed(Plan),
     /// The remote refused to take the plan of an [`Action::Land`].
@@ -76,7 +76,7 @@ pub struct Trial {
     pub landings: usize,
     pub plan: Plan,
     /// The run ends after this stage, or at the first that does not pass.
-    pub stage: Stage,
+    pub stage: TrialStage,
     pub purpose: Purpose,
 }
 
@@ -97,7 +97,7 @@ pub enum Purpose {
 
 /// A stage on the way to landing, cheapest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Stage {
+pub enum TrialStage {
     Merge,
     Guards,
     Suites,
@@ -106,17 +106,17 @@ pub enum Stage {
 
 /// How a run ended.
 #[derive(Clone, Debug, Default)]
-pub struct RunResult {
+pub struct TrialResult {
     /// The checks that ran in full and passed. A stored or narrowed pass says nothing about an outage today.
     pub passed: Vec<String>,
-    pub failure: Option<Failure>,
+    pub failure: Option<TrialFailure>,
 }
 
 /// Why a plan did not pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    pub stage: Stage,
-    pub kind: FailureKind,
+pub struct TrialFailure {
+    pub stage: TrialStage,
+    pub kind: TrialFailureKind,
     /// The check that did not pass. A conflict has none.
     pub check: String,
     /// The tests that failed, if the check names them.
@@ -125,7 +125,7 @@ pub struct Failure {
 
 /// The way in which a plan did not pass, which decides what it takes to blame a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureKind {
+pub enum TrialFailureKind {
     Fails,
     /// It fails a check that the plan itself adds to the policy, and so no other tree can pass.
     FailsOwnCheck,
@@ -153,15 +153,15 @@ pub enum Standing {
     BaseIsBroken,
 }
 
-impl Failure {
+impl TrialFailure {
     pub fn conflict(change: Key) -> Self {
-        let kind = FailureKind::Conflict(change);
-        Self { stage: Stage::Merge, kind, check: String::new(), tests: Vec::new() }
+        let kind = TrialFailureKind::Conflict(change);
+        Self { stage: TrialStage::Merge, kind, check: String::new(), tests: Vec::new() }
     }
 
     pub(super) fn refusal() -> Self {
-        let kind = FailureKind::Refused;
-        Self { stage: Stage::Push, kind, check: PUSH.to_owned(), tests: Vec::new() }
+        let kind = TrialFailureKind::Refused;
+        Self { stage: TrialStage::Push, kind, check: PUSH.to_owned(), tests: Vec::new() }
     }
 
     /// Whether both are of one kind, and in one check.

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::protocol::{Action, Failure, FailureKind, Key, Plan, Purpose, RunId, Stage, Trial};
+use super::protocol::{
+    Action, Key, Plan, Purpose, RunId, Trial, TrialFailure, TrialFailureKind, TrialStage,
+};
 use super::suspicion::{Need, Suspicion};
-use super::{BrokenBase, Entry, EntryState, Machine, Run, odds};
+use super::{BrokenBase, EntryState, Machine, MachineEntry, RunningTrial, odds};
 
 impl Machine {
     /// Starts the runs that decide what lands. Those that only name partners give way to them.
     pub(super) fn start_runs(&mut self, line: &[Key]) -> Vec<Action> {
         let mut actions = Vec::new();
         let jobs = self.options.jobs.get();
-        let is_naming = |run: &Run| matches!(run.trial.purpose, Purpose::Partners(_));
+        let is_naming = |run: &RunningTrial| matches!(run.trial.purpose, Purpose::Partners(_));
         while self.runs.values().filter(|run| !is_naming(run)).count() < jobs {
             let Some(trial) = self.next_trial(line) else { break };
             let naming = self.runs.iter().rfind(|(_, run)| is_naming(run)).map(|(&id, _)| id);
@@ -39,10 +41,10 @@ impl Machine {
     }
 
     fn next_on_doubted_base(&self) -> Option<Trial> {
-        if !self.doubts_base || self.base_passes(self.landings, Stage::Suites) {
+        if !self.doubts_base || self.base_passes(self.landings, TrialStage::Suites) {
             return None;
         }
-        self.trial(Plan::new(), Stage::Suites, Purpose::Base { rerun: None })
+        self.trial(Plan::new(), TrialStage::Suites, Purpose::Base { rerun: None })
     }
 
     fn next_on_broken_base(&self, broken: &BrokenBase, line: &[Key]) -> Option<Trial> {
@@ -53,7 +55,7 @@ impl Machine {
             if self.options.steps && plan.len() != 1 {
                 return None;
             }
-            self.trial(plan, Stage::Suites, Purpose::Repair(key))
+            self.trial(plan, TrialStage::Suites, Purpose::Repair(key))
         };
         if broken.is_due
             && let Some(trial) = self.base_trial(&broken.failure, true)
@@ -68,7 +70,7 @@ impl Machine {
         for seen in &self.seen {
             let Some(failure) = &seen.failure else { continue };
             // An unmeasured run may have hit a timeout, so the base is tried before waiting for more.
-            let is_costly = failure.kind == FailureKind::Unmeasured
+            let is_costly = failure.kind == TrialFailureKind::Unmeasured
                 && !self.base_passes(self.landings, failure.stage);
             if let Some(trial) = self.base_trial(failure, seen.plan.is_empty())
                 && (is_costly || seen.plan.is_empty())
@@ -124,10 +126,10 @@ impl Machine {
         };
         // No suite runs while a guard's failure is being traced.
         if let Some((good, bad)) = self.guard_bounds() {
-            let is_running = running().any(|trial| trial.stage == Stage::Guards);
-            return (!is_running).then(|| prefix(good.midpoint(bad), Stage::Guards));
+            let is_running = running().any(|trial| trial.stage == TrialStage::Guards);
+            return (!is_running).then(|| prefix(good.midpoint(bad), TrialStage::Guards));
         }
-        let suites = running().filter(|trial| trial.stage == Stage::Suites);
+        let suites = running().filter(|trial| trial.stage == TrialStage::Suites);
         let running: BTreeSet<usize> = suites.map(|trial| trial.plan.len()).collect();
         let longest = line.len().min(self.options.batch.get());
         let failures =
@@ -135,29 +137,30 @@ impl Machine {
 
         let length = if self.options.steps {
             let is_known = |length| {
-                self.seen.iter().any(|it| it.plan.len() == length && it.stage == Stage::Suites)
+                self.seen.iter().any(|it| it.plan.len() == length && it.stage == TrialStage::Suites)
             };
             let end = failures().map(|seen| seen.plan.len()).min().unwrap_or(longest);
             (1..=end.min(longest)).find(|&length| !running.contains(&length) && !is_known(length))
         } else {
-            let is_aside =
-                |entry: &&Entry| entry.suspicion.as_ref().is_some_and(Suspicion::costs_suites);
+            let is_aside = |entry: &&MachineEntry| {
+                entry.suspicion.as_ref().is_some_and(Suspicion::costs_suites)
+            };
             let suspects = self.entries.iter().filter(is_aside).count();
             odds::most_telling_prefix(longest, failures(), &running, &self.rates, suspects)
         };
         // If nothing else is worth a run, the first change has failed and may have been unlucky.
         let length = length.or((running.is_empty() && longest > 0).then_some(1))?;
-        Some(prefix(length, Stage::Suites))
+        Some(prefix(length, TrialStage::Suites))
     }
 
     /// A run on the base, up to the stage of `failure`. With `rerun`, no stored pass stands in for it.
-    fn base_trial(&self, failure: &Failure, rerun: bool) -> Option<Trial> {
+    fn base_trial(&self, failure: &TrialFailure, rerun: bool) -> Option<Trial> {
         let rerun = rerun.then(|| failure.check.clone());
         self.trial(Plan::new(), failure.stage, Purpose::Base { rerun })
     }
 
     /// A run of `plan` on the current base, unless one for the same purpose is under way.
-    fn trial(&self, plan: Plan, stage: Stage, purpose: Purpose) -> Option<Trial> {
+    fn trial(&self, plan: Plan, stage: TrialStage, purpose: Purpose) -> Option<Trial> {
         let is_same = |other: &Purpose| match (other, &purpose) {
             (Purpose::Base { .. }, Purpose::Base { .. }) => true,
             _ => *other == purpose,
@@ -203,7 +206,8 @@ impl Machine {
         self.next_run += 1;
         let id = RunId(self.next_run);
         let passes_before = self.last_pass.clone();
-        self.runs.insert(id, Run { trial: trial.clone(), started: self.now, passes_before });
+        self.runs
+            .insert(id, RunningTrial { trial: trial.clone(), started: self.now, passes_before });
         Action::Start(id, trial)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::observation::{Observation, Time};
 use super::odds::Rates;
-use super::protocol::{Failure, FailureKind, RunId, Stage};
+use super::protocol::{RunId, TrialFailure, TrialFailureKind, TrialStage};
 
 /// A change is held back only when its odds of being good are below this.
 const MAX_ODDS_OF_ERROR: f64 = 0.01;
@@ -10,7 +10,7 @@ const MAX_ODDS_OF_ERROR: f64 = 0.01;
 /// The evidence against a change that has been set aside.
 pub struct Suspicion {
     /// Its latest failure, with the tests that have failed each time since it was set aside.
-    pub failure: Failure,
+    pub failure: TrialFailure,
     /// The odds that it is good all the same.
     odds_of_error: f64,
     failures: usize,
@@ -48,7 +48,7 @@ impl Suspicion {
     /// include the change, and by those it is good with the chance `doubt`.
     pub fn new<'o>(
         seen: &'o Observation,
-        failure: &Failure,
+        failure: &TrialFailure,
         evidence: impl Iterator<Item = &'o Observation> + Clone,
         doubt: f64,
     ) -> Self {
@@ -80,7 +80,7 @@ impl Suspicion {
         self.has_failed_again |= seen.pass_before >= Some(self.first_failed);
         let first_ended = self.alone.map_or(seen.ended, |alone| alone.first_ended);
         self.alone = Some(FailureAlone { first_ended, run: seen.run, landings: seen.landings });
-        self.failure = Failure { tests, ..failure };
+        self.failure = TrialFailure { tests, ..failure };
     }
 
     /// Returns `None` if the failure is confirmed. `last_pass` is the start of the check's latest pass,
@@ -93,16 +93,20 @@ impl Suspicion {
         let Some(alone) = self.alone else { return Some(Need::Failure) };
         let is_likely = self.failures > 1 && self.odds_of_error < MAX_ODDS_OF_ERROR;
         match self.failure.kind {
-            FailureKind::Conflict(_) | FailureKind::AddsFlakyTest => None,
-            FailureKind::Refused if self.has_failed_again => None,
-            FailureKind::Refused if last_pass >= Some(self.first_failed) => Some(Need::Failure),
-            FailureKind::Refused => Some(Need::Landing),
+            TrialFailureKind::Conflict(_) | TrialFailureKind::AddsFlakyTest => None,
+            TrialFailureKind::Refused if self.has_failed_again => None,
+            TrialFailureKind::Refused if last_pass >= Some(self.first_failed) => {
+                Some(Need::Failure)
+            }
+            TrialFailureKind::Refused => Some(Need::Landing),
             _ if !base_passes(alone.landings) => Some(Need::PassingBase),
-            FailureKind::FailsOwnCheck => (!is_likely).then_some(Need::Failure),
+            TrialFailureKind::FailsOwnCheck => (!is_likely).then_some(Need::Failure),
             _ if last_pass < Some(alone.first_ended) => Some(Need::Pass),
             // That is no blame, and the change will be tried again, so it is not worth another timeout.
-            FailureKind::Unmeasured => None,
-            FailureKind::Fails => (!is_likely || !self.has_failed_again).then_some(Need::Failure),
+            TrialFailureKind::Unmeasured => None,
+            TrialFailureKind::Fails => {
+                (!is_likely || !self.has_failed_again).then_some(Need::Failure)
+            }
         }
     }
 
@@ -117,15 +121,15 @@ impl Suspicion {
     }
 
     pub fn is_conflict(&self) -> bool {
-        self.failure.stage == Stage::Merge
+        self.failure.stage == TrialStage::Merge
     }
 
     pub fn is_refusal(&self) -> bool {
-        self.failure.stage == Stage::Push
+        self.failure.stage == TrialStage::Push
     }
 
     /// Whether it takes runs of the suite to find such a change.
     pub fn costs_suites(&self) -> bool {
-        self.failure.stage >= Stage::Suites
+        self.failure.stage >= TrialStage::Suites
     }
 }

@@ -9,8 +9,10 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::mem::take;
 use std::num::NonZeroUsize;
 
-use super::protocol::{Action, Arrival, Event, Failure, Key, Options, Plan, RunId, RunResult};
-use super::{Machine, Rates, Stage, Trial};
+use super::protocol::{
+    Action, Arrival, Key, MachineEvent, Options, Plan, RunId, TrialFailure, TrialResult,
+};
+use super::{Machine, Rates, Trial, TrialStage};
 use crate::model::Flakiness;
 
 /// A change's first open pair is worth a guess at its partner if it has no more than this many.
@@ -71,7 +73,7 @@ impl Sweep {
     }
 
     /// Takes in the result of a run, or `None` at the start, and returns what must be done.
-    pub fn step(&mut self, ended: Option<(RunId, RunResult)>) -> Vec<SweepAction> {
+    pub fn step(&mut self, ended: Option<(RunId, TrialResult)>) -> Vec<SweepAction> {
         let mut event = ended.map(|(run, result)| self.on_result(run, result));
         let mut actions = Vec::new();
         while let Some(next) = event.take().or_else(|| self.begin_group()) {
@@ -80,7 +82,7 @@ impl Sweep {
                     Action::Start(..) if self.broken_base().is_some() => {}
                     Action::Start(run, trial) => actions.push(self.start(run, trial)),
                     Action::Stop(run) => actions.push(SweepAction::Stop(run)),
-                    Action::Land(plan) => event = Some(Event::Landed(plan)),
+                    Action::Land(plan) => event = Some(MachineEvent::Landed(plan)),
                     Action::Hold(key, run) => _ = self.held.insert(key, run),
                     Action::NamePartners(key, with) => self.on_hold(key, with),
                 }
@@ -94,7 +96,7 @@ impl Sweep {
     }
 
     /// The failure of the base, or of a tree that had passed, which has ended the sweep early.
-    pub fn broken_base(&self) -> Option<&Failure> {
+    pub fn broken_base(&self) -> Option<&TrialFailure> {
         self.machine.broken.as_ref().map(|broken| &broken.failure)
     }
 
@@ -113,15 +115,16 @@ impl Sweep {
         SweepAction::Start(run, trial)
     }
 
-    fn on_result(&mut self, run: RunId, result: RunResult) -> Event {
-        let is_pass = |trial: &&Trial| result.failure.is_none() && trial.stage == Stage::Suites;
+    fn on_result(&mut self, run: RunId, result: TrialResult) -> MachineEvent {
+        let is_pass =
+            |trial: &&Trial| result.failure.is_none() && trial.stage == TrialStage::Suites;
         if let Some(plan) = self.trials.get(&run).filter(is_pass).map(|it| it.plan.clone()) {
             self.settle(&plan, &plan);
             if plan.len() <= 2 {
                 self.passed.insert(BTreeSet::from_iter(plan));
             }
         }
-        Event::RunEnded(run, result)
+        MachineEvent::RunEnded(run, result)
     }
 
     /// A flake can mislead the search for partners, so a failure counts only once it is confirmed on a
@@ -162,7 +165,7 @@ impl Sweep {
     }
 
     /// Gives the next group to a new machine, once the last is done.
-    fn begin_group(&mut self) -> Option<Event> {
+    fn begin_group(&mut self) -> Option<MachineEvent> {
         if !self.machine.is_at_rest() || self.broken_base().is_some() {
             return None;
         }
@@ -183,7 +186,7 @@ impl Sweep {
             Arrival { key, parents: Vec::new(), is_urgent: false, rival }
         };
         let admitted = group.iter().enumerate().map(arrival).collect();
-        Some(Event::Changed { admitted, withdrawn: Vec::new() })
+        Some(MachineEvent::Changed { admitted, withdrawn: Vec::new() })
     }
 
     /// Each of a suspected pair is run alone, and then the two together.
@@ -240,7 +243,7 @@ impl Sweep {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::machine::{FailureKind, Purpose};
+    use crate::model::machine::{Purpose, TrialFailureKind};
 
     /// Changes, and what is wrong with them.
     struct Work {
@@ -297,16 +300,20 @@ mod tests {
                 let (run, trial) = running.remove(rng.usize(..running.len()));
                 let tree = BTreeSet::from_iter(trial.plan.iter().map(|key| key.0));
                 assert!(tree.iter().all(|&a| tree.iter().all(|&b| !self.conflict(a, b))));
-                let mut result = RunResult::default();
+                let mut result = TrialResult::default();
                 if matches!(trial.purpose, Purpose::Base { rerun: Some(_) })
                     || !stored.contains(&tree)
                 {
                     runs += 1;
                     if self.fails(&tree) || rng.f64() < self.flakiness {
-                        let stage = Stage::Suites;
-                        let kind = FailureKind::Fails;
-                        result.failure =
-                            Some(Failure { stage, kind, check: "tests".into(), tests: Vec::new() });
+                        let stage = TrialStage::Suites;
+                        let kind = TrialFailureKind::Fails;
+                        result.failure = Some(TrialFailure {
+                            stage,
+                            kind,
+                            check: "tests".into(),
+                            tests: Vec::new(),
+                        });
                     } else {
                         result.passed.push("tests".into());
                         stored.insert(tree);

@@ -8,11 +8,12 @@ use fastrand::Rng;
 
 use super::*;
 
-const FAILS: (Stage, FailureKind) = (Stage::Suites, FailureKind::Fails);
-const HANGS: (Stage, FailureKind) = (Stage::Suites, FailureKind::Unmeasured);
-const GUARD_FAILS: (Stage, FailureKind) = (Stage::Guards, FailureKind::Fails);
-const CONFLICTS: (Stage, FailureKind) = (Stage::Merge, FailureKind::Conflict(Key(0)));
-const REFUSED: (Stage, FailureKind) = (Stage::Push, FailureKind::Refused);
+const FAILS: (TrialStage, TrialFailureKind) = (TrialStage::Suites, TrialFailureKind::Fails);
+const HANGS: (TrialStage, TrialFailureKind) = (TrialStage::Suites, TrialFailureKind::Unmeasured);
+const GUARD_FAILS: (TrialStage, TrialFailureKind) = (TrialStage::Guards, TrialFailureKind::Fails);
+const CONFLICTS: (TrialStage, TrialFailureKind) =
+    (TrialStage::Merge, TrialFailureKind::Conflict(Key(0)));
+const REFUSED: (TrialStage, TrialFailureKind) = (TrialStage::Push, TrialFailureKind::Refused);
 
 /// A tree is the changes that it holds.
 type Tree = BTreeSet<usize>;
@@ -20,7 +21,7 @@ type Tree = BTreeSet<usize>;
 /// A failure of each tree that holds all of `changes`, unless it holds `repair` too.
 #[derive(Clone, Debug)]
 struct Defect {
-    failure: (Stage, FailureKind),
+    failure: (TrialStage, TrialFailureKind),
     changes: Vec<usize>,
     repair: Option<usize>,
 }
@@ -42,7 +43,7 @@ struct World {
     /// The base after each of this machine's landings.
     bases: Vec<Tree>,
     passed: BTreeSet<Tree>,
-    running: Vec<(RunId, RunResult)>,
+    running: Vec<(RunId, TrialResult)>,
     suite_runs: usize,
     landed: Vec<usize>,
     landings: Vec<usize>,
@@ -72,7 +73,7 @@ impl World {
         }
     }
 
-    fn with(mut self, failure: (Stage, FailureKind), changes: &[usize]) -> Self {
+    fn with(mut self, failure: (TrialStage, TrialFailureKind), changes: &[usize]) -> Self {
         self.defects.push(Defect { failure, changes: changes.to_vec(), repair: None });
         self
     }
@@ -103,7 +104,7 @@ impl World {
         };
         let admitted = changes.iter().map(arrival).collect();
         self.waiting.extend(changes);
-        self.send(Event::Changed { admitted, withdrawn: Vec::new() });
+        self.send(MachineEvent::Changed { admitted, withdrawn: Vec::new() });
     }
 
     /// Withdraws a change, and those that contain it.
@@ -111,7 +112,7 @@ impl World {
         let is_out = |other: &usize| *other == change || self.parents(*other).contains(&change);
         let (out, rest): (Vec<usize>, _) = self.waiting.iter().copied().partition(is_out);
         self.waiting = rest;
-        self.send(Event::Changed {
+        self.send(MachineEvent::Changed {
             admitted: vec![],
             withdrawn: out.into_iter().map(Key).collect(),
         });
@@ -133,7 +134,7 @@ impl World {
         self.bases.last().unwrap().clone()
     }
 
-    fn defect_of(&self, tree: &Tree, stage: Stage) -> Option<FailureKind> {
+    fn defect_of(&self, tree: &Tree, stage: TrialStage) -> Option<TrialFailureKind> {
         let affects = |defect: &&Defect| {
             defect.failure.0 == stage
                 && defect.changes.iter().all(|change| tree.contains(change))
@@ -143,49 +144,52 @@ impl World {
     }
 
     fn is_good(&self, tree: &Tree) -> bool {
-        let stages = [Stage::Merge, Stage::Guards, Stage::Suites, Stage::Push];
+        let stages = [TrialStage::Merge, TrialStage::Guards, TrialStage::Suites, TrialStage::Push];
         stages.into_iter().all(|stage| self.defect_of(tree, stage).is_none())
     }
 
-    fn run(&mut self, Trial { landings, plan, stage: last, purpose }: &Trial) -> RunResult {
+    fn run(&mut self, Trial { landings, plan, stage: last, purpose }: &Trial) -> TrialResult {
         let mut tree = self.bases[*landings].clone();
-        let mut result = RunResult::default();
+        let mut result = TrialResult::default();
         for &Key(change) in plan {
             assert!(self.parents(change).iter().all(|it| tree.contains(it)), "an orphan: {plan:?}");
             assert!(tree.insert(change), "{change} is in the base already");
-            if self.defect_of(&tree, Stage::Merge).is_some() {
-                return RunResult { failure: Some(Failure::conflict(Key(change))), ..result };
+            if self.defect_of(&tree, TrialStage::Merge).is_some() {
+                return TrialResult {
+                    failure: Some(TrialFailure::conflict(Key(change))),
+                    ..result
+                };
             }
         }
-        for (stage, check) in [(Stage::Guards, "lint"), (Stage::Suites, "tests")] {
+        for (stage, check) in [(TrialStage::Guards, "lint"), (TrialStage::Suites, "tests")] {
             let must_run = *purpose == Purpose::Base { rerun: Some(check.to_owned()) };
             if stage > *last || (self.passed.contains(&tree) && !must_run) {
                 continue;
             }
             let mut kind = self.defect_of(&tree, stage);
-            if stage == Stage::Suites {
+            if stage == TrialStage::Suites {
                 let is_unlucky =
                     self.outage.contains(&self.suite_runs) || self.dice.f64() < self.flaky;
                 if is_unlucky && kind.is_none() {
-                    kind = Some(FailureKind::Fails);
+                    kind = Some(TrialFailureKind::Fails);
                 }
                 self.suite_runs += 1;
             }
             if let Some(kind) = kind {
                 let tests =
                     if self.do_tests_vary { vec![self.suite_runs.to_string()] } else { Vec::new() };
-                let failure = Failure { stage, kind, check: check.to_owned(), tests };
-                return RunResult { failure: Some(failure), ..result };
+                let failure = TrialFailure { stage, kind, check: check.to_owned(), tests };
+                return TrialResult { failure: Some(failure), ..result };
             }
             result.passed.push(check.to_owned());
-            if stage == Stage::Suites {
+            if stage == TrialStage::Suites {
                 self.passed.insert(tree.clone());
             }
         }
         result
     }
 
-    fn send(&mut self, event: Event) {
+    fn send(&mut self, event: MachineEvent) {
         for action in self.machine.step(event) {
             match action {
                 Action::Start(id, trial) => {
@@ -212,14 +216,14 @@ impl World {
         }
         assert!(self.passed.contains(&tree), "an untested tree lands");
         assert!(plan.len() <= self.options.batch.get());
-        if self.defect_of(&tree, Stage::Push).is_some() {
-            return self.send(Event::Refused(plan));
+        if self.defect_of(&tree, TrialStage::Push).is_some() {
+            return self.send(MachineEvent::Refused(plan));
         }
         self.waiting.retain(|change| !tree.contains(change));
         self.landed.extend(plan.iter().map(|key| key.0));
         self.landings.push(self.suite_runs);
         self.bases.push(tree);
-        self.send(Event::Landed(plan));
+        self.send(MachineEvent::Landed(plan));
     }
 
     /// Ends one of the runs under way, and tells whether there was any.
@@ -228,7 +232,7 @@ impl World {
             return false;
         }
         let (id, result) = self.running.remove(self.dice.usize(..self.running.len()));
-        self.send(Event::RunEnded(id, result));
+        self.send(MachineEvent::RunEnded(id, result));
         true
     }
 
@@ -271,7 +275,7 @@ fn an_outage_of_any_length_blames_nobody() {
         world.admit((1..9).collect());
         for _ in 0..2_000 {
             world.settle();
-            world.send(Event::Tick);
+            world.send(MachineEvent::Tick);
         }
         assert_eq!((world.held(), world.landed.len()), (vec![], 9), "{length}");
     }
@@ -302,7 +306,7 @@ fn a_broken_base_is_tried_again_at_growing_intervals() {
     assert_eq!((world.held(), world.standings()), (vec![], vec![Standing::BaseIsBroken; 4]));
     let before = world.suite_runs;
     for _ in 0..100 {
-        world.send(Event::Tick);
+        world.send(MachineEvent::Tick);
         world.settle();
     }
     assert_eq!(world.suite_runs - before, 8);
@@ -381,7 +385,7 @@ fn an_urgent_change_stops_the_run_and_its_rivals_are_held_back() {
     world.admit(vec![0, 1]);
     world.waiting.push(2);
     let urgent = Arrival { key: Key(2), parents: vec![], is_urgent: true, rival: None };
-    world.send(Event::Changed { admitted: vec![urgent], withdrawn: vec![] });
+    world.send(MachineEvent::Changed { admitted: vec![urgent], withdrawn: vec![] });
     world.settle();
     assert_eq!((world.held(), world.landed), (vec![(0, vec![2]), (1, vec![2])], vec![2]));
 }
@@ -416,7 +420,7 @@ fn a_search_for_partners_that_was_stopped_waits_until_nothing_else_runs() {
     while world.landed.len() < 11 {
         assert!(!is_naming(&world));
         let (id, result) = world.running.remove(0);
-        world.send(Event::RunEnded(id, result));
+        world.send(MachineEvent::RunEnded(id, result));
     }
     world.settle();
     assert_eq!(world.held(), [(6, vec![1])]);
@@ -443,7 +447,7 @@ fn a_refused_change_is_held_back_alone_unless_every_push_is_refused() {
     let mut world = serial().with(REFUSED, &[]).queue(3);
     assert_eq!((world.held(), world.standings()), (vec![], vec![Standing::Refused; 3]));
     world.defects.clear();
-    world.send(Event::Tick);
+    world.send(MachineEvent::Tick);
     world.settle();
     assert_eq!((world.held(), world.landed.len()), (vec![], 3));
 }
@@ -575,7 +579,7 @@ fn whatever_happens_only_tested_trees_land_and_it_comes_to_rest() {
                 }
                 7 => world.restart(None),
                 8 => world.restart(Some(100 + arrived)),
-                9 => world.send(Event::Tick),
+                9 => world.send(MachineEvent::Tick),
                 _ => _ = world.end_a_run(),
             }
         }

@@ -14,7 +14,7 @@ pub(super) struct Setup<'a> {
 }
 
 /// The diagnoses so far.
-struct Found {
+struct Diagnoses {
     list: Vec<Diagnosis>,
     /// What stops a landing is a problem only for a project that has set up a queue.
     when_stopped: Health,
@@ -28,7 +28,7 @@ impl Setup<'_> {
             || queue.branches.is_some()
             || queue.land == LandBy::Forge;
         let when_stopped = if has_queue { Health::Problem } else { Health::Limited };
-        let mut found = Found { list: Vec::new(), when_stopped, is_stopped: false };
+        let mut found = Diagnoses { list: Vec::new(), when_stopped, is_stopped: false };
         let rules = match rules {
             Ok(rules) => rules,
             Err(error) => {
@@ -62,7 +62,7 @@ impl Setup<'_> {
         found.list
     }
 
-    fn test_push(&self, rules: &BranchRules, found: &mut Found) {
+    fn test_push(&self, rules: &BranchRules, found: &mut Diagnoses) {
         let by_forge = "set `[queue] land = \"forge\"`";
         let or_by_forge = |remedy: &str| format!("{remedy}, or {by_forge}");
         match rules.may_push {
@@ -110,7 +110,7 @@ impl Setup<'_> {
         }
     }
 
-    fn test_merge(&self, rules: &BranchRules, found: &mut Found) {
+    fn test_merge(&self, rules: &BranchRules, found: &mut Diagnoses) {
         if let Some((problem, remedy)) = rules.merge_refusal(self.method) {
             found.stops(&problem, &remedy);
         }
@@ -142,7 +142,7 @@ impl Setup<'_> {
     }
 }
 
-impl Found {
+impl Diagnoses {
     fn stops(&mut self, message: &str, remedy: &str) {
         self.is_stopped = true;
         self.add(self.when_stopped, message, remedy);

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 pub(super) use self::rules::{AdmissionCache, AdmissionRules, Intent, forge_would_land};
 use self::rules::{AdmissionCheck, needs_forge};
 use self::stacks::StackGraph;
-use super::history;
+use super::past_landings;
 use crate::engine::inputs::set_title;
 use crate::engine::{ChangeFinder, Changes, Inputs, Pulls};
 use crate::events::{Note, Stage};
@@ -70,17 +70,18 @@ impl Admission {
                 continue;
             };
             let is_open = pull_of(change).is_some_and(|pull| pull.state == PullState::Open);
-            let status =
-                if is_open && history::is_offered_again(merger, base.tip, change.head, commit)? {
-                    ChangeStatus::Waits(WaitReason::LandsNothing(commit))
-                } else {
-                    ChangeStatus::LandedEarlier(commit)
-                };
+            let status = if is_open
+                && past_landings::is_offered_again(merger, base.tip, change.head, commit)?
+            {
+                ChangeStatus::Waits(WaitReason::LandsNothing(commit))
+            } else {
+                ChangeStatus::LandedEarlier(commit)
+            };
             excluded.insert(change.id.clone(), QueueEntry::unmerged(change, status));
         }
         check_change_count(open.len())?;
         let new = open.iter().copied().filter(|change| cache.searched.insert(change.head));
-        history::note_reverted_landings(merger, base.tip, &Vec::from_iter(new))?;
+        past_landings::note_reverted_landings(merger, base.tip, &Vec::from_iter(new))?;
         let parents = graph.parents(&open);
         let has_label = |change: &Change| {
             let urgent = config.queue.urgent.as_ref();

@@ -7,8 +7,8 @@ use crate::engine::{Inputs, Merger, Pulls, VoteCounter};
 use crate::events::Note;
 use crate::forge::Forge;
 use crate::model::{
-    Base, Change, ChangeId, CommitId, Conflict, Landing, Method, Obstacle, PullRequest, QueueEntry,
-    Readiness, RequiredCheck, Review, Tip, TreeId, WaitReason, has_reserved_line,
+    Base, Change, ChangeId, CommitId, Conflict, Landing, MergeObstacle, Method, PullRequest,
+    QueueEntry, Readiness, RequiredCheck, Review, Tip, TreeId, WaitReason, has_reserved_line,
     ordinary_approvals, skips_ci,
 };
 use crate::retry::{Budget, unix_time};
@@ -43,7 +43,7 @@ pub(in crate::engine::queue) struct AdmissionRules {
 pub(in crate::engine::queue) struct AdmissionCache {
     /// Maps a head that has landed to the base's commit that brought it in.
     pub(super) landed: HashMap<CommitId, CommitId>,
-    answers: HashMap<ChangeId, Answer>,
+    answers: HashMap<ChangeId, PullAssessment>,
     /// A forge does not date a pull request anew when a check turns green. So those that wait are asked
     /// about again in turn, as this allows.
     budget: Budget,
@@ -57,7 +57,7 @@ pub(in crate::engine::queue) struct AdmissionCache {
 }
 
 /// What the reviews and the checks of a pull request came to.
-struct Answer {
+struct PullAssessment {
     /// The pull request as it then was.
     pull: PullRequest,
     objection: Option<WaitReason>,
@@ -166,7 +166,7 @@ impl<'a> AdmissionCheck<'a> {
                 None => self.objection_of_forge(pull, tree)?,
                 objection => objection,
             };
-            let answer = Answer { pull: pull.clone(), objection, asked: Instant::now() };
+            let answer = PullAssessment { pull: pull.clone(), objection, asked: Instant::now() };
             self.cache.answers.insert(change.id.clone(), answer);
         }
         let reason = match self.cache.answers[&change.id].objection.clone() {
@@ -314,15 +314,15 @@ impl<'a> AdmissionCheck<'a> {
         };
         // The author's work comes before the reviewers', since a push may void their approval.
         obstacles.sort_by_key(|obstacle| {
-            !matches!(obstacle, Obstacle::NotGreen(it) if it.iter().any(RequiredCheck::has_failed))
+            !matches!(obstacle, MergeObstacle::NotGreen(it) if it.iter().any(RequiredCheck::has_failed))
         });
         let reason = obstacles.into_iter().find_map(|obstacle| match obstacle {
-            Obstacle::LacksApprovals { has, needs } => {
+            MergeObstacle::LacksApprovals { has, needs } => {
                 Some(WaitReason::LacksApprovals { has, needs })
             }
-            Obstacle::NotGreen(checks) => Some(WaitReason::NotGreen(checks)),
-            Obstacle::IsBehind => inputs.lands_by_forge().then_some(WaitReason::IsBehind),
-            Obstacle::Other { problem, remedy } => Some(WaitReason::Rule { problem, remedy }),
+            MergeObstacle::NotGreen(checks) => Some(WaitReason::NotGreen(checks)),
+            MergeObstacle::IsBehind => inputs.lands_by_forge().then_some(WaitReason::IsBehind),
+            MergeObstacle::Other { problem, remedy } => Some(WaitReason::Rule { problem, remedy }),
         });
         Ok(if reason.is_some() || !inputs.lands_by_forge() {
             reason

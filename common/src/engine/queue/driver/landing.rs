@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::{Driver, Stop};
 use crate::Result;
 use crate::config::FILE_NAME;
-use crate::engine::queue::history::HalfLanded;
 use crate::engine::queue::land::{LandingFailure, LandingResult, PassedPlan};
+use crate::engine::queue::past_landings::HalfLanded;
 use crate::engine::queue::pause;
-use crate::model::machine::{Event, Key, PUSH, Plan};
+use crate::model::machine::{Key, MachineEvent, PUSH, Plan};
 use crate::model::{
     Base, Candidate, Change, ChangeStatus, CheckResult, Measurement, QueueEntry, StaleReason, Tip,
     Verdict, WaitReason,
@@ -17,7 +17,7 @@ use crate::retry::unix_time;
 
 impl Driver<'_, '_> {
     /// Lands `plan`, or in a preview goes on as if it had landed.
-    pub(super) fn land(&mut self, plan: Plan) -> Result<Event, Stop> {
+    pub(super) fn land(&mut self, plan: Plan) -> Result<MachineEvent, Stop> {
         let landings = self.trees.landings();
         let steps = self.intake.tests_every_step();
         // The plan may have been tested on top of one that has landed since. Merged into the real commits
@@ -49,7 +49,7 @@ impl Driver<'_, '_> {
             }
             self.trees.bases.push(self.trees.candidate(landings, &plan, &tips));
             self.unlanded.extend(entries);
-            return Ok(Event::Landed(plan));
+            return Ok(MachineEvent::Landed(plan));
         };
         if entries.len() > self.unlanded.len() {
             self.unlanded.clone_from(&entries);
@@ -78,7 +78,7 @@ impl Driver<'_, '_> {
         );
         let recorded = if landed.is_empty() { Ok(()) } else { self.record_landing(landed, tip) };
         match failure {
-            None => recorded.map(|()| Event::Landed(plan)),
+            None => recorded.map(|()| MachineEvent::Landed(plan)),
             Some(LandingFailure::Stale(reason)) => Err(Stop::Stale(reason)),
             Some(LandingFailure::Failed(error)) => Err(Stop::Failed(error)),
             Some(LandingFailure::NotMerged(entries)) => Err(self.leave_out(entries)),
@@ -90,7 +90,7 @@ impl Driver<'_, '_> {
                 result.checks.push(CheckResult { remedy: own_remedy, ..check });
                 self.refusals.insert(plan[plan.len() - 1], QueueEntry { status, result });
                 self.refusal = Some(error);
-                Ok(Event::Refused(plan))
+                Ok(MachineEvent::Refused(plan))
             }
         }
     }

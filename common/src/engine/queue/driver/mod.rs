@@ -10,18 +10,19 @@ use std::thread;
 use std::time::Duration;
 
 use super::admission::Admission;
-use super::history::{HalfLanded, RecentCommits};
 use super::holds::Holds;
 use super::intake::{Intake, LookCache, QueueRequest, RETRY_INTERVAL};
 use super::land::Destination;
 use super::notify::Notifier;
-use super::outcome::Outcome;
+use super::outcome::PlanSoFar;
+use super::past_landings::{HalfLanded, RecentCommits};
 use super::runs::{PlanChecker, RunEvent, RunInfo, Runs, Started};
 use super::trees::{self, Trees};
 use crate::engine::{CheckRequest, Checker, Inputs, Selection, Workspace, trust};
-use crate::events::{Note, Stage as Progress};
+use crate::events::{Note, Stage};
 use crate::model::machine::{
-    Action, Arrival, Event, FailureKind, Key, Machine, Options, Purpose, Rates, RunId, Stage, Trial,
+    Action, Arrival, Key, Machine, MachineEvent, Options, Purpose, Rates, RunId, Trial,
+    TrialFailureKind, TrialStage,
 };
 use crate::model::{
     Base, Change, ChangeId, ChangeStatus, CheckResult, Conditions, Findings, QueueEntry,
@@ -34,7 +35,7 @@ use crate::{Error, Result};
 /// What the queue keeps when it starts over on a new base. None of it is a conclusion about a tree.
 #[derive(Default)]
 pub(super) struct Memory {
-    pub outcome: Outcome,
+    pub outcome: PlanSoFar,
     pub looks: LookCache,
     pub notifier: Notifier,
     pub has_token: bool,
@@ -218,7 +219,7 @@ impl Driver<'_, '_> {
         let Some((id, run, end)) = self.runs.wait(timeout)? else { return Ok(false) };
         // The flaky test may belong to a change that has landed during the run.
         let latest_base = self.trees.latest_base();
-        if end.failure.as_ref().is_some_and(|it| it.kind == FailureKind::AddsFlakyTest)
+        if end.failure.as_ref().is_some_and(|it| it.kind == TrialFailureKind::AddsFlakyTest)
             && run.latest_base.tip != latest_base.tip
         {
             return Ok(self
@@ -247,17 +248,17 @@ impl Driver<'_, '_> {
             );
             self.failures
                 .insert(id, QueueEntry { status: ChangeStatus::Held { with: None }, ..step });
-        } else if end.failure.is_none() && trial.stage == Stage::Suites {
+        } else if end.failure.is_none() && trial.stage == TrialStage::Suites {
             self.passes.insert(candidate.tip.tree, checks);
         }
-        let event = Event::RunEnded(id, end.for_machine());
+        let event = MachineEvent::RunEnded(id, end.for_machine());
         self.log(run, RunEvent::Ended(end));
         self.send(event)?;
         Ok(true)
     }
 
     /// Tells the machine of `event`, and carries out its actions until it asks for no more.
-    pub fn send(&mut self, event: Event) -> Result<(), Stop> {
+    pub fn send(&mut self, event: MachineEvent) -> Result<(), Stop> {
         let mut events = VecDeque::from([event]);
         while let Some(event) = events.pop_front() {
             signals::check()?;
@@ -284,7 +285,7 @@ impl Driver<'_, '_> {
         &mut self,
         order: &[Change],
         rivals: &BTreeMap<ChangeId, ChangeId>,
-    ) -> Result<Event> {
+    ) -> Result<MachineEvent> {
         let order = self.admission.parents_first(order);
         let wanted: HashMap<&ChangeId, &Change> = order.iter().map(|it| (&it.id, *it)).collect();
         let mut admitted = Vec::new();
@@ -322,21 +323,21 @@ impl Driver<'_, '_> {
         if !admitted.is_empty() {
             self.trees.expect(&Vec::from_iter(order.into_iter().cloned()))?;
         }
-        Ok(Event::Changed { admitted, withdrawn })
+        Ok(MachineEvent::Changed { admitted, withdrawn })
     }
 
     /// Builds the trial's tree, and starts its checks. If the merge alone is the answer, it returns that.
-    fn start(&mut self, id: RunId, trial: Trial) -> Result<Option<Event>, Stop> {
+    fn start(&mut self, id: RunId, trial: Trial) -> Result<Option<MachineEvent>, Stop> {
         let may_land = trial.landings == self.trees.landings()
             && !matches!(trial.purpose, Purpose::Partners(_));
-        if may_land && trial.stage > Stage::Merge {
+        if may_land && trial.stage > TrialStage::Merge {
             self.require_clear_way(&trial.plan)?;
         }
         let started = self.runs.merge_and_start(&mut self.trees, id, trial)?;
         let result = started.result();
         match started {
             Started::Running(run) => {
-                self.checker.workspace.observer.stage(Progress::Checking(&[&run.candidate]), 0);
+                self.checker.workspace.observer.stage(Stage::Checking(&[&run.candidate]), 0);
                 self.log(*run, RunEvent::Started);
             }
             Started::Merges => {}
@@ -345,7 +346,7 @@ impl Driver<'_, '_> {
                 self.failures.insert(id, entry);
             }
         }
-        Ok(result.map(|result| Event::RunEnded(id, result)))
+        Ok(result.map(|result| MachineEvent::RunEnded(id, result)))
     }
 
     fn hold(&mut self, key: Key, run: RunId) -> Result<()> {

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 
 use self::notice::Notice;
 use self::page::{Page, PageWriter, StatusSetter};
-use super::history::RecentCommits;
 use super::intake::{Intake, LookCache};
+use super::past_landings::RecentCommits;
 use crate::Result;
 use crate::engine::{Inputs, Pulls};
 use crate::events::Stage;
@@ -60,14 +60,14 @@ pub(super) struct News<'a> {
 
 /// The last round's dealings with one change.
 struct Told {
-    state: State,
+    state: PageState,
     /// Its page has a word from the queue.
     has_heard: bool,
 }
 
 /// All that a page depends on.
 #[derive(PartialEq)]
-struct State {
+struct PageState {
     head: CommitId,
     status: ChangeStatus,
     place: Option<QueueStatus>,
@@ -146,7 +146,7 @@ impl Notifier {
             // A head that is merely in the base is a branch that nobody has committed to yet.
             entry.status.commit().filter(|&commit| commit != change.head)?;
             let name = news.intake.inputs.queue_branch(change)?;
-            let state = || State::of(entry, None, true);
+            let state = || PageState::of(entry, None, true);
             let before =
                 self.told.insert(change.id.clone(), Told { state: state(), has_heard: false });
             before.is_none_or(|it| it.state != state()).then_some((name, change.head))
@@ -257,7 +257,7 @@ fn due_pages<'a>(
     due
 }
 
-impl State {
+impl PageState {
     fn of(
         QueueEntry { status, result }: &QueueEntry,
         place: Option<usize>,
@@ -278,8 +278,8 @@ impl Page<'_> {
         self.may_have_asked && matches!(self.entry.status, ChangeStatus::Waits(_))
     }
 
-    fn state(&self) -> State {
-        State::of(self.entry, self.place, self.may_have_asked)
+    fn state(&self) -> PageState {
+        PageState::of(self.entry, self.place, self.may_have_asked)
     }
 
     fn told(&self, has_heard: bool) -> Told {

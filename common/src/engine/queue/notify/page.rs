@@ -3,7 +3,7 @@
 use super::branches::{LandedBranch, objection_to_retarget};
 use super::notice::Notice;
 use crate::engine::Inputs;
-use crate::engine::queue::comments::Record;
+use crate::engine::queue::comments::CommentRecord;
 use crate::engine::queue::intake::{Intake, LookCache};
 use crate::events::Note;
 use crate::forge::Forge;
@@ -110,7 +110,7 @@ impl<'a> PageWriter<'a> {
                 } else {
                     None
                 };
-                (Notice::waiting(reason, prefix), refused.map(Record::RefusedAsBehind))
+                (Notice::waiting(reason, prefix), refused.map(CommentRecord::RefusedAsBehind))
             }
             _ if !is_open => return Ok(page.has_heard),
             ChangeStatus::Empty => (Notice::empty(), None),
@@ -119,7 +119,7 @@ impl<'a> PageWriter<'a> {
                 let hold = if result.conflict().is_none() { hold } else { None };
                 (
                     Notice::held(result, with.as_deref(), hold.is_some(), prefix),
-                    hold.map(Record::Hold),
+                    hold.map(CommentRecord::Hold),
                 )
             }
         };
