@@ -62,11 +62,18 @@ fn a_push_whose_answer_never_comes_has_landed_if_the_remote_shows_it() {
 }
 
 #[test]
+fn a_remote_that_only_keeps_the_connection_alive_is_given_up_on() {
+    let world = behind_ssh(
+        "exec perl -e 'open NULL, \">/dev/null\"; syswrite NULL, 0 while select(undef, undef, undef, 0.4) >= 0'",
+    );
+    impatient(&world, "order 1").run().refuses("git did nothing");
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_slow_transfer_that_makes_progress_is_waited_for() {
     let trickle = "perl -e 'while (sysread STDIN, $_, 8) { syswrite STDOUT, $_; select undef, undef, undef, 0.1 }'";
-    let world =
-        behind_ssh(&format!("mkdir ~/slowed 2>/dev/null && command=\"$command\"' | slowly'"));
+    let world = behind_ssh("mkdir ~/slowed 2>/dev/null && command=\"$command\"' | slowly'");
     world.install("slowly", trickle);
     impatient(&world, "order 1").run().exits(0);
     assert!(world.path("home/slowed").exists());

@@ -73,7 +73,7 @@ const FIXED: [(&str, &str); 3] = [("CI", "true"), ("LANG", LANG), ("TZ", "UTC")]
 
 /// Why a check is given a variable.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum VariableRole {
     Passed,
     Proxy,
     Secret,
@@ -84,7 +84,7 @@ enum Role {
 /// The variables that a check is given. It is not `Debug`, since it holds secrets.
 #[derive(Clone)]
 pub struct Environment {
-    given: BTreeMap<String, (Role, OsString)>,
+    given: BTreeMap<String, (VariableRole, OsString)>,
     /// `why-env` removes these variables again.
     unset: Vec<String>,
     /// The policy does not call these secrets, but a check may come by them, as from its parent's environment.
@@ -105,7 +105,7 @@ impl Environment {
     ) -> Self {
         let named =
             |names: &[VariableName], name: &str| names.iter().any(|other| other.as_str() == name);
-        let fixed = FIXED.map(|(name, value)| (name.to_owned(), (Role::Set, value.into())));
+        let fixed = FIXED.map(|(name, value)| (name.to_owned(), (VariableRole::Set, value.into())));
         let mut given = BTreeMap::from(fixed);
         let mut dropped = Vec::new();
         let mut undeclared = Vec::new();
@@ -121,18 +121,18 @@ impl Environment {
                 if value.is_empty() {
                     continue;
                 }
-                Role::Secret
+                VariableRole::Secret
             } else if PROXIES.contains(&name.to_lowercase().as_str()) {
-                Role::Proxy
+                VariableRole::Proxy
             } else if named(&policy.pass, &name) || named(also, &name) {
                 is_path_named |= name == "PATH";
                 // With the signs around it, a password such as `test` does not mask that word.
                 if let Some(password) = value.to_str().and_then(redact::password_in) {
                     undeclared.push(format!(":{password}@").into_bytes());
                 }
-                Role::Passed
+                VariableRole::Passed
             } else if is_allowed_by_default(&name) {
-                Role::Passed
+                VariableRole::Passed
             } else {
                 dropped.push(name);
                 continue;
@@ -140,7 +140,7 @@ impl Environment {
             given.insert(name, (role, value));
         }
         for (name, value) in &policy.set {
-            given.insert(name.as_str().to_owned(), (Role::Set, value.into()));
+            given.insert(name.as_str().to_owned(), (VariableRole::Set, value.into()));
         }
         dropped.sort();
         let mut environment = Self {
@@ -157,19 +157,22 @@ impl Environment {
 
     /// Returns what a check gets in a sandbox, where the caches are in its own `home`.
     pub fn in_sandbox(mut self, home: &Path) -> Self {
-        let is_callers = |role: Role, name: &str| role == Role::Passed && CACHES.contains(&name);
+        let is_callers =
+            |role: VariableRole, name: &str| role == VariableRole::Passed && CACHES.contains(&name);
         let left_out = self.given.extract_if(.., |name, (role, _)| is_callers(*role, name));
         self.dropped.extend(left_out.map(|(name, _)| name));
         self.dropped.sort();
-        if !matches!(self.given.get("HOME"), Some((Role::Set, _))) {
-            self.given.insert("HOME".into(), (Role::Passed, home.into()));
+        if !matches!(self.given.get("HOME"), Some((VariableRole::Set, _))) {
+            self.given.insert("HOME".into(), (VariableRole::Passed, home.into()));
         }
         self
     }
 
     /// Takes the `unwanted` folders off a `PATH` that was let through by default, and returns them.
     pub fn remove_from_path(&mut self, unwanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
-        let Some((Role::Passed, path)) = self.given.get_mut("PATH") else { return Vec::new() };
+        let Some((VariableRole::Passed, path)) = self.given.get_mut("PATH") else {
+            return Vec::new();
+        };
         if self.is_path_named {
             return Vec::new();
         }
@@ -181,7 +184,7 @@ impl Environment {
 
     /// Sets a variable that the check is not given already. `{tree}` stands for its checkout.
     pub fn set_unless_given(&mut self, name: &str, value: OsString) {
-        self.given.entry(name.to_owned()).or_insert((Role::Set, value));
+        self.given.entry(name.to_owned()).or_insert((VariableRole::Set, value));
     }
 
     pub fn installations(&self) -> impl Iterator<Item = PathBuf> {
@@ -205,16 +208,16 @@ impl Environment {
     /// Digests the variables that the policy or the command line chose. It leaves out those that
     /// only say where things are on this machine.
     pub fn digest_of_chosen(&self) -> String {
-        self.digest_of(|name, role| role == Role::Set || !is_allowed_by_default(name))
+        self.digest_of(|name, role| role == VariableRole::Set || !is_allowed_by_default(name))
     }
 
-    fn digest_of(&self, counts: impl Fn(&str, Role) -> bool) -> String {
+    fn digest_of(&self, counts: impl Fn(&str, VariableRole) -> bool) -> String {
         let counted = self.given.iter().filter(|(name, (role, _))| counts(name, *role));
         let parts = counted.filter_map(|(name, (role, value))| match role {
-            Role::Proxy => None,
-            Role::Secret => Some([name.as_bytes(), b"secret", b""]),
-            Role::Passed => Some([name.as_bytes(), b"passed", value.as_bytes()]),
-            Role::Set => Some([name.as_bytes(), b"set", value.as_bytes()]),
+            VariableRole::Proxy => None,
+            VariableRole::Secret => Some([name.as_bytes(), b"secret", b""]),
+            VariableRole::Passed => Some([name.as_bytes(), b"passed", value.as_bytes()]),
+            VariableRole::Set => Some([name.as_bytes(), b"set", value.as_bytes()]),
         });
         key().with_all(parts.flatten()).finish()
     }
@@ -237,9 +240,9 @@ impl Environment {
     /// A proxy's URL may hold a password too.
     fn given_secrets(&self) -> impl Iterator<Item = &[u8]> {
         self.given.values().filter_map(|(role, value)| match role {
-            Role::Secret => Some(value.as_bytes()),
-            Role::Proxy => redact::login_in(value.as_bytes()),
-            Role::Passed | Role::Set => None,
+            VariableRole::Secret => Some(value.as_bytes()),
+            VariableRole::Proxy => redact::login_in(value.as_bytes()),
+            VariableRole::Passed | VariableRole::Set => None,
         })
     }
 
@@ -247,7 +250,8 @@ impl Environment {
     pub fn code_path_variables(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         let is_location = |name: &str| name != "PATH" && is_allowed_by_default(name);
         self.given.iter().filter_map(move |(name, (role, value))| {
-            let counts = matches!(role, Role::Passed | Role::Set) && !is_location(name);
+            let counts =
+                matches!(role, VariableRole::Passed | VariableRole::Set) && !is_location(name);
             counts.then_some((name.as_str(), value.as_os_str()))
         })
     }
@@ -270,7 +274,7 @@ impl Environment {
         for (name, (role, value)) in &self.given {
             let expanded = || value.as_bytes().replace("{tree}", tree.as_os_str().as_bytes());
             match role {
-                Role::Set => command.env(name, OsStr::from_bytes(&expanded())),
+                VariableRole::Set => command.env(name, OsStr::from_bytes(&expanded())),
                 _ => command.env(name, value),
             };
         }
@@ -295,7 +299,7 @@ impl Environment {
         };
         let difference = |name: &str| VariableDifference {
             name: name.to_owned(),
-            is_set_by_policy: matches!(self.given.get(name), Some((Role::Set, _)))
+            is_set_by_policy: matches!(self.given.get(name), Some((VariableRole::Set, _)))
                 && !FIXED.iter().any(|(fixed, _)| *fixed == name),
             value: callers.get(name).cloned(),
         };
@@ -310,7 +314,9 @@ impl Environment {
         let mut altered = self.clone();
         for VariableDifference { name, value, .. } in differences {
             match value.clone() {
-                Some(value) => _ = altered.given.insert(name.clone(), (Role::Passed, value)),
+                Some(value) => {
+                    _ = altered.given.insert(name.clone(), (VariableRole::Passed, value))
+                }
                 None => altered.unset.push(name.clone()),
             }
         }

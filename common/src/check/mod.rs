@@ -10,6 +10,7 @@ mod run;
 mod sandbox;
 mod script;
 mod shell;
+mod syntax;
 
 pub use ending::{is_generic_remedy, is_remedy_of_failed_setup};
 pub use env::{Environment, VariableDifference};

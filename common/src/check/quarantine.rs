@@ -5,7 +5,8 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::script::{SimpleCommand, only_command};
+use super::script::only_command;
+use super::syntax::ShellCommand;
 use crate::config::Program;
 use crate::process::Exit;
 
@@ -87,7 +88,7 @@ impl FailedRun<'_> {
 
 /// Returns the words of the test runner, if `script` has no other command. It looks into `sh -c`.
 fn lone_runner(script: &str) -> Option<Vec<String>> {
-    let words = only_command(script)?.words;
+    let words = shlex::split(&only_command(script)?.words.join(" "))?;
     let is_shell = |pair: &[String]| {
         pair[0].ends_with("sh") && pair[1].starts_with('-') && pair[1].ends_with('c')
     };
@@ -101,7 +102,7 @@ fn lone_runner(script: &str) -> Option<Vec<String>> {
 /// this returns a command that also writes a report which does.
 pub(super) fn with_second_report(command: &Program) -> Option<Program> {
     let Program::Shell(script) = command else { return None };
-    let SimpleCommand { words, name_end } = only_command(script)?;
+    let ShellCommand { words, name_end, .. } = only_command(script)?;
     if words[0] != "node" || !words.iter().any(|it| it.starts_with("--test-reporter-destination")) {
         return None;
     }

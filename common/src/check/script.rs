@@ -1,22 +1,19 @@
-//! Reads a script of the policy, and closes the ways in which `set -eo pipefail` lets a failure pass.
+//! Closes the ways in which `set -eo pipefail` lets a script of the policy pass with a failure.
 //!
 //! Those options overlook the left side of `&&`, and all that follows a `!`. They also give a wrong answer
 //! to `git diff | grep -q x`: grep stops at its first match, git dies of SIGPIPE, and the condition is
-//! false. So calls of two functions are put into the script, without altering its line numbers:
+//! false. So text is put into the script, without altering its line numbers. In effect:
 //!
 //! ```text
-//! make && make test         make || landgate_failed && make test
-//! ! git diff | grep -q x    ! { git diff | grep -q x || landgate_tested …; } || landgate_failed
+//! make && make test         { make || exit; } && make test
+//! ! git diff | grep -q x    { ! { git diff | grep -q x || landgate_tested …; } || exit; }
 //! ```
 
-use std::ops::Range;
-
-use tree_sitter::{Node, Parser, Tree};
+use super::syntax::{self, BlockKind, Pipeline, ShellCommand, Statement};
 
 /// `landgate_tested` takes the highest status that each part of a pipeline may have, and then the statuses.
 /// It returns what `pipefail` would, had no writer died of SIGPIPE.
-const FUNCTIONS: &str = r#"
-landgate_failed() { local status=$?; [[ $- != *e* ]] || exit $status; return $status; };
+const PRELUDE: &str = r#"
 landgate_tested() {
     local IFS=' ' limit limits=$1 status=0;
     for limit in $limits; do
@@ -31,64 +28,62 @@ shopt -s inherit_errexit 2>/dev/null || true;
 "#;
 
 /// These exit 1 if they find nothing, and with more if they could not search.
-const SEARCHES: &[&str] = &["egrep", "fgrep", "git grep", "grep", "rg"];
+const SEARCHES: &[&str] = &["egrep", "fgrep", "grep", "rg"];
 /// Before `&&`, these and a search are the short form of an `if`.
-const TESTS: &[&str] = &["((", "[", "[[", "command -v", "test", "which"];
-/// So is any command before `&&` and one of these.
+const TESTS: &[&str] = &["((", "[", "[[", "hash", "test", "type", "which"];
+/// So is any command whose `&&` leads to one of these.
 const JUMPS: &[&str] = &["break", "continue", "exit", "return"];
-
-/// These end a compound command. As a program's name, they show that its start was overlooked.
-const CLOSERS: &[&str] = &["}", "done", "esac", "fi"];
-
-/// The walk is recursive, and no script that a person wrote nests so deeply.
-const MAX_DEPTH: usize = 200;
+/// These only prepare the shell.
+const PREPARATIONS: &[&str] = &[".", "cd", "exit", "export", "set", "source", "unset"];
 
 const FOUND_NOTHING: u8 = 1;
+const XARGS_FOUND_NOTHING: u8 = 123;
 /// Higher statuses mean that a command was not found, could not be run, or was killed.
 const ORDINARY_FAILURE: u8 = 125;
 const ANY_STATUS: u8 = u8::MAX;
 
 /// What a script does with a command's failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Context {
+enum OnFailure {
     /// Nothing, so the failure must end it.
-    Statement,
+    Stop,
     /// It is the condition of an `if`.
-    Condition,
-    /// It is handled by `||`, a loop or a function's caller.
-    Handled,
+    Branch,
+    /// `||`, `!` or a loop handles it.
+    Handle,
 }
 
-/// Commands that are joined by `|`.
-#[derive(Default)]
-struct Pipeline<'t> {
-    is_negated: bool,
-    commands: Vec<Node<'t>>,
-    /// This leaves out the `!`, and takes in the redirections.
-    bytes: Range<usize>,
-    /// The `&&` or `||` that follows it.
-    operator: Option<Node<'t>>,
-}
-
-/// A script, and the text that is to be put into it.
-struct Rewriter<'s> {
-    script: &'s str,
-    insertions: Vec<(usize, String)>,
-    depth: usize,
-    /// The walk is within the left side of `&&`, where bash ends the script for no failure at all.
+/// Where in a script some statements stand.
+#[derive(Clone, Copy)]
+struct Place {
+    on_failure: OnFailure,
+    /// They are within the left side of `&&`, where bash stops for no failure at all.
     is_before_and: bool,
+    is_in_function: bool,
+}
+
+/// The text that is to be put into a script, by offset.
+struct Insertions {
+    texts: Vec<(usize, String)>,
+    /// The script looks at the statuses of a pipeline itself, so nothing may overwrite them.
+    reads_statuses: bool,
 }
 
 /// Returns `script` in a form that fails when any part of it does. It is for `bash -eo pipefail`.
 pub(super) fn strict(script: &str) -> String {
-    let mut rewriter = Rewriter { script, insertions: Vec::new(), depth: 0, is_before_and: false };
-    if let Some(tree) = parse(script) {
-        rewriter.visit_children(tree.root_node(), Context::Statement);
+    let mut insertions =
+        Insertions { texts: Vec::new(), reads_statuses: script.contains("PIPESTATUS") };
+    let top = Place { on_failure: OnFailure::Stop, is_before_and: false, is_in_function: false };
+    for statement in syntax::parse(script).unwrap_or_default() {
+        insertions.add_to(&statement, top);
     }
-    let mut strict: String = FUNCTIONS.lines().map(|line| format!("{} ", line.trim())).collect();
-    rewriter.insertions.sort_by_key(|(at, _)| *at);
+    let mut strict: String = PRELUDE.lines().map(|line| format!("{} ", line.trim())).collect();
+    if script.contains("export -f") {
+        strict += "export -f landgate_tested; ";
+    }
+    insertions.texts.sort_by_key(|(at, _)| *at);
     let mut copied = 0;
-    for (at, text) in rewriter.insertions {
+    for (at, text) in insertions.texts {
         strict += &script[copied..at];
         strict += &text;
         copied = at;
@@ -96,266 +91,222 @@ pub(super) fn strict(script: &str) -> String {
     strict + &script[copied..]
 }
 
-/// A command with its arguments, and without its variables and redirections.
-pub(super) struct SimpleCommand {
-    pub words: Vec<String>,
-    /// The offset in the script at which the program's name ends.
-    pub name_end: usize,
-}
-
 /// Returns the one command of `script` that does more than prepare the shell, if there is only one.
-pub(super) fn only_command(script: &str) -> Option<SimpleCommand> {
-    let tree = parse(script)?;
+pub(super) fn only_command(script: &str) -> Option<ShellCommand<'_>> {
     let mut only = None;
-    for statement in children(tree.root_node()).into_iter().filter(Node::is_named) {
-        for command in pipelines(statement, script).into_iter().flat_map(|it| it.commands) {
-            let prepares = match command.kind() {
-                "comment" => continue,
-                "command" => starts_with(command, &["cd", "set", "exit", ".", "source"], script),
-                "declaration_command" | "unset_command" => true,
-                "variable_assignment" | "variable_assignments" => true,
-                _ => return None,
-            };
-            if only.is_some() {
-                return None;
-            } else if !prepares {
-                only = Some(command);
-            }
-        }
-    }
-    let name = only?.child_by_field_name("name")?;
-    let words = shlex::split(&script[name.start_byte()..only?.end_byte()])?;
-    Some(SimpleCommand { words, name_end: name.end_byte() })
-}
-
-/// Returns `None` for a script with a syntax error, which is bash's to report, and for one that the
-/// grammar gets wrong.
-fn parse(script: &str) -> Option<Tree> {
-    let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar suits the parser");
-    // The grammar takes a brace after `!` for the name of a program.
-    let tree = parser.parse(script.replace("! {", "  {"), None)?;
-    let mut pending = vec![tree.root_node()];
-    while let Some(node) = pending.pop() {
-        let is_misread =
-            node.kind() == "command_name" && CLOSERS.contains(&&script[node.byte_range()]);
-        if node.has_error() || is_misread {
+    let pipelines = syntax::parse(script)?.into_iter().flat_map(|it| it.pipelines);
+    for command in pipelines.flat_map(|it| it.commands) {
+        if only.is_some() || command.is_compound {
             return None;
+        } else if !command.words.is_empty() && !is_one_of(&command, PREPARATIONS) {
+            only = Some(command);
         }
-        pending.extend(children(node));
     }
-    Some(tree)
+    only
 }
 
-fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.children(&mut node.walk()).collect()
-}
+impl Insertions {
+    fn add_to(&mut self, statement: &Statement<'_>, place: Place) {
+        for (index, pipeline) in statement.pipelines.iter().enumerate() {
+            let later = &statement.pipelines[index + 1..];
+            let mut on_failure = place.on_failure;
+            if pipeline.is_before_or || later.iter().any(|it| it.is_before_or) {
+                on_failure = OnFailure::Handle;
+            } else if on_failure == OnFailure::Stop && is_short_if(pipeline, later) {
+                on_failure = OnFailure::Branch;
+            }
+            let is_before_and = place.is_before_and || !later.is_empty();
+            let must_stop = on_failure == OnFailure::Stop
+                && (is_before_and || pipeline.is_negated)
+                && !statement.is_in_background;
 
-/// Splits a statement at each `&&` and `||`. The grammar nests these, `|`, `!` and redirections in ways
-/// that bash does not, so they are read in the order in which they stand.
-fn pipelines<'t>(statement: Node<'t>, script: &str) -> Vec<Pipeline<'t>> {
-    let mut pipelines = Vec::new();
-    let mut current = Pipeline::default();
-    let mut pending = vec![statement];
-    while let Some(node) = pending.pop() {
-        match node.kind() {
-            "list" | "pipeline" | "negated_command" | "redirected_statement" => {
-                pending.extend(children(node).into_iter().rev());
+            // Where two texts go to one offset, the outer must open first and close last.
+            if must_stop {
+                self.texts.push((pipeline.bytes.start, "{ ".to_owned()));
             }
-            "&&" | "||" => {
-                current.operator = Some(node);
-                pipelines.push(std::mem::take(&mut current));
+            if on_failure != OnFailure::Stop || pipeline.is_negated {
+                self.correct_search(pipeline, on_failure);
             }
-            "!" => current.is_negated = true,
-            "|" | "|&" | "comment" => {}
-            "file_redirect" | "herestring_redirect" => current.bytes.end = node.end_byte(),
-            // The document lies within this node, so nothing can be put after the pipeline.
-            "heredoc_redirect" => {
-                current.bytes = 0..0;
-                let rest = children(node).into_iter();
-                let is_code = |it: &Node<'_>| !it.kind().contains("heredoc") && it.is_named();
-                current.commands.extend(rest.filter(is_code));
-                break;
+            if must_stop {
+                let stop = if place.is_in_function { "return" } else { "exit" };
+                let text = format!(" || case $- in *e*) {stop};; *) (exit);; esac; }}");
+                self.texts.push((pipeline.bytes.end, text));
             }
-            _ => {
-                if current.commands.is_empty() {
-                    current.bytes.start = node.start_byte();
-                    current.is_negated |= node.kind() == "compound_statement"
-                        && script[..node.start_byte()].ends_with("! ");
+
+            let on_failure = if pipeline.is_negated { OnFailure::Handle } else { on_failure };
+            for command in &pipeline.commands {
+                self.add_within(command, Place { on_failure, is_before_and, ..place });
+            }
+        }
+    }
+
+    fn add_within(&mut self, command: &ShellCommand<'_>, place: Place) {
+        for (kind, statements) in &command.blocks {
+            let inner = match kind {
+                BlockKind::IfCondition if place.on_failure == OnFailure::Stop => {
+                    Place { on_failure: OnFailure::Branch, ..place }
                 }
-                current.bytes.end = node.end_byte();
-                current.commands.push(node);
-            }
-        }
-    }
-    pipelines.push(current);
-    pipelines
-}
-
-/// Tells whether `node` is a statement whose status the shell waits for.
-fn is_in_foreground(node: Node<'_>) -> bool {
-    let statements =
-        ["command", "list", "pipeline", "redirected_statement", "subshell", "test_command"];
-    statements.contains(&node.kind()) && node.next_sibling().is_none_or(|next| next.kind() != "&")
-}
-
-/// Tells whether `command` begins with one of `starts`, each of which is one or two words.
-fn starts_with(command: Node<'_>, starts: &[&str], script: &str) -> bool {
-    let from = command.child_by_field_name("name").unwrap_or(command).start_byte();
-    let text = &script[from..command.end_byte()];
-    let is_start = |start: &&str| match text.strip_prefix(start) {
-        Some(rest) => rest.is_empty() || rest.starts_with([' ', '\t']) || *start == "((",
-        None => false,
-    };
-    starts.iter().any(is_start)
-}
-
-impl Rewriter<'_> {
-    /// Rewrites the statements that are within `node`.
-    fn visit_children(&mut self, node: Node<'_>, context: Context) {
-        if self.depth == MAX_DEPTH {
-            return;
-        }
-        self.depth += 1;
-        let is_function = node.parent().is_some_and(|it| it.kind() == "function_definition");
-        let all = children(node);
-        let last = all.iter().rfind(|it| it.is_named() && it.kind() != "comment");
-        let mut inner = context;
-        for child in &all {
-            match child.kind() {
-                "if" | "elif" if context == Context::Statement => inner = Context::Condition,
-                "while" | "until" => inner = Context::Handled,
-                "then" => inner = context,
-                "do_group" => self.visit_children(*child, context),
-                // A function returns the status of its last statement.
-                _ if is_function && Some(child) == last => self.visit(*child, Context::Handled),
-                _ if child.is_named() => self.visit(*child, inner),
-                _ => {}
-            }
-        }
-        self.depth -= 1;
-    }
-
-    fn visit(&mut self, statement: Node<'_>, context: Context) {
-        let pipelines = pipelines(statement, self.script);
-        for (index, pipeline) in pipelines.iter().enumerate() {
-            let is_handled =
-                pipelines[index..].iter().any(|it| it.operator.is_some_and(|it| it.kind() == "||"));
-            let next = pipelines.get(index + 1);
-            let context = match next {
-                _ if is_handled => Context::Handled,
-                Some(next) if context == Context::Statement && self.is_short_if(pipeline, next) => {
-                    Context::Condition
-                }
-                _ => context,
+                BlockKind::Body | BlockKind::IfCondition => place,
+                BlockKind::LoopCondition => Place { on_failure: OnFailure::Handle, ..place },
+                BlockKind::FunctionBody => Place {
+                    on_failure: OnFailure::Stop,
+                    is_before_and: false,
+                    is_in_function: true,
+                },
             };
-            let is_overlooked = next.is_some()
-                || pipeline.is_negated
-                || (self.is_before_and && is_in_foreground(statement));
-            let was_before_and = self.is_before_and;
-            self.is_before_and |= next.is_some();
-            for &command in &pipeline.commands {
-                self.visit_children(
-                    command,
-                    if pipeline.is_negated { Context::Handled } else { context },
-                );
-            }
-            self.is_before_and = was_before_and;
-            if pipeline.bytes.is_empty() {
-                continue;
-            }
-            if context != Context::Statement || pipeline.is_negated {
-                self.correct_test(pipeline, context);
-            }
-            if context == Context::Statement && is_overlooked {
-                self.insertions.push((pipeline.bytes.end, " || landgate_failed".to_owned()));
+            for statement in statements {
+                self.add_to(statement, inner);
             }
         }
-    }
-
-    fn is_short_if(&self, pipeline: &Pipeline<'_>, next: &Pipeline<'_>) -> bool {
-        let is = |command: Option<&Node<'_>>, starts| {
-            command.is_some_and(|it| starts_with(*it, starts, self.script))
-        };
-        let last = pipeline.commands.last();
-        pipeline.is_negated
-            || is(last, TESTS)
-            || is(last, SEARCHES)
-            || is(next.commands.first(), JUMPS)
     }
 
     /// Keeps a pipeline whose failure is expected from hiding a search that was cut short, or never ran.
-    fn correct_test(&mut self, pipeline: &Pipeline<'_>, context: Context) {
-        let is_search = |command: &Node<'_>| starts_with(*command, SEARCHES, self.script);
-        let Some((last, writers)) = pipeline.commands.split_last() else { return };
-        let is_needed =
-            if writers.is_empty() { context == Context::Statement } else { is_search(last) };
-        if !is_needed {
+    fn correct_search(&mut self, pipeline: &Pipeline<'_>, on_failure: OnFailure) {
+        let commands = &pipeline.commands;
+        let is_needed = match commands.len() {
+            1 => on_failure == OnFailure::Stop,
+            _ => commands.iter().any(|it| highest_status_of_search(it).is_some()),
+        };
+        if !is_needed || (self.reads_statuses && on_failure != OnFailure::Stop) {
             return;
         }
         let mut limits = Vec::new();
-        for writer in writers {
-            limits.push(match context {
-                Context::Handled => ANY_STATUS,
-                _ if is_search(writer) => FOUND_NOTHING,
-                _ => 0,
-            });
+        for (index, command) in commands.iter().enumerate() {
+            let is_last = index + 1 == commands.len();
+            let limit = match (on_failure, highest_status_of_search(command)) {
+                (OnFailure::Handle, _) => ANY_STATUS,
+                (OnFailure::Branch, _) if is_last => ANY_STATUS,
+                (_, Some(limit)) => limit,
+                (_, None) if is_last => ORDINARY_FAILURE,
+                (_, None) => 0,
+            };
+            limits.push(limit.to_string());
         }
-        limits.push(match context {
-            Context::Statement if is_search(last) => FOUND_NOTHING,
-            Context::Statement => ORDINARY_FAILURE,
-            _ => ANY_STATUS,
-        });
-        let limits = Vec::from_iter(limits.iter().map(u8::to_string)).join(" ");
-        let call = format!(r#" || landgate_tested '{limits}' "${{PIPESTATUS[@]}}"; }}"#);
-        self.insertions.push((pipeline.bytes.start, "{ ".to_owned()));
-        self.insertions.push((pipeline.bytes.end, call));
+        let call =
+            format!(r#" || landgate_tested '{}' "${{PIPESTATUS[@]}}"; }}"#, limits.join(" "));
+        self.texts.push((pipeline.first_command_at, " { ".to_owned()));
+        self.texts.push((pipeline.bytes.end, call));
     }
+}
+
+fn is_one_of(command: &ShellCommand<'_>, names: &[&str]) -> bool {
+    command.words.first().is_some_and(|name| names.contains(name))
+}
+
+/// If `command` is a search, returns the status with which it says that it found nothing.
+fn highest_status_of_search(command: &ShellCommand<'_>) -> Option<u8> {
+    let has_search = command.words.iter().any(|word| SEARCHES.contains(word));
+    match *command.words.first()? {
+        "xargs" if has_search => Some(XARGS_FOUND_NOTHING),
+        "find" | "git" if has_search => Some(FOUND_NOTHING),
+        name if SEARCHES.contains(&name) => Some(FOUND_NOTHING),
+        _ => None,
+    }
+}
+
+/// Tells whether `pipeline` only decides whether the `later` ones of its statement run.
+fn is_short_if(pipeline: &Pipeline<'_>, later: &[Pipeline<'_>]) -> bool {
+    later.last().is_some_and(|last| is_test(pipeline) || jumps(last))
+}
+
+fn is_test(pipeline: &Pipeline<'_>) -> bool {
+    let Some(last) = pipeline.commands.last() else { return false };
+    if is_one_of(last, &["{", "("]) {
+        return pipelines_within(last).all(is_test);
+    }
+    pipeline.is_negated
+        || is_one_of(last, TESTS)
+        || last.words.starts_with(&["command", "-v"])
+        || highest_status_of_search(last).is_some()
+}
+
+fn jumps(pipeline: &Pipeline<'_>) -> bool {
+    let Some(first) = pipeline.commands.first() else { return false };
+    is_one_of(first, JUMPS)
+        || (is_one_of(first, &["{"]) && pipelines_within(first).last().is_some_and(jumps))
+}
+
+fn pipelines_within<'a>(command: &'a ShellCommand<'a>) -> impl Iterator<Item = &'a Pipeline<'a>> {
+    command.blocks.iter().flat_map(|(_, statements)| statements).flat_map(|it| &it.pipelines)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Shows each place at which the script is made to stop as `<…>`, and each corrected search as `«…»`.
     fn rewritten(script: &str) -> String {
         let strict = strict(script);
         let (_, own) = strict.split_once("2>/dev/null || true; ").unwrap();
-        own.replace("landgate_", "").replace(r#" "${PIPESTATUS[@]}""#, "")
+        own.replace(" || case $- in *e*) exit;; *) (exit);; esac; }", ">")
+            .replace(" || case $- in *e*) return;; *) (exit);; esac; }", " returns>")
+            .replace(" || landgate_tested", "")
+            .replace(r#" "${PIPESTATUS[@]}"; }"#, "»")
+            .replace("  { ", " «")
+            .replace("{ ", "<")
     }
 
     #[test]
-    fn calls_go_where_bash_would_overlook_a_failure() {
+    fn it_stops_where_bash_would_overlook_a_failure() {
         for (script, strict) in [
-            ("a >f && b | c && d", "a >f || failed && b | c || failed && d"),
-            ("a || b && c", "a || b || failed && c"),
-            ("(a & b; c) && d", "(a & b || failed; c || failed) || failed && d"),
-            ("! { a; b; }", "! { { a; b; } || tested '125'; } || failed"),
-            ("echo \"$(a && b)\"", "echo \"$(a || failed && b)\""),
-            ("a && cat <<X\nb && c\nX", "a || failed && cat <<X\nb && c\nX"),
-            ("! a # b", "! { a || tested '125'; } || failed # b"),
-            ("! a | grep b 2>&1", "! { a | grep b 2>&1 || tested '0 1'; } || failed"),
-            ("if rg a | rg b; then c; fi", "if { rg a | rg b || tested '1 255'; }; then c; fi"),
-            ("a | grep b || c", "{ a | grep b || tested '255 255'; } || c"),
-            ("f() { a && b; c && d; }", "f() { a || failed && b; c && d; }"),
+            ("a >f 2>&1 && b | c && d", "<a >f 2>&1> && <b | c> && d"),
+            ("a || b && c", "a || <b> && c"),
+            ("[ a ] && b && c", "[ a ] && <b> && c"),
+            ("(a & b; c) && d", "<(a & <b>; <c>)> && d"),
+            ("echo \"$(a && b)\"", "echo \"$(<a> && b)\""),
+            ("a <<'X' && b\nc && d\nX\ne && f", "<a <<'X'> && b\nc && d\nX\n<e> && f"),
+            ("f() (a && b)", "f() (<a returns> && b)"),
+            ("! a # b", "<! «a '125'»> # b"),
+            ("a | b | c\n! grep d\ne 2>&1", "a | b | c\n<! «grep d '1'»>\ne 2>&1"),
+            ("! a | xargs grep b | head", "<! «a | xargs grep b | head '0 123 125'»>"),
+            ("if rg a | rg b; then c; fi", "if «rg a | rg b '1 255'»; then c; fi"),
         ] {
             assert_eq!(rewritten(script), strict);
         }
     }
 
     #[test]
+    fn no_construct_keeps_it_from_reading_on() {
+        for line in [
+            "time { a; }",
+            "time for a in b 'c d'; do e; done 2>f",
+            "for ((i = 0; i < 3; i++))\ndo a; done",
+            "for a do b; done; for c; do d; done",
+            "cat >o <<< \"a\"",
+            "cat <<-A >o; cat <<B\n\tit's && )\n\tA\n\"\nB",
+            r"[ \( -f a -o a \> b \) ]",
+            "[[ a =~ ^(b|c)$ && ! -e d ]]",
+            "echo !(a.txt) $'it\\'s' `a 'b'` ${a:-\"}\"} $((1 << (2))) \"$((1))\" a#b é",
+            "a=(b 'c)'\n  # It's d.\n) e+=f",
+            "diff <(a) >(b) |& c &",
+            "case $a in (b | 'c)') d ;& e) ;; *) f;; esac",
+            "function f { a; }; g()\n{ b; }",
+            "if a; then b; elif c; then d; else e; fi",
+            "while a; do b; done <c",
+            "a \\\n  b | # It's c.\n  c",
+        ] {
+            let strict = strict(&format!("{line}\nlast && one"));
+            assert!(strict.contains(&format!("{line}\n{{ last || case")), "{line}");
+        }
+    }
+
+    #[test]
     fn a_failure_that_is_handled_is_left_alone() {
+        let deep = format!("{}a && b{}", "( ".repeat(100_000), " )".repeat(100_000));
         for script in [
             "a && b || c",
             "{ a && b; c; } || d",
-            "[ a ] && [[ b && c ]] && ((d)) && test e && f",
-            "a && exit 1",
+            "[ a ] && [[ b && c ]] && ((d)) && test e && type f && g",
+            "{ [ a ] || [ b ]; } && c",
+            "a && b && break",
+            "a && { b; exit 1; }",
             "if a && ! b; then c; elif d && e; then f; fi",
             "while a && b; do c; done",
-            "echo 'a && b' \"! c\"; case a in b | c) d ;; esac",
+            "echo 'a && b' \"! c\"",
             "a && 'b",
-            "! for a in b; do c; done",
+            &deep,
         ] {
-            assert_eq!(rewritten(script), script);
+            assert!(strict(script).ends_with(&format!("|| true; {script}")), "{script:.80}");
         }
     }
 }

@@ -21,6 +21,11 @@ const SAMPLES: u32 = 4;
 /// A program that polls an idle connection uses the processor too, but for less than this share of the time.
 const BUSY_SHARE: f64 = 0.05;
 
+/// A remote that is busy or stuck in a hook sends a few bytes now and then, to keep the connection open.
+/// Less than this is no progress, and is borne with for only `PATIENCE` times the limit.
+const MIN_BYTES_PER_SECOND: f64 = 16.0;
+const PATIENCE: u32 = 10;
+
 static LIMIT: OnceLock<Duration> = OnceLock::new();
 
 /// Reads the limit from the environment. Call it once, before any helper is started.
@@ -52,6 +57,7 @@ pub(super) struct Silence {
     helper: Pid,
     since_sample: Duration,
     idle_samples: u32,
+    samples_without_progress: u32,
     last: BTreeMap<Pid, Work>,
 }
 
@@ -65,13 +71,20 @@ struct Work {
 impl Silence {
     pub fn of(helper: u32) -> Self {
         let helper = Pid::from_u32(helper);
-        Self { helper, since_sample: Duration::ZERO, idle_samples: 0, last: BTreeMap::new() }
+        Self {
+            helper,
+            since_sample: Duration::ZERO,
+            idle_samples: 0,
+            samples_without_progress: 0,
+            last: BTreeMap::new(),
+        }
     }
 
     /// Notes that the helper has printed something.
     pub fn end(&mut self) {
         self.since_sample = Duration::ZERO;
         self.idle_samples = 0;
+        self.samples_without_progress = 0;
     }
 
     /// Notes that it has printed nothing for `time`, and tells whether it has now been idle for too long.
@@ -81,18 +94,26 @@ impl Silence {
         if self.since_sample < limit() / SAMPLES {
             return false;
         }
-        let busy_time = std::mem::take(&mut self.since_sample).mul_f64(BUSY_SHARE);
+        let period = std::mem::take(&mut self.since_sample);
         let now = self.sample();
-        let has_worked = |(pid, work): (&Pid, &Work)| match self.last.get(pid) {
-            Some(before) => {
-                work.bytes != before.bytes
-                    || work.processor_time > before.processor_time + busy_time
+        self.idle_samples += 1;
+        self.samples_without_progress += 1;
+        for (pid, work) in &now {
+            let Some(before) = self.last.get(pid) else {
+                self.idle_samples = 0;
+                continue;
+            };
+            let bytes = work.bytes.abs_diff(before.bytes);
+            if work.processor_time > before.processor_time + period.mul_f64(BUSY_SHARE)
+                || bytes as f64 >= period.as_secs_f64() * MIN_BYTES_PER_SECOND
+            {
+                self.end();
+            } else if bytes > 0 {
+                self.idle_samples = 0;
             }
-            None => true,
-        };
-        self.idle_samples = if now.iter().any(has_worked) { 0 } else { self.idle_samples + 1 };
+        }
         self.last = now;
-        self.idle_samples >= SAMPLES
+        self.idle_samples >= SAMPLES || self.samples_without_progress >= SAMPLES * PATIENCE
     }
 
     /// Ends the descendants of a helper that has just been found idle. git would leave an idle ssh behind.

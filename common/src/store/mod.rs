@@ -18,4 +18,4 @@ pub use record::Record;
 pub use run::{Attempt, AttemptState, AttemptStatus, Run};
 pub use slots::{Landed, Slot};
 pub use state::State;
-pub use verdicts::{Evidence, LastResults, StoredVerdict, VerdictFolder, VerdictStore};
+pub use verdicts::{LastResults, StoredVerdict, VerdictFolder, VerdictSource, VerdictStore};

@@ -73,13 +73,13 @@ impl StoredVerdict {
     }
 
     /// The result of reusing it.
-    pub fn into_result(self, name: &str, evidence: Evidence) -> CheckResult {
+    pub fn into_result(self, name: &str, source: VerdictSource) -> CheckResult {
         let Self { passed, flaky, narrowed, reason, seconds, peak_memory_bytes, tests, .. } = self;
         let failure = Measurement::Fail { reason: reason.unwrap_or_default() };
         let measurement = if passed { Measurement::Pass } else { failure };
-        let result = match evidence {
-            Evidence::Log(log) => CheckResult::new(name, measurement, Some(&log)),
-            Evidence::SignedBy(signer) => {
+        let result = match source {
+            VerdictSource::Log(log) => CheckResult::new(name, measurement, Some(&log)),
+            VerdictSource::SignedBy(signer) => {
                 CheckResult { signed_by: Some(signer), ..CheckResult::new(name, measurement, None) }
             }
         };
@@ -92,8 +92,8 @@ impl Record for StoredVerdict {
     const VERSION: u32 = 2;
 }
 
-/// What shows that a stored verdict was reached.
-pub enum Evidence {
+/// Where a stored verdict comes from.
+pub enum VerdictSource {
     Log(PathBuf),
     SignedBy(String),
 }
@@ -104,7 +104,7 @@ pub trait VerdictStore: Sync {
     /// A store that cannot make them wait returns no lock.
     fn reserve(&self, key: &str, cancel: &Cancel) -> Result<Option<Lock>>;
 
-    fn look_up(&self, key: &str) -> Option<(StoredVerdict, Evidence)>;
+    fn look_up(&self, key: &str) -> Option<(StoredVerdict, VerdictSource)>;
 
     fn record(&self, key: &str, verdict: &StoredVerdict, log: &Path) -> Result<()>;
 }
@@ -138,11 +138,11 @@ impl VerdictStore for VerdictFolder {
         Lock::take_cancellable(&file, Access::Exclusive, cancel).map(Some)
     }
 
-    fn look_up(&self, key: &str) -> Option<(StoredVerdict, Evidence)> {
+    fn look_up(&self, key: &str) -> Option<(StoredVerdict, VerdictSource)> {
         let verdict: StoredVerdict = record::read(&self.record_file(key))?;
         let log = self.log_file(key, &verdict.run);
         // A verdict that has lost its log is no evidence any more.
-        log.is_file().then_some((verdict, Evidence::Log(log)))
+        log.is_file().then_some((verdict, VerdictSource::Log(log)))
     }
 
     fn record(&self, key: &str, verdict: &StoredVerdict, log: &Path) -> Result<()> {

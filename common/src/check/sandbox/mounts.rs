@@ -63,12 +63,6 @@ impl Mounts {
         self.clone().resolve(path).is_none()
     }
 
-    /// Tells whether a check sees the host's file at `path`, which has no links.
-    pub fn shows(&self, path: &Path) -> bool {
-        let nearest = path.ancestors().find_map(|folder| self.0.get(folder));
-        matches!(nearest, Some(Mount::Read | Mount::Write))
-    }
-
     /// Follows the links in `path`, and copies each. It stops at a path that checks can write to: that
     /// is shown already, and a link there could lead to anything on the host.
     fn resolve(&mut self, path: &Path) -> Option<PathBuf> {

@@ -80,9 +80,6 @@ const CACHES: &[&str] = &[
     "go/pkg/mod",
 ];
 
-/// A tool keeps its login among the caches, in each of these files of the home.
-const TOKENS_IN_CACHES: &[&str] = &[".cache/huggingface/stored_tokens", ".cache/huggingface/token"];
-
 /// The paths that a check needs in order to run programs, and those among them that it must not see.
 pub(super) struct Toolchains {
     pub readable: BTreeSet<PathBuf>,

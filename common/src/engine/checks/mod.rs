@@ -40,7 +40,7 @@ use crate::model::{
     TreeId, Verdict, redact,
 };
 use crate::process::{Cancel, signals};
-use crate::store::{Evidence, State, StoredVerdict, VerdictFolder, VerdictStore};
+use crate::store::{State, StoredVerdict, VerdictFolder, VerdictSource, VerdictStore};
 use crate::{Error, Result, TreeError};
 
 /// What the user said about how checks are run.
@@ -455,9 +455,9 @@ impl<'a> Checker<'a> {
             _ => None,
         };
         let result = match store.look_up(&key.digest).or_else(from_others) {
-            Some((stored, evidence)) if may_reuse(&stored) => {
+            Some((stored, source)) if may_reuse(&stored) => {
                 let signs = self.options.signing_key.is_some() && wants_shared;
-                let is_own_pass = stored.passed && matches!(evidence, Evidence::Log(_));
+                let is_own_pass = stored.passed && matches!(source, VerdictSource::Log(_));
                 if signs
                     && sharing.is_some()
                     && is_own_pass
@@ -466,7 +466,7 @@ impl<'a> Checker<'a> {
                 {
                     self.context.observer.note(Note::StoredPassNotShared(check.name()));
                 }
-                stored.into_result(check.name(), evidence)
+                stored.into_result(check.name(), source)
             }
             earlier => {
                 let run = runner.run(job, &key)?;

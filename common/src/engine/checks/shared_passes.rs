@@ -18,7 +18,7 @@ use crate::model::{
 };
 use crate::process::{Cancel, signals};
 use crate::retry::unix_time;
-use crate::store::{Evidence, StoredVerdict, VerdictStore};
+use crate::store::{StoredVerdict, VerdictSource, VerdictStore};
 use crate::{Error, Result, signature};
 
 /// Of the records for one key, only so many of the newest are verified.
@@ -195,10 +195,10 @@ impl VerdictStore for SharedPasses<'_> {
         Ok(None)
     }
 
-    fn look_up(&self, key: &str) -> Option<(StoredVerdict, Evidence)> {
+    fn look_up(&self, key: &str) -> Option<(StoredVerdict, VerdictSource)> {
         let found = self.find(key);
         let signer = found.inspect_err(|it| self.workspace.observer.note(Note::PassesNotRead(it)));
-        Some((StoredVerdict::bare_pass(), Evidence::SignedBy(signer.ok()??)))
+        Some((StoredVerdict::bare_pass(), VerdictSource::SignedBy(signer.ok()??)))
     }
 
     fn record(&self, key: &str, verdict: &StoredVerdict, _log: &Path) -> Result<()> {
