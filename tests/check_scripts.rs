@@ -103,6 +103,7 @@ fn a_failure_that_the_script_expects_is_none() {
         "f() { false && echo a; echo b; }\nf || true",
         "! git ls-files | xargs grep TODO | grep -v vendor",
         "set +e\nfalse && echo a\ntest $? = 1",
+        "text=$(<test.sh) && test $text = true",
         "mkdir -p build && cd $_",
         "set +e +o pipefail\nfalse\nfalse | true",
     ] {

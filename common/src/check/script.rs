@@ -118,7 +118,8 @@ impl Insertions {
             let is_before_and = place.is_before_and || !later.is_empty();
             let must_stop = on_failure == OnFailure::Stop
                 && (is_before_and || pipeline.is_negated)
-                && !statement.is_in_background;
+                && !statement.is_in_background
+                && !pipeline.commands.iter().all(is_only_redirection);
 
             // Where two texts go to one offset, the outer must open first and close last.
             if must_stop {
@@ -187,6 +188,11 @@ impl Insertions {
         self.texts.push((pipeline.first_command_at, " { ".to_owned()));
         self.texts.push((pipeline.bytes.end, call));
     }
+}
+
+/// bash reads the file in `$(<file)` only if nothing else stands there.
+fn is_only_redirection(command: &ShellCommand<'_>) -> bool {
+    command.words.is_empty() && command.blocks.is_empty()
 }
 
 fn is_one_of(command: &ShellCommand<'_>, names: &[&str]) -> bool {

@@ -334,10 +334,14 @@ impl<'s> ScriptParser<'s> {
 
     fn skip_rest_of_quotation(&mut self) -> Option<()> {
         while !self.rest().starts_with('"') {
-            if self.rest().starts_with(['\\', '`']) || self.rest().starts_with("${") {
+            let rest = self.rest();
+            if rest.starts_with("$(") {
+                self.at += 2;
+                self.skip_past(')')?;
+            } else if rest.starts_with(['\\', '`']) || rest.starts_with("${") {
                 self.skip_one()?;
-            } else if self.next()? == '$' && self.rest().starts_with('(') {
-                self.skip_one()?;
+            } else {
+                self.next()?;
             }
         }
         self.next().map(drop)
