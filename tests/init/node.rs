@@ -61,6 +61,7 @@ fn a_test_script_that_tests_nothing_is_not_taken() {
     writes(&package(r#""test": "tape | tap-spec""#), &["has a pipe"], &[UNSET]);
     let hidden = r#""test": "npm run unit", "unit": "jest || echo failed""#;
     leaves_unset(&package(hidden), "can pass with a failing test");
+    leaves_unset(&package(r#""test": "jest a & jest b & wait""#), "can pass with a failing test");
     let lenient = package(r#""test": "jest --passWithNoTests", "lint": "x""#);
     writes(&lenient, &["&& jest; else", "stricter copy"], &[UNSET]);
     leaves_unset(&format!("{lenient} rm a.test.js"), "no suite was found");
@@ -176,4 +177,14 @@ fn type_declarations_are_no_tests_and_a_package_that_only_pins_pyright_is_no_pro
     writes(&format!("{python}; {lint}"), &["guard.node-lint"], &[UNSET]);
     let pin = r#"echo '{"scripts": {"check": "pyright"}, "devDependencies": {"pyright": "1"}}' > package.json"#;
     writes(&format!("{python}; {pin}"), &["found for package.json"], &["guard.node"]);
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn a_package_without_tests_is_built_for_those_that_import_it() {
+    let workspace = r#"mkdir app lib; echo '{"workspaces": ["app", "lib"]}' > package.json
+        echo '{"name": "lib", "scripts": {"build": "cp source.js built.js"}}' > lib/package.json
+        echo '{"name": "app", "scripts": {"test": "node a.test.js"}}' > app/package.json
+        touch lib/source.js; echo 'require("../lib/built.js")' > app/a.test.js"#;
+    catches(workspace, "echo 'throw 1' > lib/source.js");
 }

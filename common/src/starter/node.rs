@@ -245,21 +245,26 @@ fn test_members(manager: &str, root_builds: bool, special: &[(String, String)]) 
         lines.push(format!("{manager} run build"));
     }
     lines.push(format!("folders=$({list})"));
-    lines.push(r#"while read -r -u 3 folder; do"#.into());
-    lines.push(r#"  cd "$folder""#.into());
+    let for_each_package =
+        [r#"while read -r -u 3 folder; do"#, r#"  cd "$folder""#].map(String::from);
+    let done = r#"done 3<<< "$folders""#;
+    // A package's tests may import any other package, also one that has no tests.
+    if !root_builds {
+        let build = print_script("build");
+        lines.extend(for_each_package.clone());
+        lines.push(format!(r#"  if [ -n "$({build})" ]; then {manager} run build; fi"#));
+        lines.push(done.into());
+    }
+    lines.extend(for_each_package);
     lines.push(format!(
         r#"  case $({}) in "" | *"no test specified"*) continue ;; esac"#,
         print_script("test")
     ));
-    if !root_builds {
-        let build = print_script("build");
-        lines.push(format!(r#"  if [ -n "$({build})" ]; then {manager} run build; fi"#));
-    }
     for (folder, run) in special {
         lines.push(format!("  if [[ $folder = */{} ]]; then ({run}); continue; fi", quote(folder)));
     }
     lines.push(format!("  {manager} run test"));
-    lines.push(r#"done 3<<< "$folders""#.into());
+    lines.push(done.into());
     lines.join("\n") + "\n"
 }
 

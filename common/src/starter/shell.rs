@@ -82,6 +82,11 @@ pub fn may_run_tests(script: &str) -> bool {
 pub fn hides_failure(script: &str) -> bool {
     let script = unquoted(script);
     let script = script.trim().trim_end_matches(';');
+    // A bare `wait` succeeds whatever the jobs in the background did.
+    let jobs = script.replace("&&", ";").replace("&>", ">");
+    if jobs.contains('&') && script.ends_with("wait") {
+        return true;
+    }
     let keeps_status = ["set -e", "pipefail", "$?", "exit 1", "exit $"];
     if keeps_status.iter().any(|sign| script.contains(sign)) {
         return false;
