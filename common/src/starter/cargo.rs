@@ -92,7 +92,8 @@ fn test_files<'p>(project: &'p Project<'_>, apart: &'p [&str]) -> (Vec<&'p str>,
             required.push(join(split(file).0, test["path"].as_str().unwrap_or(&usual)));
         }
     }
-    let (mut plain, mut gated) = (Vec::new(), Vec::new());
+    let mut plain = Vec::new();
+    let mut gated = Vec::new();
     for file in project.files_outside(apart).filter(|file| file.ends_with(".rs")) {
         let text: String = project.source(file).split_whitespace().collect();
         let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));

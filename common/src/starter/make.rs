@@ -75,7 +75,8 @@ pub fn read(project: &Project<'_>) -> Result<Option<Makefile>> {
     } else if let Some((target, flaw)) =
         candidates.iter().find_map(|it| Some((it, it.flaw(project)?)))
     {
-        let (name, run) = (target.name, run(target));
+        let name = target.name;
+        let run = run(target);
         let is_program =
             target.text.contains(&format!("-o {name} ")) || target.text.contains("-o $@");
         let run = if is_program && !target.runs() { format!("{run} && ./{name}") } else { run };

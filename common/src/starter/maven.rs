@@ -17,9 +17,10 @@ const NO_METHODS: &str = "'-Dtest=*#noSuchMethod' '-Dit.test=*#noSuchMethod' -Df
     -Dit.failIfNoSpecifiedTests=false -Dmaven.test.failure.ignore";
 
 pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
-    let (maven, tool) = match project.has("mvnw") {
-        true => ("./mvnw -B", ("java".into(), "install a JDK")),
-        false => ("mvn -B", ("mvn".into(), "install Maven")),
+    let (maven, tool) = if project.has("mvnw") {
+        ("./mvnw -B", ("java".into(), "install a JDK"))
+    } else {
+        ("mvn -B", ("mvn".into(), "install Maven"))
     };
     let mut draft = Draft {
         comment: "Maven. In ~/.m2 or a warm `target`, it would find what a change removes.",
@@ -37,9 +38,10 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
     }
     let maven = format!("{maven} -Dmaven.repo.local=.repository");
     // `verify` often signs too, which needs a key, so it is used only for integration tests.
-    let (phase, junit) = match project.text("pom.xml")?.contains("maven-failsafe-plugin") {
-        true => ("verify", "**/{surefire,failsafe}-reports/TEST-*.xml"),
-        false => ("test", "**/surefire-reports/TEST-*.xml"),
+    let (phase, junit) = if project.text("pom.xml")?.contains("maven-failsafe-plugin") {
+        ("verify", "**/{surefire,failsafe}-reports/TEST-*.xml")
+    } else {
+        ("test", "**/surefire-reports/TEST-*.xml")
     };
     let wrapper = if project.has("mvnw") { "./mvnw -B --version\n" } else { "" };
     let setup = |goal: &str| {

@@ -106,7 +106,8 @@ fn flags(mut switches: Vec<Switch>) -> (String, String) {
 
 /// Finds the CMake options that are off, and that a test depends on though their names do not say so.
 fn options_around_tests<'c>(calls: &[&'c Call]) -> BTreeSet<&'c str> {
-    let (mut open, mut conditions) = (Vec::new(), Vec::new());
+    let mut open = Vec::new();
+    let mut conditions = Vec::new();
     for &call in calls {
         match call.name.as_str() {
             "if" => open.push(call),
@@ -196,7 +197,7 @@ pub fn cmake(project: &Project<'_>) -> Result<Option<Draft>> {
         .map(|call| call.folder.as_deref().unwrap_or_default())
         .min_by_key(|folder| folder.len());
     let adds_tests = calls.iter().any(Call::adds_ctest);
-    let Some(enabled) = enabled.filter(|_| adds_tests) else {
+    let Some(enabled) = (if adds_tests { enabled } else { None }) else {
         no_tests(project, &mut draft, "ctest");
         return Ok(Some(draft));
     };
@@ -213,7 +214,9 @@ pub fn cmake(project: &Project<'_>) -> Result<Option<Draft>> {
     }
     let target = (calls.iter().filter(|call| call.name == "add_custom_target"))
         .find(|call| is_among(call.first(), "check tests build_tests"));
-    if let Some(target) = target.filter(|_| calls.iter().any(|call| call.has("EXCLUDE_FROM_ALL"))) {
+    if let Some(target) = target
+        && calls.iter().any(|call| call.has("EXCLUDE_FROM_ALL"))
+    {
         let run = format!("{configure} && {compile} --target all {} && {ctest}", target.first());
         draft.doubt("the default target may not build the tests", &[&run]);
     }

@@ -83,9 +83,10 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         .or(MANAGERS.iter().find(is_locked))
         .unwrap_or(&NPM);
     let name = manager.name;
-    let setup = match is_locked(&manager) {
-        true => manager.locked_install.to_owned(),
-        false => format!("{name} install"),
+    let setup = if is_locked(&manager) {
+        manager.locked_install.to_owned()
+    } else {
+        format!("{name} install")
     };
     let mut draft = Draft {
         comment: "Node. An install leaves patches and generated files, so `node_modules` is not warm.",
@@ -200,9 +201,10 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         let may_mend = |folder: &String| {
             project.at(folder).json("package.json").is_ok_and(|it| script_mends(&it, "test"))
         };
-        let run = match draft.members.iter().any(may_mend) {
-            true => format!("git add -u\n{run}git diff --exit-code\n"),
-            false => run,
+        let run = if draft.members.iter().any(may_mend) {
+            format!("git add -u\n{run}git diff --exit-code\n")
+        } else {
+            run
         };
         draft.suite("node-workspaces", run, None);
         if name != "pnpm" {
@@ -214,9 +216,10 @@ pub fn draft(project: &Project<'_>) -> Result<Option<Draft>> {
         let why =
             format!("these packages have tests, but no script that is sure to run them: {folders}");
         let has_own = draft.suites().any(|suite| suite.name == "node-test");
-        match has_own {
-            true => draft.doubt(format!("{why}; see that the root's script does"), &[]),
-            false => draft.unset_suite("node-packages", why, &[]),
+        if has_own {
+            draft.doubt(format!("{why}; see that the root's script does"), &[])
+        } else {
+            draft.unset_suite("node-packages", why, &[])
         }
     }
     if !draft.checks.is_empty()
@@ -312,9 +315,12 @@ fn tests(project: &Project<'_>, package: &Value, manager: &str, may_build: bool)
     let script = |name: &str| package["scripts"][name].as_str().unwrap_or_default();
     let test = script("test");
     let called = called_scripts(package, "test");
-    let unknown = |why| match has_test_files(project, &project.folders_with("package.json")) {
-        true => Tests::Unknown(why),
-        false => Tests::None,
+    let unknown = |why| {
+        if has_test_files(project, &project.folders_with("package.json")) {
+            Tests::Unknown(why)
+        } else {
+            Tests::None
+        }
     };
     let is_call = |command: &str| script_called_by(package, command).is_some();
     let mut commands = called.iter().flat_map(|name| script(name).split("&&"));
@@ -332,9 +338,12 @@ fn tests(project: &Project<'_>, package: &Value, manager: &str, may_build: bool)
 
     // Tests may import what is built, which a clean checkout lacks.
     let builds_itself = [test, script("pretest")].iter().any(|it| it.contains("build"));
-    let first = |name: &str, is_needed: bool| match is_needed && !script(name).is_empty() {
-        true => format!("{manager} run {name} && "),
-        false => String::new(),
+    let first = |name: &str, is_needed: bool| {
+        if is_needed && !script(name).is_empty() {
+            format!("{manager} run {name} && ")
+        } else {
+            String::new()
+        }
     };
     let build = first("build", may_build && !builds_itself);
     if !called.iter().any(|name| is_lenient(script(name))) {

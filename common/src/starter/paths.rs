@@ -46,7 +46,8 @@ pub fn assign(repository: &Project<'_>, drafts: &mut [Draft]) {
     if parts.len() > MAX_PARTS {
         return;
     }
-    let parts: Vec<Part<'_>> = parts.iter().map(|it| Part::new(repository, it, &parts)).collect();
+    let parts: Vec<Subproject<'_>> =
+        parts.iter().map(|it| Subproject::new(repository, it, &parts)).collect();
     for draft in drafts.iter_mut().filter(|draft| projects.contains(&draft.folder.as_str())) {
         draft.paths = paths(draft, &parts, &projects);
     }
@@ -62,14 +63,16 @@ fn part_of<'f>(file: &'f str, projects: &[&str]) -> &'f str {
 }
 
 /// A project, or a file or folder outside all projects, with the other parts that its text names.
-struct Part<'a> {
+struct Subproject<'a> {
     path: &'a str,
     names: BTreeSet<&'a str>,
 }
 
-impl<'a> Part<'a> {
+impl<'a> Subproject<'a> {
     fn new(repository: &Project<'_>, path: &'a str, parts: &BTreeSet<&'a str>) -> Self {
-        let (mut as_path, mut as_word, mut climbs) = (BTreeSet::new(), BTreeSet::new(), false);
+        let mut as_path = BTreeSet::new();
+        let mut as_word = BTreeSet::new();
+        let mut climbs = false;
         let files = repository.below(path).map(|file| join(path, file));
         for file in files.chain(repository.has(path).then(|| path.to_owned())) {
             let Ok(metadata) = repository.on_disk(&file).symlink_metadata() else {
@@ -113,7 +116,7 @@ fn text_before<'t>(text: &'t str, word: &'t str) -> impl Iterator<Item = &'t str
         .map(|(before, _)| before)
 }
 
-fn paths(draft: &Draft, parts: &[Part<'_>], projects: &[&str]) -> Vec<String> {
+fn paths(draft: &Draft, parts: &[Subproject<'_>], projects: &[&str]) -> Vec<String> {
     let is_inherited = |path: &str| draft.inherits.iter().any(|it| matches(it, split(path).1));
     let is_start = |path: &&str| *path == draft.folder || is_inherited(path);
     let mut read: BTreeSet<&str> = parts.iter().map(|part| part.path).filter(is_start).collect();

@@ -208,7 +208,8 @@ fn pip_install(
     if let Some(group) = test_group(&pyproject["dependency-groups"]) {
         install = format!("pip install -q 'pip>=25.1' && {install} --group {group}");
     }
-    let (script, settings) = (project.text("setup.py")?, project.text("setup.cfg")?);
+    let script = project.text("setup.py")?;
+    let settings = project.text("setup.cfg")?;
     let is_package = project.has("setup.py") || pyproject["build-system"].is_object();
     if is_package || pyproject["project"].is_object() {
         let extra = test_group(&pyproject["project"]["optional-dependencies"])

@@ -185,7 +185,7 @@ impl Found {
             beside.filter(|it| (is_native(it) && it.folder == folder) || !has_c_tests)
         {
             let file = join(folder, "Makefile");
-            let run = draft.tests().filter(|_| other.folder == folder);
+            let run = if other.folder == folder { draft.tests() } else { None };
             other.doubt(
                 format!("{file} has a target for tests too, which is not run"),
                 run.as_slice(),
