@@ -36,9 +36,9 @@ fn left(folders: &[PathBuf]) -> usize {
 fn the_oldest_go_once_there_are_too_many() {
     let world = World::with_guard("true", "", "");
     world.json("tree-health 1").exits(0);
-    let (attempts, slots) = (world.litter("logs", 260, 1), world.litter("slots", 20, 1));
+    let (attempts, slots) = (world.litter("logs", 260, 1), world.litter("slots", 68, 1));
     assert_eq!(world.json("tree-health 1").exits(0).check(0, "cached"), true);
-    assert_eq!((left(&attempts), left(&slots)), (199, 15));
+    assert_eq!((left(&attempts), left(&slots)), (199, 63));
     assert!(world.kept_in("runs").is_empty());
 }
 

@@ -24,7 +24,7 @@ struct Limit {
 
 const ATTEMPTS: Limit = Limit { count: 200, bytes: 1 << 30 };
 const VERDICTS: Limit = Limit { count: 10_000, bytes: 1 << 30 };
-const SLOTS: Limit = Limit { count: 16, bytes: 32 << 30 };
+const SLOTS: Limit = Limit { count: 64, bytes: 32 << 30 };
 
 /// A run prunes if this long has passed since the last pruning, or there are `SPARE_ATTEMPTS` too many.
 const INTERVAL: Duration = Duration::from_secs(60 * 60);
