@@ -152,7 +152,11 @@ fn a_branch_that_must_be_up_to_date_waits_once_it_is_behind(site: Site) {
 
     team.push(2, "git fetch -q origin main; git merge -q FETCH_HEAD");
     team.build(2, true);
-    land(&team).exits(0);
+    // Gitea takes in a push in the background, so the first run after it may still be told to wait.
+    crate::support::wait_until("it has landed", || {
+        land(&team).exits(0);
+        site != Site::Gitea || landed_files(&team) == "one two"
+    });
     assert_eq!(landed_files(&team), "one two");
 }
 
