@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use walkdir::WalkDir;
 
@@ -81,6 +82,12 @@ pub fn size(path: &Path) -> u64 {
     let entries = WalkDir::new(path).follow_root_links(false).into_iter().flatten();
     let files = entries.filter(|entry| !entry.file_type().is_dir());
     files.filter_map(|file| file.metadata().ok()).map(|found| found.len()).sum()
+}
+
+/// Tells whether `file` exists, and was written less than `age` ago.
+pub fn is_younger_than(file: &Path, age: Duration) -> bool {
+    let written = file.metadata().and_then(|found| found.modified());
+    written.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed < age))
 }
 
 /// Returns where `path` really is, or would be once created.

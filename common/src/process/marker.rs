@@ -156,6 +156,16 @@ fn id_of(process: &Process) -> Pid {
     Pid::from_raw(process.pid().as_u32().cast_signed())
 }
 
+/// Lists `process`, its parent, and so on. The walk is bounded, since ids that were reused while the list
+/// was read can form a cycle.
+pub(super) fn self_and_ancestors<'s>(
+    process: &'s Process,
+    system: &'s System,
+) -> impl Iterator<Item = &'s Process> {
+    let line = std::iter::successors(Some(process), |it| system.process(it.parent()?));
+    line.take(system.processes().len())
+}
+
 /// Returns `None` once the process has gone.
 pub(super) fn group_of(process: &Process) -> Option<Pid> {
     getpgid(Some(id_of(process))).ok()

@@ -7,7 +7,7 @@ use nix::unistd::Pid as Group;
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::job::Job;
-use super::marker::{Marker, group_of};
+use super::marker::{Marker, group_of, self_and_ancestors};
 use super::signals;
 
 const MAX_INTERVAL: Duration = Duration::from_millis(200);
@@ -66,11 +66,7 @@ impl MemoryMeter {
         let is_in_groups = |it: &&Process| group_of(it).is_some_and(|it| groups.contains(&it));
         let in_groups: HashSet<Pid> = all.values().filter(is_in_groups).map(Process::pid).collect();
         all.values().filter(move |process| {
-            // The walk is bounded, since ids that were reused while the list was read can form a
-            // cycle.
-            std::iter::successors(Some(*process), |process| all.get(&process.parent()?))
-                .take(all.len())
-                .any(|ancestor| in_groups.contains(&ancestor.pid()))
+            self_and_ancestors(process, &self.system).any(|it| in_groups.contains(&it.pid()))
         })
     }
 }

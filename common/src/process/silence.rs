@@ -10,6 +10,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
+use super::marker::self_and_ancestors;
 use crate::{Error, Result};
 
 pub const VARIABLE: &str = "LANDGATE_NETWORK_TIMEOUT";
@@ -128,12 +129,9 @@ impl Silence {
         let mut system = System::new();
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu().with_disk_usage();
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-        let all = system.processes();
         let mut family = BTreeMap::new();
-        for (pid, process) in all {
-            // The walk is bounded, since ids that were reused while the list was read can form a cycle.
-            let line = std::iter::successors(Some(process), |it| all.get(&it.parent()?));
-            if line.take(all.len()).any(|ancestor| ancestor.pid() == self.helper) {
+        for (pid, process) in system.processes() {
+            if self_and_ancestors(process, &system).any(|it| it.pid() == self.helper) {
                 family.insert(*pid, Work::of(process));
             }
         }

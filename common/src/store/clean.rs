@@ -34,8 +34,7 @@ impl State {
     /// Moves the oldest entries that exceed a limit into the workspace of `run`, to go with it.
     pub fn prune(&self, run: &Run) -> Result<()> {
         let stamp = self.root.join(PRUNE_STAMP);
-        let age = fs::metadata(&stamp).and_then(|stamp| stamp.modified()).ok();
-        let is_recent = age.and_then(|time| time.elapsed().ok()).is_some_and(|age| age < INTERVAL);
+        let is_recent = files::is_younger_than(&stamp, INTERVAL);
         let attempts = || self.list(Folder::Logs);
         if is_recent && attempts().len() <= ATTEMPTS.count + SPARE_ATTEMPTS {
             return Ok(());

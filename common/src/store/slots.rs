@@ -121,9 +121,7 @@ impl Slot {
 
     fn empty_if_old(&self) -> Result<()> {
         let begun = self.root.join(BEGUN);
-        let age =
-            begun.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
-        if age.is_some_and(|age| age < MAX_AGE) {
+        if files::is_younger_than(&begun, MAX_AGE) {
             return Ok(());
         }
         self.empty()?;

@@ -275,12 +275,13 @@ impl LocalRunner<'_> {
         let context = &self.context;
         let table = &self.check.table;
         let last = context.state.last_results(&key.conditions)?;
-        let changed = match last.last_pass() {
-            Some(passed) if self.is_incremental() && may_narrow(passed) => {
-                self.changed(passed, job)
-            }
-            _ => None,
-        };
+        let mut changed = None;
+        if self.is_incremental()
+            && let Some(passed) = last.last_pass()
+            && may_narrow(passed)
+        {
+            changed = self.changed(passed, job);
+        }
         let once = |log: &mut Log| -> Result<RunResult> {
             let mut result =
                 self.run_once(slot, job, &context.environment, changed.as_deref(), log)?;

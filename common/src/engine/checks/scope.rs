@@ -16,17 +16,14 @@ use crate::{Observer, Result};
 
 const SUBMODULE_LIST: &str = ".gitmodules";
 
-/// Returns the part of `tree` that `check` finds in its checkout. Since it can read nothing else, its
-/// verdict holds for every tree that has this same part.
+/// Returns the part of `tree` that the scoped `check` finds in its checkout. Since it can read nothing
+/// else, its verdict holds for every tree that has this same part.
 pub(super) fn visible_part(
     check: &LocalCheck,
     tree: TreeId,
     scratch: &Scratch,
     observer: &dyn Observer,
 ) -> Result<TreeId> {
-    if !check.is_scoped() {
-        return Ok(tree);
-    }
     let CheckTable { paths, trusted, .. } = &check.table;
     let links = scratch.links(tree)?;
     let linked = links.follow(paths);
