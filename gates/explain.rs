@@ -5,8 +5,8 @@ use anstream::adapter::strip_str;
 use landgate_common::engine::Effort;
 use landgate_common::model::blame::Against;
 use landgate_common::model::{
-    ChangeId, ChangeResult, ChangeStatus, CheckResult, Conclude, Conclusion, Findings,
-    SharedFailure, TestSummary, Verdict,
+    ChangeId, ChangeResult, ChangeStatus, CheckResult, Conclude, Conclusion, Findings, QueueEntry,
+    SharedFailure, TestSummary, Verdict, WaitReason,
 };
 use landgate_common::text::{count, duration, first_few, log_tail, short_ref};
 
@@ -213,18 +213,26 @@ pub fn conflict_row(result: &ChangeResult) -> Row {
 }
 
 /// The row of a change in the queue.
-pub fn queue_row(result: &ChangeResult, status: &ChangeStatus, held: &mut Rows) -> Row {
-    let (status, tone, detail) = match status {
-        ChangeStatus::Lands => ("can land", Tone::Good, None),
-        ChangeStatus::Landed(commit) => {
+pub fn queue_row(entry: &QueueEntry, held: &mut Rows) -> Row {
+    let result = &entry.result();
+    let (status, tone, detail) = match &entry.status {
+        ChangeStatus::Lands(_) => ("can land", Tone::Good, None),
+        ChangeStatus::Landed { commit, .. } => {
             ("landed", Tone::Good, Some(format!("as {}", commit.short())))
         }
         ChangeStatus::LandedEarlier(commit) => {
             ("landed", Tone::Plain, Some(format!("earlier, as {}", commit.short())))
         }
-        ChangeStatus::Empty => ("empty", Tone::Plain, Some(LANDS_NOTHING.to_owned())),
-        ChangeStatus::Waits(reason) => ("waits", Tone::Warning, Some(reason.to_string())),
-        ChangeStatus::Held { with } => {
+        ChangeStatus::Empty(_) => ("empty", Tone::Plain, Some(LANDS_NOTHING.to_owned())),
+        ChangeStatus::Waits(reason) => {
+            let mut row = Row::new(result.change.label(), "waits", Tone::Warning);
+            // These two are rare, and nothing else in the output says how to get past them.
+            if matches!(reason, WaitReason::LandsNothing(_) | WaitReason::ContainsDropped(_)) {
+                row.blocks.extend(reason.remedy().map(|it| Block::Prose(format!("remedy: {it}"))));
+            }
+            return row.with_detail([reason.to_string()]);
+        }
+        ChangeStatus::Held { with, .. } => {
             return held.starting_with(with.as_ref().map(|with| partners(result, with)), result);
         }
     };

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a run has no answer, and what the user can do about it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
@@ -51,6 +51,17 @@ pub enum ErrorKind {
     Limit,
     /// A signal ended the run.
     Interrupted,
+}
+
+/// Whose an error is, which decides who waits for it in the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// It comes from the commits or the files that were being worked on. Only their change is held back.
+    Change,
+    /// It comes from the base, its policy or the command line. Nothing lands until a person mends that.
+    Base,
+    /// It comes from the remote, the forge or this machine, and is waited out.
+    World,
 }
 
 /// Why a check could not be run on one tree.
@@ -110,6 +121,17 @@ impl Error {
         remedy: impl Into<String>,
     ) -> Self {
         Self { kind, message: message.into(), remedy: remedy.into() }
+    }
+
+    /// Says whose it is, if it arose in work on a change. An error in the scratch repository is the change's
+    /// only if a new scratch repository has it too.
+    pub fn owner(&self) -> Owner {
+        use ErrorKind::*;
+        match self.kind {
+            Change | Limit | Check | Scratch => Owner::Change,
+            Usage | Repository | Base | Config | Report => Owner::Base,
+            Git | Remote | Forge | State | Landing | Interrupted => Owner::World,
+        }
     }
 
     pub(crate) fn scratch(cause: impl fmt::Display) -> Self {

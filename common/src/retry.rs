@@ -16,6 +16,11 @@ pub fn unix_time() -> Duration {
     UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
+/// The time since 1970, in milliseconds.
+pub fn unix_millis() -> u64 {
+    unix_time().as_millis() as u64
+}
+
 /// A count of the retries so far, which decides the next pause and when to give up.
 #[derive(Default)]
 pub struct RetryPolicy {

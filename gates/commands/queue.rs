@@ -9,11 +9,13 @@ use landgate_common::config::TimeLimit;
 use landgate_common::engine::{self, CheckRequest, QueueRequest, QueueResult, SavedReport, Source};
 use landgate_common::model::blame::Against;
 use landgate_common::model::{
-    ChangeId, ChangeStatus, CheckResult, Conclude, Conclusion, QueueEntry, Verdict, WaitReason,
+    ChangeId, ChangeStatus, CheckResult, Conclude, Conclusion, QueueEntry, QueueMode, Verdict,
+    WaitReason,
 };
 use landgate_common::text::{count, short_ref};
 
-use super::{CommandContext, watch};
+use super::CommandContext;
+use super::watch::WatchOutput;
 use crate::args::{CHECK_ARGS, ChangeArgs, CheckArgs, SourceArgs, parse_names};
 use crate::explain::{self, Rows};
 use crate::next::{Next, shell_line};
@@ -24,8 +26,18 @@ use crate::view::{Fact, View};
 const DEFAULT_EVERY: Duration = Duration::from_secs(30);
 
 /// The arguments that `--pause` and `--resume` have no use for.
-const QUEUE_ARGS: [&str; 9] =
-    ["changes", "branches", "worktrees", "steps", "land", "first", "retry", "report", "method"];
+const QUEUE_ARGS: [&str; 10] = [
+    "changes",
+    "branches",
+    "worktrees",
+    "steps",
+    "land",
+    "first",
+    "retry",
+    "allow",
+    "report",
+    "method",
+];
 
 /// Find what can land together, name what holds back the rest, and land it
 #[derive(clap::Args)]
@@ -68,6 +80,10 @@ pub struct Args {
     #[arg(long, value_name = "CHANGE", conflicts_with = "report")]
     retry: Vec<String>,
 
+    /// Give consent to this change at its present head, so that it may mend a broken policy
+    #[arg(long, value_name = "CHANGE", conflicts_with = "report")]
+    allow: Vec<String>,
+
     /// Have every queue on this remote land only urgent changes, until --resume
     #[arg(long, value_name = "REASON", conflicts_with_all = QUEUE_ARGS, conflicts_with_all = CHECK_ARGS)]
     pause: Option<String>,
@@ -91,22 +107,28 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     if args.pause.is_some() || args.resume {
         return pause(args, context);
     }
+    let mode = if args.watch {
+        QueueMode::Watch(args.every.map_or(DEFAULT_EVERY, |every| every.0))
+    } else if args.land {
+        QueueMode::Land
+    } else {
+        QueueMode::Preview
+    };
     let request = QueueRequest {
         report: args.report.as_deref().map(SavedReport::read_even_if_empty).transpose()?,
         check: args.checks.request(&args.source, args.changes.selection()?)?,
+        mode,
         steps: args.steps,
-        land: args.land,
         first: parse_names(&args.first)?,
         retry: parse_names(&args.retry)?,
+        allow: parse_names(&args.allow)?,
     };
     if args.watch {
-        let every = args.every.map_or(DEFAULT_EVERY, |every| every.0);
-        let console = context.console;
-        console.start_watching()?;
-        let show = &mut |update: engine::Update<'_>| watch::show(update, console, report);
-        return Err(engine::watch(&context.invocation, &request, every, show));
+        context.console.start_watching()?;
     }
-    let result = match engine::queue(&context.invocation, &request) {
+    let listener = &mut WatchOutput { console: context.console, report };
+    let result = match engine::queue(&context.invocation, &request, listener) {
+        Err(error) if args.watch => return Err(error),
         Ok(result) => result,
         Err(error) => {
             let mut reply = context.console.failure(error);
@@ -147,9 +169,9 @@ fn report(result: &QueueResult) -> Report {
         change.commit = status.commit();
         change.next = status.next_action();
         match status {
-            ChangeStatus::Empty => change.empty = true,
+            ChangeStatus::Empty(_) => change.empty = true,
             ChangeStatus::Waits(reason) => change.reason = Some(reason.to_string()),
-            ChangeStatus::Held { with } => change.with = Some(with.clone()),
+            ChangeStatus::Held { with, .. } => change.with = Some(with.clone()),
             _ => {}
         }
     })
@@ -157,10 +179,10 @@ fn report(result: &QueueResult) -> Report {
 
 fn state(status: &ChangeStatus) -> QueueState {
     match status {
-        ChangeStatus::Lands => QueueState::Lands,
-        ChangeStatus::Landed(_) => QueueState::Landed,
+        ChangeStatus::Lands(_) => QueueState::Lands,
+        ChangeStatus::Landed { .. } => QueueState::Landed,
         ChangeStatus::LandedEarlier(_) => QueueState::LandedEarlier,
-        ChangeStatus::Empty => QueueState::Empty,
+        ChangeStatus::Empty(_) => QueueState::Empty,
         ChangeStatus::Waits(_) => QueueState::Waits,
         ChangeStatus::Held { .. } => QueueState::Held,
     }
@@ -169,13 +191,10 @@ fn state(status: &ChangeStatus) -> QueueState {
 fn view(result: &QueueResult, next: String) -> View {
     let findings = &result.findings;
     let steps: HashMap<&ChangeId, usize> = result.plan.iter().zip(0..).collect();
-    let mut changes: Vec<_> = result.entries.iter().map(|it| (&it.result, &it.status)).collect();
-    changes.sort_by_key(|(it, status)| {
-        (*steps.get(&it.change.id).unwrap_or(&usize::MAX), state(status))
-    });
+    let mut entries: Vec<&QueueEntry> = result.entries.iter().collect();
+    entries.sort_by_key(|it| (*steps.get(it.id()).unwrap_or(&usize::MAX), state(&it.status)));
     let mut held = Rows::new(Against::Base);
-    let rows =
-        changes.into_iter().map(|(it, status)| explain::queue_row(it, status, &mut held)).collect();
+    let rows = entries.into_iter().map(|entry| explain::queue_row(entry, &mut held)).collect();
 
     let cost = result.effort.and_then(explain::effort).or_else(|| explain::cost(findings.checks()));
     let is_earlier_hold =
@@ -187,7 +206,7 @@ fn view(result: &QueueResult, next: String) -> View {
 
 fn answer(QueueResult { findings, entries, plan, landed, .. }: &QueueResult) -> Vec<String> {
     let last = entries.iter().find(|entry| Some(entry.id()) == plan.last());
-    let is_half_landed = last.is_some_and(|entry| entry.result.checks.is_empty());
+    let is_half_landed = last.is_some_and(|entry| entry.result().checks.is_empty());
     let number = |wanted| entries.iter().filter(|it| state(&it.status) == wanted).count();
     let of_all =
         |wanted| format!("{} of {}", number(wanted), count(entries.len(), "change", "changes"));
@@ -233,7 +252,7 @@ fn next_command(
     let first = args.first.iter().filter(|id| result.plan.iter().any(|planned| **planned == ***id));
     let plan = (result.plan.iter().map(|id| &**id).chain(args.steps.then_some("--steps")))
         .chain(first.flat_map(|id| ["--first", id]));
-    let changes = result.entries.iter().map(|entry| &entry.result.change);
+    let changes = result.entries.iter().map(|entry| &entry.change);
     let in_plan = || changes.clone().filter(|change| result.plan.contains(&change.id));
     let from_here = |path: &str| context.folder.unwrap_or(Path::new("")).join(path);
     let git_in = |path: &str| shell_line(["git", "-C", &from_here(path).to_string_lossy()]);
@@ -258,7 +277,7 @@ fn next_with_nothing_to_land(
     next: &Next,
 ) -> String {
     let ids = |wanted: fn(&ChangeStatus) -> bool| -> Vec<&str> {
-        entries.iter().filter(|it| wanted(&it.status)).map(|it| &*it.result.change.id).collect()
+        entries.iter().filter(|it| wanted(&it.status)).map(|it| &*it.change.id).collect()
     };
     let base = &findings.conditions.base.name;
     let awaiting_votes = ids(|it| it.next_action().is_some());

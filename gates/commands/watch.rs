@@ -1,11 +1,13 @@
 //! How `landgate queue --watch` is shown: a line for each event, and in a terminal the live queue below.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, UNIX_EPOCH};
 
-use landgate_common::engine::{LiveQueue, QueueResult, RunEnd, RunEvent, RunInfo, Update};
+use landgate_common::engine::{LiveQueue, QueueListener, QueueResult};
 use landgate_common::model::blame::Against;
-use landgate_common::model::machine::{Purpose, TrialStage};
-use landgate_common::model::{ChangeId, ChangeStatus, Conclude, QueueEntry, WaitReason};
+use landgate_common::model::{
+    ChangeId, ChangeStatus, CheckResult, Conclude, EventKind, QueueEntry, QueueEvent, RunReason,
+    RunSummary, WaitReason,
+};
 use landgate_common::text::{count, duration, first_few, short_ref};
 
 use crate::explain::{self, Rows};
@@ -16,33 +18,57 @@ use crate::view::{Block, Row, Tone};
 /// The live view lists this many changes in line.
 const SHOWN_IN_LINE: usize = 10;
 
-/// Shows one update. `report` makes the JSON of a result.
-pub fn show(update: Update<'_>, console: &Console, report: impl Fn(&QueueResult) -> Report) {
-    let event = |row: Row| console.event(SystemTime::now(), &row);
-    match update {
-        Update::Started(base) => event(Row::new(short_ref(&base.name), "watching", Tone::Plain)),
-        Update::Changed(result, changed) => {
-            for &entry in changed {
-                event(change_row(entry));
+/// Subscribes to a watcher's events on behalf of the terminal and of `--json`.
+pub struct WatchOutput<'a> {
+    pub console: &'a Console,
+    /// Makes the JSON of a result.
+    pub report: fn(&QueueResult) -> Report,
+}
+
+impl QueueListener for WatchOutput<'_> {
+    fn on_event(&mut self, QueueEvent { time, kind }: &QueueEvent) {
+        let row = match kind {
+            EventKind::Watching { base } => Row::new(short_ref(base), "watching", Tone::Plain),
+            EventKind::BaseRewritten { commit, .. } => {
+                Row::new("the base", "rewritten", Tone::Warning).with_detail([format!(
+                    "it is at {}, and what it has lost stays out",
+                    commit.short()
+                )])
             }
-            console.report_line(&result.conclusion(), &report(result));
-        }
-        Update::Withdrawn(id) => event(Row::new(id.label(), "withdrawn", Tone::Plain)),
-        Update::Run(run, RunEvent::Started) => event(run_row(run, "testing", Tone::Plain)),
-        Update::Run(run, RunEvent::Ended(end)) => event(ended_row(run, end)),
-        Update::Run(run, RunEvent::Stopped) => event(run_row(run, "stopped", Tone::Plain)),
-        Update::Trouble(error) => console.trouble(error),
-        Update::Recovered => event(Row::new("the queue", "recovered", Tone::Good)),
-        Update::Live(queue) => console.live(|| live_lines(queue)),
+            EventKind::Decided(entry) => change_row(entry),
+            EventKind::Held { change, hold } if !hold.is_lifted => {
+                change_row(&QueueEntry::new(change, hold.status()))
+            }
+            EventKind::Held { change, .. } | EventKind::Retried { change } => {
+                Row::new(change.label(), "retried", Tone::Plain)
+            }
+            EventKind::Allowed { change } => Row::new(change.label(), "allowed", Tone::Plain)
+                .with_detail([format!("at {}", change.head.short())]),
+            EventKind::Left { change } => Row::new(change.label(), "withdrawn", Tone::Plain),
+            EventKind::RunStarted(run) => run_row(run, "testing", Tone::Plain),
+            EventKind::RunEnded { run, seconds, checks } => ended_row(run, *seconds, checks),
+            EventKind::RunStopped(run) => run_row(run, "stopped", Tone::Plain),
+            EventKind::Trouble { error } => return self.console.trouble(error),
+            EventKind::Recovered => Row::new("the queue", "recovered", Tone::Good),
+            EventKind::BaseMoved { .. } | EventKind::RefusedAsBehind { .. } => return,
+        };
+        self.console.event(UNIX_EPOCH + Duration::from_millis(*time), &row);
+    }
+
+    fn on_result(&mut self, result: &QueueResult) {
+        self.console.report_line(&result.conclusion(), &(self.report)(result));
+    }
+
+    fn on_progress(&mut self, queue: &LiveQueue<'_>) {
+        self.console.live(|| live_lines(queue));
     }
 }
 
-fn change_row(QueueEntry { status, result }: &QueueEntry) -> Row {
+fn change_row(entry @ QueueEntry { change, status }: &QueueEntry) -> Row {
     if *status == ChangeStatus::Waits(WaitReason::InLine) {
-        return Row::new(result.change.label(), "queued", Tone::Plain)
-            .with_detail(result.change.title.clone());
+        return Row::new(change.label(), "queued", Tone::Plain).with_detail(change.title.clone());
     }
-    let row = explain::queue_row(result, status, &mut Rows::new(Against::Base));
+    let row = explain::queue_row(entry, &mut Rows::new(Against::Base));
     // The log's path is enough, and keeps the event to one line.
     let lines = row.blocks.iter().filter_map(|block| match block {
         Block::Text(line) => Some(line.clone()),
@@ -56,23 +82,23 @@ fn change_row(QueueEntry { status, result }: &QueueEntry) -> Row {
         .with_detail(lines)
 }
 
-fn run_row(run: &RunInfo, status: &'static str, tone: Tone) -> Row {
-    let why = match run.trial.purpose {
-        Purpose::Line if run.trial.stage == TrialStage::Guards => Some("guards only"),
-        Purpose::Line | Purpose::Base { .. } => None,
-        Purpose::Retry(_) => Some("to confirm a failure"),
-        Purpose::Repair(_) => Some("to see if it repairs the base"),
-        Purpose::Partners(_) => Some("to find what a held change fails with"),
+fn run_row(run: &RunSummary, status: &'static str, tone: Tone) -> Row {
+    let why = match run.reason {
+        RunReason::Land | RunReason::MeasureBase => None,
+        RunReason::TraceGuard => Some("guards only"),
+        RunReason::ConfirmFailure => Some("to confirm a failure"),
+        RunReason::RepairBase => Some("to see if it repairs the base"),
+        RunReason::FindPartners => Some("to find what a held change fails with"),
     };
     Row::new(subject(&run.changes), status, tone).with_detail(why.map(str::to_owned))
 }
 
-fn ended_row(run: &RunInfo, end: &RunEnd) -> Row {
-    let time = [duration(run.started.elapsed().as_secs_f64())];
-    match end.checks.iter().find(|check| check.passed() != Some(true)) {
+fn ended_row(run: &RunSummary, seconds: f64, checks: &[CheckResult]) -> Row {
+    let time = [duration(seconds)];
+    match checks.iter().find(|check| check.passed() != Some(true)) {
         None => run_row(run, "passed", Tone::Good)
             .with_detail(time)
-            .with_detail(end.checks.iter().flat_map(explain::remarks)),
+            .with_detail(checks.iter().flat_map(explain::remarks)),
         Some(check) => {
             let status = if check.passed().is_some() { "failed" } else { "unmeasured" };
             let log = check.log.iter().map(|log| format!("log {log}"));
@@ -95,14 +121,10 @@ fn live_lines(LiveQueue { running, line }: &LiveQueue<'_>) -> Vec<String> {
         String::new(),
         format!("{} in line, {runs} under way", count(line.len(), "change", "changes")),
     ];
-    for run in running {
+    for (run, elapsed) in running {
         let row = run_row(run, "", Tone::Plain);
         let why: String = row.detail.iter().map(|why| format!(", {why}")).collect();
-        lines.push(format!(
-            "  running {:>7}  {}{why}",
-            whole_seconds(run.started.elapsed()),
-            row.label
-        ));
+        lines.push(format!("  running {:>7}  {}{why}", whole_seconds(*elapsed), row.label));
     }
     for (place, (change, wait)) in line.iter().take(SHOWN_IN_LINE).enumerate() {
         let wait = wait.map(|wait| format!("  lands in about {}", whole_seconds(wait)));

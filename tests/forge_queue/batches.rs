@@ -11,6 +11,7 @@ on_every_forge!(
     the_run_after_a_kill_finishes_the_batch,
     a_merge_by_hand_after_a_kill_is_noticed_and_measured,
     a_red_half_pauses_the_queue,
+    by_default_the_base_never_holds_an_untested_tree,
     a_merge_by_hand_between_two_merges_pauses_the_queue,
     a_pull_request_is_read_again_before_its_merge,
     a_child_that_the_forge_would_merge_otherwise_waits_for_a_rebase,
@@ -18,7 +19,7 @@ on_every_forge!(
 );
 
 fn with_batch(site: Site, scripts: &[&str]) -> Team {
-    let team = team(site, "squash", BY_FORGE);
+    let team = team(site, "squash", &format!("{BY_FORGE}\nsteps = false"));
     team.protect(Protection::default());
     scripts.iter().for_each(|script| _ = team.offer(script));
     team
@@ -86,6 +87,18 @@ fn a_red_half_pauses_the_queue(site: Site) {
     team.run("queue --resume").run().exits(0);
     land(&team).exits(0);
     assert_eq!(landed_files(&team), "bad other repair");
+}
+
+fn by_default_the_base_never_holds_an_untested_tree(site: Site) {
+    let team = team(site, "squash", BY_FORGE);
+    team.protect(Protection::default());
+    for script in ["touch bad", "touch two", "touch repair"] {
+        team.offer(script);
+    }
+    // Only all three together pass, and #3 may lose its label between the merges.
+    assert_eq!(land(&team).exits(1).each("state"), json!(["held", "landed", "landed"]));
+    assert_eq!(landed_files(&team), "repair two");
+    assert!(!team.on_main("log --format=%B").contains("Landgate-Batch"));
 }
 
 fn a_merge_by_hand_between_two_merges_pauses_the_queue(site: Site) {

@@ -258,3 +258,23 @@ fn a_flaky_test_that_the_bases_run_skipped_is_not_the_changes() {
     let ran = world.json("queue 2 --land").exits(0);
     assert_eq!(ran.check(0, "tests")["flaky"], json!(["dice::it"]));
 }
+
+#[test]
+fn a_change_comes_back_once_its_failing_test_has_proved_flaky_on_another_tree() {
+    // The test fails with the file `one` while `$HOME/unlucky` exists, and the first time with `two`.
+    let dice = r#"for file in one two; do
+        test ! -e $file || echo run >>$HOME/$file
+    done
+    if test -e one -a -e $HOME/unlucky || test -e two -a "$(wc -l <$HOME/two)" = 1; then echo unlucky >t/dice; fi
+    "#;
+    let world = with_runner(dice, "[queue]\nbranches = 'land/*'", "touch t/dice");
+    world.sh_in("home", "touch unlucky two");
+    super::offer(&world, "one", "touch one");
+    assert_eq!(world.json("queue --land").exits(1).each("state"), json!(["held"]));
+    world.sh_in("home", "rm unlucky");
+    assert_eq!(world.json("queue --land").exits(1).each("state"), json!(["held"]));
+
+    super::offer(&world, "two", "touch two");
+    assert_eq!(world.json("queue --land").each("state")[1], "landed");
+    assert_eq!(world.json("queue --land").exits(0).each("state")[0], "landed");
+}

@@ -4,10 +4,11 @@ use landgate_test_forges::TestForge;
 use serde_json::json;
 
 use super::admission::{on_each_forge, open_all};
+use super::watch::Watcher;
 use super::{
     during_the_suite, give_identity, landed_files, offer, remote, suite_runs, with_branches, world,
 };
-use crate::support::World;
+use crate::support::{World, wait_until};
 
 fn branches(world: &World) -> String {
     remote(world, "branch --format='%(refname:short)'").replace('\n', " ")
@@ -106,7 +107,7 @@ fn a_change_that_takes_the_last_check_out_of_the_policy_is_held_back() {
     assert!(ran.check(0, "reason").as_str().unwrap().contains("no check left"));
     std::fs::write(world.path("report.json"), world.json("vote 1 --dry-run").exits(0).stdout)
         .unwrap();
-    world.json("queue 1 --land --report ../report.json").refuses("with no check");
+    world.json("queue 1 --land --report ../report.json").refuses("no check left");
 }
 
 #[test]
@@ -142,9 +143,10 @@ fn a_held_change_costs_no_run_until_it_is_let_in_again() {
         assert_eq!(runs_of(arguments), (false, json!(["origin/land/a"])));
     }
     assert!(world.landgate("queue").run().stdout.contains("--retry CHANGE lets it in"));
-    for arguments in ["--retry origin/land/b", "--rerun", "origin/land/b", ""] {
+    for arguments in ["--retry origin/land/b", "--rerun", "origin/land/b"] {
         assert_eq!(runs_of(&format!("--land {arguments}")), (true, json!([])), "{arguments}");
     }
+    assert_eq!(runs_of("--land"), (false, json!([])));
     world.json("queue --retry land/b").refuses("is not among the queue's changes");
     assert_eq!(landed_files(&world), "left");
 
@@ -167,15 +169,81 @@ fn a_hold_ends_if_its_partner_does_not_land_or_the_policy_changes() {
     assert_eq!(world.json("queue --land").exits(0).each("state")[0], "landed");
 }
 
+const GIVES_NO_VERDICT: &str = "echo 'echo run >>$HOME/tries; exit 125' >suite.sh";
+
 #[test]
-fn an_unmeasured_change_is_tried_again_at_growing_intervals() {
+fn an_unmeasured_change_is_tried_again_at_once_and_then_after_a_pause() {
     let world = with_branches("");
-    offer(&world, "a", "echo 'echo run >>$HOME/tries; exit 125' >suite.sh");
+    offer(&world, "a", GIVES_NO_VERDICT);
     let tries = [(); 3].map(|()| {
         assert_eq!(world.json("queue --land").exits(2).each("state"), json!(["held"]));
         world.told("tries").len()
     });
     assert_eq!(tries, [1, 2, 2]);
+}
+
+#[test]
+fn a_change_that_breaks_setup_stays_out_after_three_tries_and_is_told_that_it_is_the_cause() {
+    let suite =
+        "[suite.s]\nsetup = 'test ! -e stale || { echo run >>$HOME/tries; false; }'\nrun = 'true'";
+    let world = World::with_policy(&format!("{suite}\n[queue]\nbranches = 'land/*'"), "");
+    give_identity(&world);
+    offer(&world, "a", "touch stale");
+    let watcher = Watcher::start(&world, "");
+    wait_until("it is held a third time", || {
+        watcher.read("out").matches("held back   origin/land/a: unmeasured; alone").count() == 3
+    });
+    for name in ["b", "c", "d"] {
+        offer(&world, name, &format!("touch {name}"));
+        watcher.says(&format!("landed      origin/land/{name}"));
+    }
+    drop(watcher);
+    world.json("queue --land").refuses("look for the cause in this change");
+    assert_eq!(world.told("tries").len(), 3);
+    world.json("queue --land --retry origin/land/a").exits(2);
+    assert_eq!(world.told("tries").len(), 4);
+}
+
+#[test]
+fn the_retry_of_an_unmeasured_change_goes_behind_the_others_and_apart_from_them() {
+    let world = with_branches("");
+    offer(&world, "a", "echo 'echo $(ls) >>$HOME/tries; exit 125' >suite.sh");
+    world.json("queue --land").exits(2);
+    offer(&world, "b", "touch b");
+    install_hook(&world, "wc -l <../home/tries >>../home/landed-after");
+    world.json("queue --land").exits(2);
+    assert_eq!((world.told("landed-after"), world.told("tries").len()), (vec!["1".to_owned()], 2));
+}
+
+#[test]
+fn a_hold_from_a_clock_that_was_ahead_is_retried() {
+    let world = with_branches("");
+    offer(&world, "a", GIVES_NO_VERDICT);
+    for _ in 0..3 {
+        world.json("queue --land").exits(2);
+    }
+    assert_eq!(world.told("tries").len(), 2);
+    world.sh_in("state", r#"sed -i 's/"held_at":./"held_at":9/' */journal/*/*.jsonl"#);
+    world.json("queue --land").exits(2);
+    assert_eq!(world.told("tries").len(), 3);
+}
+
+#[test]
+fn a_preview_makes_no_hold_and_lifts_one_only_with_retry() {
+    let world = with_branches("");
+    offer(&world, "a", "touch bad");
+    let runs_of = |arguments: &str| {
+        let before = suite_runs(&world);
+        assert_eq!(
+            world.json(&format!("queue {arguments}")).exits(1).each("state"),
+            json!(["held"])
+        );
+        suite_runs(&world) > before
+    };
+    assert_eq!(["", "--land", "--land"].map(runs_of), [true, true, false]);
+    assert_eq!(["origin/land/a", "--first origin/land/a", "--land"].map(runs_of), [false; 3]);
+    assert_eq!(["--rerun", "--land"].map(runs_of), [true, false]);
+    assert_eq!(["--retry origin/land/a", "--land", "--land"].map(runs_of), [true, true, false]);
 }
 
 #[test]
@@ -350,4 +418,30 @@ fn the_pass_of_a_check_called_push_is_no_sign_that_the_remote_takes_pushes() {
     install_hook(&world, "echo frozen; exit 1");
     let ran = world.json("queue 1 2 --land").refuses("frozen");
     assert!(!ran.each("state").to_string().contains("held"));
+}
+
+#[test]
+fn a_branch_that_offers_a_reverted_head_again_is_not_deleted() {
+    let world = with_branches("delete_branches = true\n[merge]\nmethod = 'squash'");
+    offer(&world, "a", "touch a");
+    world.json("queue --land").exits(0);
+    assert_eq!(branches(&world), "main");
+    world.author(
+        "git checkout -q main; git pull -q origin main; git revert --no-edit HEAD
+                  git push -q origin main a:refs/heads/land/a",
+    );
+    let ran = world.json("queue --land").exits(0);
+    assert_eq!((ran.each("state"), branches(&world)), (json!(["waits"]), "land/a main".into()));
+    let text = world.landgate("queue").run().stdout;
+    assert!(text.contains("revert the revert"), "{text}");
+}
+
+#[test]
+fn an_urgent_change_is_tested_by_itself() {
+    let world = with_branches("");
+    offer(&world, "a", "touch bad");
+    offer(&world, "fix", "touch fix");
+    install_hook(&world, "wc -l <../runs >>../home/landed-after");
+    world.json("queue --land --first origin/land/fix").exits(1);
+    assert_eq!(world.told("landed-after"), ["1"]);
 }

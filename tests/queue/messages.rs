@@ -226,3 +226,32 @@ fn a_history_check_sees_the_messages_authors_and_parents_that_land() {
         );
     }
 }
+
+#[test]
+fn a_title_that_is_edited_while_the_change_is_tested_lands_as_it_is_then() {
+    let history =
+        "[guard.subject]\nrun = 'git log -1 --format=%s >>$HOME/subjects'\nhistory = true";
+    for guard in ["", history] {
+        let policy = format!("[merge]\nmethod = 'squash'\nmessage = 'description'\n{guard}");
+        let (hosted, bot) = super::admission::on_each_forge(&policy).remove(0);
+        hosted.open(
+            NewPull { title: "Old", description: "Before.", ..NewPull::default() },
+            "touch one",
+        );
+        super::during_the_suite(
+            &hosted,
+            "touch ../began; until test -e ../edited; do sleep 0.02; done",
+        );
+        let running = hosted.by(&bot, "queue 1 --land").spawn();
+        crate::support::wait_until("the suite runs", || hosted.path("began").exists());
+        hosted.forge.edit_pull(1, "New", "After.");
+        hosted.sh("touch ../edited");
+        running.wait().exits(0);
+        let message = super::remote(&hosted, "log -1 --format=%B main");
+        assert!(message.starts_with("New (#1)\n\nAfter."), "{message}");
+        assert_eq!(
+            hosted.told("subjects").last().is_some_and(|it| it == "New (#1)"),
+            !guard.is_empty()
+        );
+    }
+}

@@ -2,10 +2,14 @@
 
 mod admission;
 pub mod flakes;
+mod force_push;
 mod gitea;
 pub mod holds;
+mod journal;
 mod landing;
 mod messages;
+mod poisoned;
+mod policy_edits;
 mod reports;
 mod search;
 mod stacks;

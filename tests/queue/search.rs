@@ -186,3 +186,24 @@ fn an_outage_blames_nobody_and_is_not_remembered() {
     world.sh("rm ../outage");
     assert_eq!(world.json("queue 2 3").exits(0).report()["plan"], json!(["2", "3"]));
 }
+
+#[test]
+fn the_repair_of_a_base_without_a_verdict_lands_from_second_place() {
+    for (policy, flags) in [("[queue]\nbatch = 1", ""), ("", "--steps")] {
+        let world = World::new(&project(policy));
+        super::give_identity(&world);
+        world.advance("sed -i '1i test -e repair || exit 127' suite.sh");
+        world.pull(1, "touch one");
+        world.pull(2, "touch repair");
+        let ran = world.json(&format!("queue 1 2 --land {flags}")).exits(0);
+        assert_eq!(ran.report()["plan"], json!(["2", "1"]), "{flags}");
+    }
+}
+
+#[test]
+fn the_policy_can_ask_for_steps() {
+    let world = World::new(&project("[queue]\nsteps = true"));
+    world.pull(1, "touch bad");
+    world.pull(2, "touch repair");
+    assert_eq!(world.json("queue 1 2").exits(1).report()["plan"], json!(["2"]));
+}

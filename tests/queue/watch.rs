@@ -14,7 +14,7 @@ use super::holds::install_hook;
 use super::{during_the_suite, landed_files, offer, remote, suite_runs, with_branches};
 use crate::support::{Invocation, World, wait_until};
 
-const WATCH: &str = "queue --land --watch --every 50ms";
+pub const WATCH: &str = "queue --land --watch --every 50ms";
 
 /// A watching queue, which is killed if the test fails.
 pub struct Watcher<'w> {
@@ -24,7 +24,7 @@ pub struct Watcher<'w> {
 }
 
 impl<'w> Watcher<'w> {
-    fn start(world: &'w World, flags: &str) -> Self {
+    pub fn start(world: &'w World, flags: &str) -> Self {
         Self::of(world, "watcher", world.landgate(&format!("{WATCH} {flags}")))
     }
 
@@ -34,7 +34,7 @@ impl<'w> Watcher<'w> {
         Self { world, child, name: name.to_owned() }
     }
 
-    fn read(&self, kind: &str) -> String {
+    pub fn read(&self, kind: &str) -> String {
         fs::read_to_string(self.world.path(&format!("{}.{kind}", self.name))).unwrap()
     }
 
@@ -46,8 +46,22 @@ impl<'w> Watcher<'w> {
     }
 
     #[track_caller]
-    fn lands(&self, files: &str) {
+    pub fn lands(&self, files: &str) {
         wait_until(&format!("{files} have landed"), || landed_files(self.world) == files);
+    }
+
+    /// The whole lines that it has printed with `--json`.
+    pub fn reports(&self) -> Vec<Value> {
+        let output = self.read("out");
+        let lines = output.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        lines.map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Kills it, and returns its reports.
+    pub fn kill(mut self) -> Vec<Value> {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+        self.reports()
     }
 
     pub fn stop(mut self) -> String {
@@ -418,4 +432,68 @@ fn it_starts_afresh_when_its_state_folder_is_removed() {
     watcher.lands("a b");
     assert!(world.path("removed").exists());
     assert!(!watcher.read("err").contains("PATH"), "{}", watcher.read("err"));
+}
+
+#[test]
+fn the_order_of_arrival_outlasts_a_restart() {
+    let world = with_branches("batch = 1");
+    world.json("queue --pause release").exits(0);
+    let watcher = Watcher::start(&world, "");
+    for name in ["3", "2", "1"] {
+        offer(&world, name, &format!("touch f{name}"));
+        watcher.says(&format!("origin/land/{name}: the queue is paused"));
+    }
+    drop(watcher);
+    world.json("queue --resume").exits(0);
+    Watcher::start(&world, "").lands("f1 f2 f3");
+    let landed =
+        remote(&world, "log --reverse --format='%(trailers:key=Landgate-Change,valueonly)' main");
+    assert_eq!(
+        Vec::from_iter(landed.split_whitespace()),
+        ["3", "2", "1"].map(|it| format!("origin/land/{it}"))
+    );
+}
+
+#[test]
+fn a_red_base_takes_two_repairs_that_arrive_one_after_the_other() {
+    let world = with_branches("");
+    world.advance("echo 'test -e one -a -e two' >>suite.sh");
+    let watcher = Watcher::start(&world, "");
+    offer(&world, "one", "touch one");
+    watcher.says("origin/land/one: the base does not pass");
+    offer(&world, "two", "touch two");
+    watcher.lands("one two");
+}
+
+#[test]
+fn a_named_branch_that_is_deleted_keeps_no_other_from_landing() {
+    let world = with_branches("");
+    offer(&world, "a", "touch bad");
+    offer(&world, "b", "touch b");
+    let watcher = Watcher::start(&world, "origin/land/a origin/land/b");
+    watcher.lands("b");
+    world.author("git push -q origin :land/a");
+    offer(&world, "b", "touch later");
+    watcher.lands("b later");
+}
+
+#[test]
+fn only_the_latest_logs_of_a_long_run_stay_whole() {
+    let world = with_branches("");
+    let watcher = Watcher::start(&world, "");
+    offer(&world, "a", "touch a");
+    watcher.says("landed      origin/land/a");
+    // The earlier logs are grown from outside, which takes no time and no room.
+    let mut logs = world.kept_in("logs");
+    logs.retain(|path| path.extension().is_some_and(|it| it == "log"));
+    let size =
+        |folder| world.kept_in(folder).iter().map(|it| it.metadata().unwrap().len()).sum::<u64>();
+    for log in &logs {
+        File::options().append(true).open(log).unwrap().set_len(300 << 20).unwrap();
+    }
+    assert!(size("logs").min(size("verdicts")) >= 600 << 20);
+    offer(&world, "b", "touch b");
+    watcher.lands("a b");
+    assert!(size("logs").max(size("verdicts")) < 1 << 20);
+    assert!(fs::read_to_string(&logs[0]).unwrap().contains("removed to save space"));
 }

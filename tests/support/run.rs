@@ -126,7 +126,7 @@ impl Ran {
         let mut text = format!("{}{}exit {}", self.stderr, self.stdout, self.code.unwrap_or(-1));
         text = text.replace(self.root.to_str().unwrap(), "$ROOT");
         for (pattern, stand_in) in [
-            (r"\$ROOT/state/[^/]+/(logs|verdicts)/\S+\.log", "[log]"),
+            (r"\$ROOT/state/[^/]+/(logs|verdicts|held)/\S+\.log", "[log]"),
             (r"\$ROOT/state/[^/]+", "[state]"),
             (r"\b\d+\.\ds\b", "[time]"),
             (r#""seconds": [\d.]+"#, r#""seconds": [time]"#),

@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 
 use super::mask::Secrets;
 use crate::config::{EnvTable, VariableName};
-use crate::model::variables::{is_forge_token, is_named_like_secret, may_pass_to_check};
+use crate::model::variables::{is_forge_token, is_named_like_secret, is_proxy, may_pass_to_check};
 use crate::model::{key, redact};
 
 const BASICS: &[&str] = &["HOME", "LOGNAME", "PATH", "USER"];
@@ -64,9 +64,6 @@ const CERTIFICATES: &[&str] = &[
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
 ];
-
-/// These match in upper or lower case.
-const PROXIES: &[&str] = &["all_proxy", "http_proxy", "https_proxy", "no_proxy"];
 
 const LANG: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 const FIXED: [(&str, &str); 3] = [("CI", "true"), ("LANG", LANG), ("TZ", "UTC")];
@@ -122,7 +119,7 @@ impl Environment {
                     continue;
                 }
                 VariableRole::Secret
-            } else if PROXIES.contains(&name.to_lowercase().as_str()) {
+            } else if is_proxy(&name) {
                 VariableRole::Proxy
             } else if named(&policy.pass, &name) || named(also, &name) {
                 is_path_named |= name == "PATH";

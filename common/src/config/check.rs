@@ -50,13 +50,18 @@ impl Check {
         }
     }
 
+    /// Its table as JSON, by which two checks are compared.
+    pub fn table_json(&self) -> String {
+        let json = match self {
+            Self::Local(check) => serde_json::to_string(&check.table),
+            Self::Ci(check) => serde_json::to_string(&check.table),
+        };
+        json.expect("a check's table is plain data")
+    }
+
     /// Whether the two have the same name and the same table.
     pub fn is_same(&self, other: &Self) -> bool {
-        let table = |check: &Self| match check {
-            Self::Local(check) => serde_json::to_string(&check.table).ok(),
-            Self::Ci(check) => serde_json::to_string(&check.table).ok(),
-        };
-        self.name() == other.name() && table(self) == table(other)
+        self.name() == other.name() && self.table_json() == other.table_json()
     }
 
     /// The same check as one that a change brings: it goes by `name`, and trusts no file of the base.

@@ -1,6 +1,7 @@
 //! Parses and validates `landgate.toml`. Every key is optional, and an unknown key is an error.
 
 mod check;
+mod edit;
 mod values;
 
 use std::collections::BTreeMap;
@@ -69,7 +70,7 @@ impl Default for MergeTable {
 }
 
 /// The `[env]` table, which says what environment variables checks get.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct EnvTable {
     /// These are passed to checks. When a value changes, the checks run again.
@@ -115,6 +116,9 @@ pub struct QueueTable {
     /// The most changes in one tested tree.
     pub batch: Option<NonZeroUsize>,
     pub land: LandBy,
+    /// If true, the tree after each change must pass, and not only a batch's last. The default is true with
+    /// `land = "forge"`, and otherwise false.
+    pub steps: Option<bool>,
     /// If true, a change's branch is removed once it has landed, unless it has moved.
     pub delete_branches: bool,
 }
@@ -131,7 +135,7 @@ pub enum LandBy {
 }
 
 /// The `[sandbox]` table. With it, every check runs in the sandbox.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxTable {
     /// If true, checks have the host's network. The base's `setup` has it anyway.
@@ -233,14 +237,6 @@ impl Config {
     /// Returns the guards, and then the suites.
     pub fn all_checks(&self) -> Vec<Check> {
         [self.checks(CheckKind::Guard), self.checks(CheckKind::Suite)].concat()
-    }
-
-    /// Returns the checks that `earlier` lacks, or has in another form.
-    pub fn checks_new_since(&self, earlier: &Self) -> Vec<Check> {
-        let mut checks = self.all_checks();
-        let earlier = earlier.all_checks();
-        checks.retain(|check| earlier.iter().all(|other| !other.is_same(check)));
-        checks
     }
 
     /// Returns the checks of one kind, in the order of the file.

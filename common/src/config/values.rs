@@ -112,7 +112,7 @@ impl TryFrom<Vec<String>> for CheckNames {
 }
 
 /// The name of a pull request's ref, with `{n}` for its number.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct PullRef(String);
 
@@ -200,7 +200,7 @@ impl From<JunitGlob> for String {
 }
 
 /// A path on the machine that runs the checks. It starts with `/`, or with `~/` for the home folder.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct HostPath(String);
 
@@ -227,7 +227,7 @@ impl TryFrom<String> for HostPath {
 }
 
 /// The name of a variable that a check may be given.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct VariableName(String);
 

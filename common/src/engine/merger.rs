@@ -1,12 +1,12 @@
-//! Builds landing trees by merge, squash or rebase: for one change, for many at once, or for a plan.
+//! Builds landing trees by merge, squash or rebase: for one change, for many at once, or as a step of a plan.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::slice;
 
 use bstr::ByteSlice;
 use rayon::prelude::*;
 
-use super::stacks::{EarlierSteps, Stack};
+use super::stacks::Stack;
 use crate::events::{Note, Stage};
 use crate::git::{Commit, MergeJob, MergeTree, Merged, NewCommit, Scratch};
 use crate::model::{
@@ -23,13 +23,6 @@ pub struct Merger<'a> {
     pub merge_tree: MergeTree<'a>,
     pub method: Method,
     pub observer: &'a dyn Observer,
-}
-
-/// What a plan does when one of its changes conflicts.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum OnConflict {
-    Stop,
-    LeaveOut,
 }
 
 /// The result of merging a list of changes.
@@ -205,46 +198,6 @@ impl<'a> Merger<'a> {
             self.observer.note(Note::CaseCollision(&pair));
         }
         Ok(Merges { results, candidates, last: None })
-    }
-
-    /// Merges a plan as the queue does, up to its first conflict.
-    pub(super) fn merge_as_queue(&self, base: Tip, changes: &[Change]) -> Result<Merges> {
-        self.merge_in_turn(base, changes, OnConflict::Stop, EarlierSteps::CountAsMerged)
-    }
-
-    /// Merges a plan: each change goes into the result of the one before.
-    pub(super) fn merge_in_turn(
-        &self,
-        base: Tip,
-        changes: &[Change],
-        on_conflict: OnConflict,
-        earlier_steps: EarlierSteps,
-    ) -> Result<Merges> {
-        let stacks = self.stacks(base, changes)?;
-        let merge_bases = self.fixed_merge_bases(base, changes)?;
-        self.observer.stage(Stage::MergingPlan, changes.len());
-        let leave_out = on_conflict == OnConflict::LeaveOut;
-        let mut results = Vec::new();
-        let mut candidates = Vec::new();
-        let mut so_far = Candidate::base(base);
-        let mut heads = HashSet::new();
-        for (change, stack) in changes.iter().zip(stacks) {
-            let merged = stack.merged_after(|commit| heads.contains(commit));
-            let landing =
-                self.merge_step(&merge_bases.job(so_far.tip, change.head, merged), &stack)?;
-            results.push(ChangeResult::merged(change, so_far.tip.tree, &landing, leave_out));
-            if let Some(tip) = landing.tip() {
-                so_far = so_far.then(change, tip);
-                if earlier_steps == EarlierSteps::CountAsMerged {
-                    heads.insert(change.head);
-                }
-                candidates.push(so_far.clone());
-            } else if !leave_out {
-                results.extend(changes[results.len()..].iter().map(ChangeResult::unmerged));
-                return Ok(Merges { results, candidates, last: None });
-            }
-        }
-        Ok(Merges { last: candidates.last().cloned(), results, candidates })
     }
 
     /// Finds the merge bases that hold for any plan of `changes` on `base`.

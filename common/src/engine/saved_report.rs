@@ -14,7 +14,8 @@ use serde::de::IgnoredAny;
 
 use crate::model::{
     Change, ChangeId, ChangeName, ChangeResult, ChangeStatus, CheckResult, CommitId, Conflict,
-    MergeResult, Method, Outcome, PolicyUsed, QueueEntry, Tip, TreeId, Verdict, check_change_count,
+    HoldCause, MergeResult, Method, Outcome, PolicyUsed, QueueEntry, Tip, TreeId, Verdict,
+    check_change_count,
 };
 use crate::{Error, Result};
 
@@ -188,10 +189,26 @@ impl SavedReport {
         let in_trees = if is_queue { planned } else { counted().collect() };
 
         let in_state = |state| all.iter().filter(move |it| it.state.as_deref() == Some(state));
-        let held = in_state("held").filter(|change| !plan.contains(&change.id)).map(|change| {
-            let status = ChangeStatus::Held { with: change.with.clone() };
-            change.result().map(|result| QueueEntry { status, result })
-        });
+        let mut held = Vec::new();
+        for change in in_state("held").filter(|change| !plan.contains(&change.id)) {
+            let ChangeResult { change: pinned, merge, checks, .. } = change.result()?;
+            let cause = match merge {
+                MergeResult::Clean { tree, .. } => HoldCause::Checks { tree, checks },
+                MergeResult::Conflict { conflict, .. } => HoldCause::Conflict(conflict),
+                MergeResult::NotMerged => {
+                    let CheckResult { reason, remedy, .. } =
+                        checks.into_iter().next().unwrap_or_default();
+                    HoldCause::Error(Error::change(
+                        reason.unwrap_or_default(),
+                        remedy.unwrap_or_default(),
+                    ))
+                }
+            };
+            held.push(QueueEntry::new(
+                &pinned,
+                ChangeStatus::Held { cause, with: change.with.clone() },
+            ));
+        }
         let landed_earlier = in_state("landed-earlier").map(|it| it.result().map(|it| it.change));
         Ok(Self {
             passed: report.outcome == Outcome::Pass
@@ -199,7 +216,7 @@ impl SavedReport {
                 && report.vote.is_none_or(|vote| !vote.veto)
                 && in_trees.iter().all(|change| change.passed()),
             changes: in_trees.into_iter().map(ChangeJson::result).collect::<Result<_, _>>()?,
-            held: held.collect::<Result<_, _>>()?,
+            held,
             landed_earlier: landed_earlier.collect::<Result<_, _>>()?,
             base: Tip { commit: base.commit, tree: base.tree },
             base_name: base.r#ref,

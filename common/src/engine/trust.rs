@@ -2,10 +2,10 @@
 //! about the very trees that would land now.
 
 use super::{
-    CheckOptions, EarlierSteps, Inputs, Layout, Merger, OnConflict, Policy, SavedReport, Selection,
-    Source,
+    CheckOptions, EarlierSteps, EditedPolicy, Inputs, Layout, Merger, OnConflict, PlanMerger,
+    SavedReport, Selection, Source,
 };
-use crate::config::{Check, FILE_NAME};
+use crate::config::FILE_NAME;
 use crate::model::{
     Change, ChangeId, ChangeResult, CheckResult, PolicySource, PolicyUsed, Tip, TreeId, Verdict,
 };
@@ -70,8 +70,16 @@ pub(super) fn require_passes(
     let passes_on = |&tree: &TreeId| {
         let on_tree = saved.changes.iter().filter(|result| result.tree() == Some(tree));
         let shown: Vec<CheckResult> = on_tree.flat_map(|result| result.checks.clone()).collect();
-        let brought = brought_checks(inputs, inputs.base.tip.tree, tree)?;
-        let brought = if is_landing && !saved.policy.command { brought } else { Vec::new() };
+        let mut brought = Vec::new();
+        let mut obstacle = None;
+        if is_landing
+            && let Some(edited) = EditedPolicy::in_tree(inputs, inputs.base.tip.tree, tree)?
+        {
+            obstacle = edited.obstacle_to_queue(inputs)?;
+            if !saved.policy.command {
+                brought = edited.further_checks(inputs);
+            }
+        }
         let missing = wanted
             .iter()
             .chain(&brought)
@@ -80,8 +88,8 @@ pub(super) fn require_passes(
             format!("`{:.80}` does not pass in it", check.name)
         } else if let Some(check) = missing {
             format!("it does not show `{}` on tree {}", check.name(), tree.short())
-        } else if is_landing && removes_last_check(inputs, inputs.base.tip.tree, tree)? {
-            format!("tree {} leaves {FILE_NAME} with no check", tree.short())
+        } else if let Some(obstacle) = obstacle {
+            format!("tree {} edits {FILE_NAME}, and {obstacle}", tree.short())
         } else if shown.is_empty() {
             format!("it shows no check on tree {}", tree.short())
         } else {
@@ -90,40 +98,6 @@ pub(super) fn require_passes(
         Err(refusal(cause))
     };
     trees.iter().map(passes_on).collect()
-}
-
-/// The policy in `tree`, if it loads and is another file than that in `base`.
-fn edited_policy(inputs: &Inputs<'_>, base: TreeId, tree: TreeId) -> Result<Option<Policy>> {
-    let scratch = inputs.merger.scratch();
-    let file_in = |tree| scratch.entry_at(tree, FILE_NAME.into());
-    if file_in(tree)? == file_in(base)? {
-        return Ok(None);
-    }
-    Ok(Policy::of_tree(scratch, tree, "it")?.and_then(Result::ok))
-}
-
-/// Whether `tree` keeps a policy, but takes the last check out of it. Landed, it would stop the queue.
-pub(super) fn removes_last_check(inputs: &Inputs<'_>, base: TreeId, tree: TreeId) -> Result<bool> {
-    let has_checks = |policy: &Policy| !policy.config.all_checks().is_empty();
-    let edited = edited_policy(inputs, base, tree)?;
-    Ok(edited.is_some_and(|edited| has_checks(&inputs.policy) && !has_checks(&edited)))
-}
-
-/// The checks that the policy in `tree` adds or edits. The queue runs them too, since one that fails
-/// would hold back every later change.
-pub(super) fn brought_checks(
-    inputs: &Inputs<'_>,
-    base: TreeId,
-    tree: TreeId,
-) -> Result<Vec<Check>> {
-    let Some(edited) = edited_policy(inputs, base, tree)? else { return Ok(Vec::new()) };
-    let ruling = &inputs.policy.config;
-    let names: Vec<String> = ruling.all_checks().iter().map(|it| it.name().to_owned()).collect();
-    let rename = |check: Check| {
-        let name = check.name().to_owned();
-        check.brought_as(if names.contains(&name) { format!("{name} (edited)") } else { name })
-    };
-    Ok(edited.config.checks_new_since(ruling).into_iter().map(rename).collect())
 }
 
 /// Says why `saved` is not current. With no reason, each tree in it is one that would land now.
@@ -165,12 +139,13 @@ pub(super) fn wrong_trees(
     base: Tip,
 ) -> Result<Vec<String>> {
     let changes = saved.pinned();
-    let in_turn = |changes: &[Change]| {
-        merger.merge_in_turn(base, changes, OnConflict::Stop, EarlierSteps::AsGitSees)
+    let as_plan = |changes: &[Change], earlier_steps: EarlierSteps| {
+        PlanMerger::new(*merger, earlier_steps).merge_all(base, changes, OnConflict::Stop)
     };
+    let in_turn = |changes: &[Change]| as_plan(changes, EarlierSteps::AsGitSees);
     let real = match saved.layout {
         Layout::InTurn => in_turn(&changes)?.results,
-        Layout::Queued => merger.merge_as_queue(base, &changes)?.results,
+        Layout::Queued => as_plan(&changes, EarlierSteps::CountAsMerged)?.results,
         Layout::Alone => merger.merge_alone(base, &changes)?.results,
     };
     let last = match (&saved.plan, saved.layout) {

@@ -1,6 +1,6 @@
 //! Changes, as users name them and once they are pinned to a commit.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Deref;
 
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::CommitId;
-use super::pull::PullRequest;
+use super::pull::{PullRequest, Pulls};
 use crate::{Error, Result};
 
 const MAX_CHANGES: usize = 5_000;
@@ -34,22 +34,28 @@ pub enum ChangeName {
 )]
 pub struct ChangeId(String);
 
-/// A change that is pinned to a commit.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A change that is pinned to a commit. What says only how one run came by it is not stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     pub id: ChangeId,
     pub head: CommitId,
     /// Its number, if it is a pull request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull: Option<u64>,
     /// A pull request's title, if the forge was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     /// A pull request's description, or nothing if the forge was not asked.
+    #[serde(skip)]
     pub description: String,
     /// The user asked for this very change, and did not leave the choice to landgate.
+    #[serde(skip)]
     pub is_named: bool,
     /// The prefix of its head that the user gave, as in `12@3fa9c1e`.
+    #[serde(skip)]
     pub pin: Option<String>,
     /// Its head was made from a work tree's files, and must never leave this machine.
+    #[serde(skip)]
     pub is_uncommitted: bool,
 }
 
@@ -90,7 +96,7 @@ impl Change {
     }
 
     /// Its pull request, if that is among `pulls`.
-    pub fn pull_in<'p>(&self, pulls: &'p BTreeMap<u64, PullRequest>) -> Option<&'p PullRequest> {
+    pub fn pull_in<'p>(&self, pulls: &'p Pulls) -> Option<&'p PullRequest> {
         pulls.get(&self.pull?)
     }
 

@@ -74,6 +74,11 @@ impl Flakiness {
         }
     }
 
+    /// How often `test` has failed in `check` on a tree that has proved good.
+    pub fn flakes_of(&self, check: &str, test: &str) -> u32 {
+        self.0.get(check).and_then(|counts| counts.tests.get(test)).copied().unwrap_or(0)
+    }
+
     pub fn flaky_checks(self) -> Vec<FlakyCheck> {
         let flaky = |(name, FlakeCounts { runs, flakes, tests }): (String, FlakeCounts)| {
             let rate = |flakes| f64::from(flakes) / f64::from(runs);

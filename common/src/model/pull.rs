@@ -2,6 +2,7 @@
 //!
 //! Titles, labels, names and bodies are untrusted text, so escape them before showing them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -57,6 +58,9 @@ pub struct PullRequest {
     /// When it was last pushed to, reviewed or edited, in the forge's own words.
     pub updated: Option<String>,
 }
+
+/// Maps a pull request's number to what the forge says of it.
+pub type Pulls = BTreeMap<u64, PullRequest>;
 
 impl PullRequest {
     pub fn is_merged_into(&self, branch: &str) -> bool {

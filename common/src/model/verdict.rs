@@ -37,6 +37,9 @@ pub struct CheckResult {
     pub verdict: Verdict,
     /// The verdict was reused, and the log is that of the run that reached it.
     pub cached: bool,
+    /// It was reused, but this very run had reached it.
+    #[serde(skip)]
+    pub is_from_this_run: bool,
     /// Who signed the shared pass that was reused. Such a pass has no log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signed_by: Option<String>,

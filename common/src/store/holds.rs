@@ -1,73 +1,50 @@
-//! Remembers the changes that the queue has held back, so that they cost no more runs.
+//! Keeps the logs that holds refer to, since those of a run are pruned sooner.
 
 use std::fs;
-use std::ops::Not;
 use std::path::{Path, PathBuf};
-
-use serde::{Deserialize, Serialize};
 
 use super::record::{self, Record};
 use super::state::{Folder, State, create_private_dir};
 use crate::error::InState;
-use crate::model::{ChangeId, CheckResult, CommitId, TreeId, key};
+use crate::model::{ChangeId, CheckResult, Hold, key};
 use crate::{Result, files};
 
-const FILE: &str = "hold.json";
+/// Release 0.1.0 kept each hold in a file of this name, beside its logs.
+const RELEASED_FILE: &str = "hold.json";
 
-/// Why one head of a change is held back.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct StoredHold {
-    pub head: CommitId,
-    /// A digest of the policy, the method, `--steps` and `--sandbox`. Under others, the change is tried again.
-    pub rules: String,
-    pub with: Option<Vec<ChangeId>>,
-    /// The tree that did not pass, and what the checks said of it.
-    pub tree: TreeId,
-    pub checks: Vec<CheckResult>,
-    /// How often this head has been held back before, and when it last was, in milliseconds since 1970.
-    pub earlier_holds: u32,
-    pub held_at: u64,
-    /// The change has been let in again. The record stays, so that the forge's copy is not taken for news.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub is_lifted: bool,
-}
-
-impl Record for StoredHold {
+impl Record for Hold {
     const VERSION: u32 = 1;
 }
 
-/// The holds of the queue for one base. Each has a folder, with its logs.
-pub struct HoldFolder {
-    root: PathBuf,
-    base: String,
-}
+/// The folder for the hold of one change.
+pub struct HoldFolder(PathBuf);
 
 impl State {
     /// `base` is the full name of the base's ref.
-    pub fn holds(&self, base: &str) -> HoldFolder {
-        HoldFolder { root: self.path(Folder::Held), base: base.to_owned() }
+    pub fn hold_folder(&self, base: &str, change: &ChangeId) -> HoldFolder {
+        HoldFolder(self.path(Folder::Held).join(key().with(base).with(&**change).finish()))
     }
 }
 
 impl HoldFolder {
-    pub fn read(&self, change: &ChangeId) -> Option<StoredHold> {
-        record::read(&self.folder(change).join(FILE))
-    }
-
-    /// Stores `hold`. Its logs are linked beside it, since those of a run are pruned sooner.
-    pub fn write(&self, change: &ChangeId, mut hold: StoredHold) -> Result<()> {
-        let folder = create_private_dir(self.folder(change))?;
-        for (index, log) in hold.checks.iter_mut().filter_map(|it| it.log.as_mut()).enumerate() {
+    /// Links the logs of `checks` into the folder, and has the checks name them there.
+    pub fn keep_logs(&self, checks: &mut [CheckResult]) -> Result<()> {
+        let folder = create_private_dir(self.0.clone())?;
+        for (index, log) in checks.iter_mut().filter_map(|it| it.log.as_mut()).enumerate() {
             let kept = folder.join(format!("{index}.log"));
             if Path::new(log) != kept {
                 files::remove(&kept).and_then(|()| fs::hard_link(&log, &kept)).in_state(&kept)?;
                 *log = kept.to_string_lossy().into_owned();
             }
         }
-        record::write(&folder.join(FILE), &hold)
+        Ok(())
     }
 
-    fn folder(&self, change: &ChangeId) -> PathBuf {
-        self.root.join(key().with(&self.base).with(&**change).finish())
+    /// Has `store` move a hold of release 0.1.0 into the journal, if there is one, and then removes its file.
+    pub fn migrate(&self, store: impl FnOnce(Hold) -> Result<()>) -> Result<()> {
+        let file = self.0.join(RELEASED_FILE);
+        let Some(hold) = record::read(&file) else { return Ok(()) };
+        store(hold)?;
+        files::remove(&file).in_state(&file)
     }
 }

@@ -1,7 +1,9 @@
-//! Manages the state folder. Deleting that folder loses only time and history.
+//! Manages the state folder. Deleting that folder loses time, history, and what only the queue's journal
+//! knows: holds that the forge does not show, consent, and the commits that a base has lost.
 
 mod clean;
 mod holds;
+mod journal;
 mod merge_cache;
 mod places;
 mod record;
@@ -12,7 +14,8 @@ mod state;
 mod verdicts;
 
 pub use clean::Cleaned;
-pub use holds::{HoldFolder, StoredHold};
+pub use holds::HoldFolder;
+pub use journal::Journal;
 pub use merge_cache::MergeCache;
 pub use record::Record;
 pub use run::{Attempt, AttemptState, AttemptStatus, Run};

@@ -1,10 +1,11 @@
 //! Registers the runs that share a state folder, tells the live from the dead, and keeps the record
 //! of each, which is called an attempt.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -25,6 +26,11 @@ const ATTEMPT_FILE: &str = "attempt.json";
 const MAX_LISTED_CHANGES: usize = 100;
 /// After a run that logged this much, the next one prunes.
 const LARGE_LOGS: u64 = 16 << 20;
+
+/// A run that goes on for long keeps whole only as many of its latest logs as fit in this.
+const MAX_WHOLE_LOGS: u64 = 256 << 20;
+/// Of an older log, it keeps this much of the end.
+const KEPT_END: u64 = 64 << 10;
 
 /// A run in progress. It is live for as long as it holds a lock, which outlasts no process.
 pub struct Run {
@@ -112,11 +118,45 @@ impl Run {
         record::write(&create_private_dir(self.logs.clone())?.join(ATTEMPT_FILE), &*attempt)
     }
 
+    /// Cuts the oldest logs down to their ends, while all together are too large. Those that were written to
+    /// in the last `busy` may still be open, and stay as they are.
+    pub fn shorten_old_logs(&self, busy: Duration) -> Result<()> {
+        let mut logs = Vec::new();
+        for path in files::children(&self.logs) {
+            if let Ok(found) = path.metadata()
+                && path.extension().is_some_and(|kind| kind == "log")
+            {
+                logs.push((found.modified().ok(), found.len(), path));
+            }
+        }
+        logs.sort();
+        let mut total = 0;
+        for (_, bytes, path) in logs.iter().rev() {
+            total += bytes;
+            let is_long = *bytes > 2 * KEPT_END;
+            if total > MAX_WHOLE_LOGS && is_long && !files::is_younger_than(path, busy) {
+                keep_end(path, *bytes).in_state(path)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the path for this run's next log.
     pub fn new_log(&self, check: &str) -> PathBuf {
         let number = self.log_count.fetch_add(1, Ordering::Relaxed) + 1;
         self.logs.join(format!("{number}-{}.log", safe_name(check)))
     }
+}
+
+/// Rewrites a log of so many `bytes` in place, since a verdict or a hold may have a link to the same file.
+fn keep_end(log: &Path, bytes: u64) -> io::Result<()> {
+    let mut file = File::open(log)?;
+    let written = file.metadata()?.modified()?;
+    let left_out = file.seek(SeekFrom::Start(bytes - KEPT_END))?;
+    let mut text = format!("landgate: {left_out} bytes were removed to save space\n").into_bytes();
+    file.read_to_end(&mut text)?;
+    fs::write(log, text)?;
+    file.set_modified(written)
 }
 
 impl Drop for Run {

@@ -38,7 +38,9 @@ pub(super) enum Folder {
     LastResults,
     Forecast,
     Flakiness,
+    /// It holds the logs that holds refer to.
     Held,
+    Journal,
 }
 
 impl State {
@@ -102,6 +104,7 @@ impl State {
             Folder::Forecast => "forecast",
             Folder::Flakiness => "flakiness",
             Folder::Held => "held",
+            Folder::Journal => "journal",
         })
     }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use landgate_common::model::machine::{
-    Action, Arrival, Key, Machine, MachineEvent, Options, Purpose, Rates, RunId, Trial,
+    Action, Arrival, Key, Machine, MachineEvent, Options, Priority, Purpose, Rates, RunId, Trial,
     TrialFailure, TrialFailureKind, TrialResult, TrialStage,
 };
 
@@ -131,7 +131,8 @@ fn landgate(day: &mut Day) {
                 let key = Key(admitted);
                 day.now = arrival;
                 admitted += 1;
-                let arrival = Arrival { key, parents: Vec::new(), is_urgent: false, rival: None };
+                let arrival =
+                    Arrival { key, parents: Vec::new(), priority: Priority::Normal, rival: None };
                 Some(MachineEvent::Changed { admitted: vec![arrival], withdrawn: Vec::new() })
             }
             _ => match running.pop_front() {
@@ -156,7 +157,7 @@ fn landgate(day: &mut Day) {
                         }
                         next = Some(MachineEvent::Landed(plan));
                     }
-                    Action::Hold(..) | Action::NamePartners(..) => {}
+                    Action::Hold(..) | Action::NamePartners(..) | Action::Pause => {}
                 }
             }
         }

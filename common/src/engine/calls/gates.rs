@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::config::{Check, CheckKind, EnvTable};
 use crate::engine::{
     Changes, CheckOptions, Checker, EarlierSteps, Forecast, Inputs, Invocation, Merges, OnConflict,
-    Selection, Source, Workspace,
+    PlanMerger, Selection, Source, Workspace,
 };
 use crate::model::blame::Against;
 use crate::model::{Candidate, ChangeId, ChangeResult, Conclude, Conclusion, Conditions, Findings};
@@ -172,12 +172,8 @@ pub fn plan_suite(
 pub(super) fn merge_plan(inputs: &Inputs<'_>, changes: &Changes, all: bool) -> Result<Merges> {
     let on_conflict =
         if changes.by_default && !all { OnConflict::LeaveOut } else { OnConflict::Stop };
-    inputs.merger.merge_in_turn(
-        inputs.base.tip,
-        &changes.list,
-        on_conflict,
-        EarlierSteps::AsGitSees,
-    )
+    let merger = PlanMerger::new(inputs.merger, EarlierSteps::AsGitSees);
+    merger.merge_all(inputs.base.tip, &changes.list, on_conflict)
 }
 
 /// Publishes `merges` as findings. It fails if every change was left out.

@@ -1,17 +1,19 @@
-//! Gets the verdicts of checks on trees: from a store if they are there, or else from a runner.
+//! Runs a list of checks on many trees at once, and applies what the policy says of each: its `trusted`
+//! files, its `quarantine` and its `paths`.
 
 mod ci;
 mod history;
+mod isolation;
 mod local;
 mod missing_paths;
+mod options;
 mod quarantine;
 mod runner;
 mod sandbox;
 mod scope;
 mod shared_passes;
+mod verdicts;
 
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
@@ -19,54 +21,34 @@ use parking_lot::{Condvar, Mutex};
 
 use self::ci::CiRunner;
 use self::history::LandingHistory;
+pub(super) use self::isolation::{sandbox_for, sandbox_problem};
 use self::local::CheckContext;
 pub(super) use self::local::LocalRunner;
+pub use self::options::CheckOptions;
+use self::runner::CheckRunner;
 pub(super) use self::runner::{CheckJob, Reuse};
-use self::runner::{CheckRunner, LoggedRun};
 use self::sandbox::SandboxRunner;
 use self::shared_passes::SharedPasses;
-use super::checkout_leaks::{self, CheckoutLeak, CheckoutLeakScan};
+use self::verdicts::Verdicts;
 use super::{Inputs, Policy, Workspace};
-use crate::check::{Environment, RunResult, Sandbox};
-use crate::config::{
-    Check, CheckKind, CheckTable, CiCheck, FILE_NAME, LocalCheck, SandboxTable, VariableName,
-};
+use crate::config::{Check, CiCheck, Config, FILE_NAME, LocalCheck};
 use crate::events::{Note, Stage};
 use crate::git::Refs;
 use crate::memo::Memo;
 use crate::model::blame::{self, Against};
 use crate::model::{
     Candidate, CheckResult, Conditions, Findings, Measurement, PolicyUsed, TestSummary, Tip,
-    TreeId, Verdict, redact,
+    TreeId, Verdict,
 };
 use crate::process::{Cancel, signals};
-use crate::store::{State, StoredVerdict, VerdictFolder, VerdictSource, VerdictStore};
-use crate::{Error, Result, TreeError};
-
-/// What the user said about how checks are run.
-#[derive(Clone, Debug)]
-pub struct CheckOptions {
-    /// A `-- COMMAND`, which takes the place of the policy's checks.
-    pub command: Option<CheckTable>,
-    pub pass_env: Vec<VariableName>,
-    pub rerun: bool,
-    pub jobs: NonZeroUsize,
-    /// Checks run in the sandbox, even if the policy does not ask for that.
-    pub sandbox: bool,
-    /// The SSH private key with which new passes are signed and shared.
-    pub signing_key: Option<PathBuf>,
-}
+use crate::{Result, TreeError};
 
 /// Runs a fixed list of checks on any candidates.
 pub(super) struct Checker<'a> {
     pub checks: Vec<RunnableCheck<'a>>,
     pub context: Arc<CheckContext<'a>>,
     pub options: &'a CheckOptions,
-    /// The verdicts that later runs may reuse.
-    verdicts: Box<dyn VerdictStore>,
-    verdicts_of_run: Box<dyn VerdictStore>,
-    /// The passes on the remote, if a check shares them.
-    shared_passes: Option<Box<dyn VerdictStore + 'a>>,
+    verdicts: Verdicts<'a>,
     pub base: Tip,
     /// How many checks are running, and a signal for when one has ended.
     running: (Mutex<usize>, Condvar),
@@ -80,104 +62,33 @@ pub(super) struct RunnableCheck<'a> {
     unscoped: Option<Box<dyn CheckRunner + 'a>>,
 }
 
-impl CheckOptions {
-    /// The command, or else the policy's checks of `kind`. With no kind, those are all of its checks.
-    pub(super) fn choose(&self, policy: &Policy, kind: Option<CheckKind>) -> Result<Vec<Check>> {
-        let configured = kind.map_or(policy.config.all_checks(), |kind| policy.config.checks(kind));
-        let kind = kind.unwrap_or(CheckKind::Suite);
-        if let Some(table) = self.command.clone() {
-            let name = "command".to_owned();
-            return Ok(vec![Check::Local(Box::new(LocalCheck { name, kind, table }))]);
-        } else if !configured.is_empty() {
-            return Ok(configured);
-        }
-        let table = format!("[{kind}.NAME]");
-        let (cause, remedy) = match policy.label() {
-            Some(file) => {
-                (format!("{file} has no {table}"), format!("add a {table} with `run = \"…\"`"))
-            }
-            None => (
-                format!("the base has no {FILE_NAME}"),
-                format!("have `landgate init` write a {table}"),
-            ),
-        };
-        Err(Error::config(
-            format!("there is no {kind} to run: {cause}"),
-            format!("give a command after `--`, as in `-- make test`, or {remedy}"),
-        ))
-    }
-}
-
-/// Makes a sandbox that keeps the repository, the state of all repositories and `key` from checks.
-pub(super) fn sandbox_for(
-    workspace: &Workspace<'_>,
-    table: SandboxTable,
-    environment: &Environment,
-    key: Option<&PathBuf>,
-) -> Result<Sandbox> {
-    let Workspace { user, state, .. } = workspace;
-    let mut private = Vec::from_iter(user.folders().map(PathBuf::from).chain(key.cloned()));
-    private.extend(user.checkouts()?.into_iter().map(|(folder, _)| folder));
-    private.extend(State::home().into_iter().chain([state.root.clone(), state.slots.clone()]));
-    Ok(Sandbox::new(table, environment, private))
-}
-
-/// Returns the variables of checks, and with them the secrets that landgate itself holds, to be masked.
-fn environment_for(inputs: &Inputs<'_>, options: &CheckOptions) -> Environment {
-    let Inputs { policy, remotes, forge, .. } = inputs;
-    let mut environment =
-        Environment::new(std::env::vars_os(), &policy.config.env, &options.pass_env);
-    let url = remotes.main.as_deref().and_then(|name| remotes.user.configured_url(name));
-    let password = url.as_deref().and_then(redact::password_in);
-    for secret in forge.token_in_use().into_iter().chain(password) {
-        environment.mask_also(secret.as_bytes());
-    }
-    environment
-}
-
-/// Closes the ways from `checks` into the user's checkout, and warns of those that stay open.
-fn keep_from_checkout(
-    environment: &mut Environment,
-    checks: &[&LocalCheck],
-    Workspace { user, observer, .. }: &Workspace<'_>,
-) {
-    for folder in checkout_leaks::keep_off_path(environment, user) {
-        observer.note(Note::TakenOffPath(&folder));
-    }
-    let scan = CheckoutLeakScan { user, environment, checks };
-    for CheckoutLeak { cause, remedy } in &scan.leaks() {
-        observer.note(Note::CheckoutReachable { cause, remedy });
-    }
-    if let Some(path) = scan.python_path() {
-        environment.set_unless_given("PYTHONPATH", path);
-    }
-}
-
 impl<'a> Checker<'a> {
+    /// Makes a checker for `checks` under the run's own policy.
     pub fn new(
         workspace: &'a Workspace<'a>,
         inputs: &'a Inputs<'a>,
         checks: Vec<Check>,
         options: &'a CheckOptions,
     ) -> Result<Self> {
+        let policy = &inputs.policy.config;
+        Self::under(workspace, inputs, checks, options, policy, policy)
+    }
+
+    /// The checks get the variables and the sandbox of `policy`, as far as the `ruling` one opens the way.
+    pub fn under(
+        workspace: &'a Workspace<'a>,
+        inputs: &'a Inputs<'a>,
+        checks: Vec<Check>,
+        options: &'a CheckOptions,
+        policy: &Config,
+        ruling: &Config,
+    ) -> Result<Self> {
         let Workspace { user, state, scratch, run, observer, .. } = workspace;
-        let Inputs { base, policy, remotes, .. } = inputs;
+        let Inputs { base, remotes, .. } = inputs;
         let local: Vec<&LocalCheck> = checks.iter().filter_map(Check::local).collect();
         let needs_tags = local.iter().any(|check| check.table.history);
-        let mut environment = environment_for(inputs, options);
-        let table = policy.config.sandbox.clone().or(options.sandbox.then(SandboxTable::default));
-        let key = options.signing_key.as_ref();
-        let sandbox = match table {
-            Some(table) if !local.is_empty() => {
-                Some(sandbox_for(workspace, table, &environment, key)?)
-            }
-            _ => None,
-        };
-        if let Some(sandbox) = &sandbox {
-            environment = environment.in_sandbox(&sandbox.home);
-        } else if !local.is_empty() {
-            keep_from_checkout(&mut environment, &local, workspace);
-        }
+        let (environment, sandbox) =
+            isolation::prepare(workspace, inputs, &local, options, policy, ruling)?;
         let shared_passes =
             SharedPasses::open(workspace, inputs, &local, options, sandbox.is_some())?;
         let context = Arc::new(CheckContext {
@@ -192,7 +103,7 @@ impl<'a> Checker<'a> {
             secrets: environment.secrets(),
             environment,
             sandbox: sandbox.map(Arc::new),
-            ruling: policy.config.all_checks(),
+            ruling: ruling.all_checks(),
             visible_parts: Memo::default(),
         });
 
@@ -224,7 +135,7 @@ impl<'a> Checker<'a> {
             let is_ruling = context.ruling.iter().any(|it| it.name() == check.name);
             Box::new(SandboxRunner {
                 is_from_change: !is_ruling && options.command.is_none(),
-                signs: key.is_some() && check.table.share,
+                signs: options.signing_key.is_some() && check.table.share,
                 local,
                 sandbox,
             })
@@ -244,11 +155,9 @@ impl<'a> Checker<'a> {
         };
         Ok(Self {
             checks: checks.into_iter().map(runnable).collect(),
+            verdicts: Verdicts::new(context.clone(), options, shared_passes),
             context,
             options,
-            verdicts: Box::new(VerdictFolder::of_repository(state)),
-            verdicts_of_run: Box::new(VerdictFolder::of_run(run)),
-            shared_passes: shared_passes.map(|it| Box::new(it) as _),
             base: base.tip,
             running: Default::default(),
         })
@@ -416,7 +325,7 @@ impl<'a> Checker<'a> {
         check: &RunnableCheck<'_>,
         job: &CheckJob<'_>,
     ) -> Result<CheckResult> {
-        let result = match self.reuse_or_run(check, job) {
+        let result = match self.verdicts.reuse_or_run(&check.check, &*check.runner, job) {
             Ok(result) => result,
             Err(TreeError::Unmeasured { reason, remedy, log }) => {
                 let measurement = Measurement::Unmeasured { reason, remedy };
@@ -425,111 +334,6 @@ impl<'a> Checker<'a> {
             Err(TreeError::Fatal(error)) => return Err(error),
         };
         Ok(check.runner.annotate(result))
-    }
-
-    fn reuse_or_run(
-        &self,
-        RunnableCheck { check, runner, .. }: &RunnableCheck<'_>,
-        job: &CheckJob<'_>,
-    ) -> Result<CheckResult, TreeError> {
-        let key = runner.key(job)?;
-        let token = &self.context.run.token;
-        let may_reuse = |stored: &StoredVerdict| {
-            let is_ours = stored.run == *token;
-            let is_excusable = stored.tests.as_ref().is_some_and(|tests| tests.is_excusable);
-            (is_ours || !job.rerun)
-                && match job.reuse {
-                    Reuse::Nothing => false,
-                    _ if stored.passed || is_excusable => true,
-                    Reuse::Passes | Reuse::OwnPasses => false,
-                    Reuse::Verdicts | Reuse::OwnVerdicts => is_ours || stored.is_settled_failure(),
-                }
-        };
-        let store = if key.outlives_run { &self.verdicts } else { &self.verdicts_of_run };
-        let _reserved = store.reserve(&key.digest, job.cancel)?;
-        let sharing = self.shared_passes.as_ref().zip(key.shared.as_ref());
-        let wants_shared = !job.rerun && matches!(job.reuse, Reuse::Verdicts | Reuse::Passes);
-        // Where this machine has seen the tree fail, another's pass would be a flaky one.
-        let from_others = || match sharing {
-            Some((passes, key)) if wants_shared => passes.look_up(key),
-            _ => None,
-        };
-        let result = match store.look_up(&key.digest).or_else(from_others) {
-            Some((stored, source)) if may_reuse(&stored) => {
-                let signs = self.options.signing_key.is_some() && wants_shared;
-                let is_own_pass = stored.passed && matches!(source, VerdictSource::Log(_));
-                if signs
-                    && sharing.is_some()
-                    && is_own_pass
-                    && stored.run != *token
-                    && from_others().is_none()
-                {
-                    self.context.observer.note(Note::StoredPassNotShared(check.name()));
-                }
-                stored.into_result(check.name(), source)
-            }
-            earlier => {
-                let run = runner.run(job, &key)?;
-                let earlier = earlier.map(|(stored, _)| stored);
-                let log = run.log.clone();
-                let may_sign = run.may_sign;
-                let result = self.compare_runs(check.name(), run, earlier.as_ref())?;
-                if result.passed().is_some() {
-                    let verdict = StoredVerdict::new(&result, token, earlier.as_ref());
-                    store.record(&key.digest, &verdict, &log)?;
-                    match sharing {
-                        _ if !may_sign => {}
-                        Some(_) if job.candidate.changes().any(|it| it.is_uncommitted) => {
-                            self.context.observer.note(Note::UncommittedPassNotShared);
-                        }
-                        Some((passes, key)) => passes.record(key, &verdict, &log)?,
-                        None => {}
-                    }
-                }
-                result
-            }
-        };
-        if result.verdict == Verdict::Pass {
-            runner.on_pass(job, &key)?;
-        }
-        Ok(result)
-    }
-
-    /// Makes the result of `run`. If an `earlier` run on the same tree went the other way, that is
-    /// marked on it, and counted towards the check's flakiness.
-    fn compare_runs(
-        &self,
-        name: &str,
-        run: LoggedRun,
-        earlier: Option<&StoredVerdict>,
-    ) -> Result<CheckResult> {
-        let LoggedRun { result, log, seconds, .. } = run;
-        let RunResult { measurement, mut tests, peak_memory_bytes, flaky, is_narrowed } = result;
-        if let Some(tests) = &mut tests {
-            tests.retried_tests.clone_from(&tests.flaky_tests);
-            if let Some(earlier) = earlier.and_then(|it| it.tests.as_ref()) {
-                tests.compare_with(earlier);
-            }
-        }
-        let tests = tests.map(|run| TestSummary::new(Arc::new(run), &Default::default()));
-        let measured = CheckResult::new(name, measurement, Some(&log));
-        let result =
-            CheckResult { seconds, peak_memory_bytes, tests, narrowed: is_narrowed, ..measured };
-        let Some(passed) = result.passed() else { return Ok(result) };
-
-        let was_flaky = earlier.is_some_and(|earlier| earlier.flaky);
-        let is_new_flake = flaky || (!was_flaky && earlier.is_some_and(|it| it.passed != passed));
-        if self.options.command.is_none() && (passed || is_new_flake) {
-            self.context.state.update_flakiness(|flakiness| {
-                if is_new_flake {
-                    flakiness.add_flake(name, result.tests.as_ref().map_or(&[], |it| &it.flaky));
-                }
-                if passed {
-                    flakiness.add_pass(name);
-                }
-            })?;
-        }
-        Ok(CheckResult { flaky: was_flaky || is_new_flake, ..result })
     }
 
     /// A change must pass with the base's `trusted` files. If it edits them it must pass with its own

@@ -15,7 +15,7 @@ use crate::forge::Forge;
 use crate::git::Fetcher;
 use crate::model::{
     Base, Change, ChangeId, ChangeName, CommitId, Lineage, Method, ObjectId, PullRequest,
-    PullState, Tip, address, check_change_count,
+    PullState, Pulls, Tip, address, check_change_count,
 };
 use crate::{Error, ErrorKind, Result, RetryPolicy};
 
@@ -33,9 +33,6 @@ pub enum Selection {
     /// The forge's open pull requests against the base. Without a forge, it means `Branches`.
     Default,
 }
-
-/// Maps a pull request's number to what the forge says of it.
-pub(crate) type Pulls = BTreeMap<u64, PullRequest>;
 
 /// A [`Selection`], pinned to commits.
 #[derive(Clone, Debug)]
@@ -352,12 +349,17 @@ impl ChangeFinder<'_> {
             Ok(!edits.is_empty() && merger.merge(base, change)?.tip().is_some_and(lands_nothing))
         };
         let open = |(change, lineage): (Change, Arc<Lineage>)| {
-            Ok((!has_landed(&change, &lineage)?).then_some(change))
+            match has_landed(&change, &lineage) {
+                Ok(true) => Ok(None),
+                // A change that is past a limit is refused later, and by its name.
+                Ok(false) | Err(Error { kind: ErrorKind::Limit, .. }) => Ok(Some(change)),
+                Err(error) => Err(error),
+            }
         };
         changes.into_par_iter().zip(lineages).map(open).filter_map(Result::transpose).collect()
     }
 
-    fn require_history(&self, change: &Change) -> Result<()> {
+    pub fn require_history(&self, change: &Change) -> Result<()> {
         if !self.remotes.fetcher.scratch.may_hide_merge_base(self.base.tip.commit, change.head)? {
             return Ok(());
         }
@@ -410,7 +412,8 @@ fn off_its_pin(name: &ChangeName, target: Option<&RefTarget>) -> Option<String> 
     }
 }
 
-fn lag(pull: &PullRequest, target: Option<&RefTarget>) -> String {
+/// Says how the forge and the ref of `pull` disagree.
+pub(crate) fn lag(pull: &PullRequest, target: Option<&RefTarget>) -> String {
     let found = target.map_or("is missing".into(), |target| format!("is at {}", target.id.short()));
     format!("the forge lists #{} at {}, but its ref {found}", pull.number, pull.head.short())
 }

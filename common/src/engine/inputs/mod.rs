@@ -10,11 +10,10 @@ mod work_trees;
 use std::path::PathBuf;
 
 pub use self::changes::Selection;
-pub(super) use self::changes::{ChangeFinder, Changes, Pulls, set_title};
+pub(super) use self::changes::{ChangeFinder, Changes, lag, set_title};
 pub(super) use self::forge::ForgeAccess;
 pub(super) use self::policy::{Policy, PolicyOrigin};
-use self::remotes::RefTarget;
-pub(super) use self::remotes::Remotes;
+pub(super) use self::remotes::{RefTarget, Remotes};
 use super::{Merger, Workspace};
 use crate::config::LandBy;
 use crate::events::{Note, Stage};
@@ -53,6 +52,16 @@ impl<'a> Inputs<'a> {
         source: &Source,
         expected: &Selection,
     ) -> Result<Self> {
+        let inputs = Self::pin_even_if_policy_is_broken(workspace, source, expected)?;
+        Ok(Self { policy: inputs.policy.if_it_loads()?, ..inputs })
+    }
+
+    /// The same for a caller that heeds [`Policy::error`].
+    pub fn pin_even_if_policy_is_broken(
+        workspace: &'a Workspace<'a>,
+        source: &Source,
+        expected: &Selection,
+    ) -> Result<Self> {
         let Workspace { user, scratch, run, observer, .. } = workspace;
         let chosen_policy = source.config.as_deref().map(Policy::of_file).transpose()?;
         let mut remotes =
@@ -63,7 +72,7 @@ impl<'a> Inputs<'a> {
             observer.note(Note::Offline);
         }
 
-        let of_base = || Policy::of_base(scratch, base.tip.tree, user, *observer);
+        let of_base = || Policy::of_base(scratch, base.tip, user, *observer);
         let policy = chosen_policy.map_or_else(of_base, Ok)?;
         let config = &policy.config;
         remotes.pull_ref.clone_from(&config.forge.pr_ref);
@@ -171,7 +180,7 @@ impl<'a> Inputs<'a> {
         (matches && !is_ours && full_name != self.base.own_name()).then_some(full_name)
     }
 
-    /// Lists and fetches the remote's branches that `[queue] branches` admits.
+    /// Lists the remote's branches that `[queue] branches` admits.
     pub fn queue_branches(&self) -> Result<Vec<Change>> {
         let remote = self.remotes.require_main()?;
         let listing = self.remotes.listing(remote)?;
@@ -182,11 +191,7 @@ impl<'a> Inputs<'a> {
             ));
             Some(name.at(CommitId(id.0))).filter(|change| self.queue_branch(change).is_some())
         };
-        let branches: Vec<Change> = listing.refs.iter().filter_map(branch).collect();
-        let targets: Vec<_> =
-            branches.iter().map(|it| RefTarget::on(remote, it.head.into())).collect();
-        self.remotes.fetch(&targets, false)?;
-        Ok(branches)
+        Ok(listing.refs.iter().filter_map(branch).collect())
     }
 
     pub fn finder(&self) -> ChangeFinder<'_> {

@@ -8,8 +8,11 @@ use std::path::{Path, PathBuf};
 use crate::config::{self, Config, FILE_NAME};
 use crate::events::Note;
 use crate::git::{Scratch, UserRepo};
-use crate::model::{PolicySource, PolicyUsed, TreeId, key};
+use crate::model::{PolicySource, PolicyUsed, Tip, TreeId, key};
 use crate::{Error, Observer, Result};
+
+/// A policy that loads is looked for in this many of a base's latest commits.
+const MAX_SEARCHED: usize = 1_000;
 
 /// A loaded `landgate.toml`, or the defaults if there is none.
 #[derive(Clone, Debug)]
@@ -17,6 +20,9 @@ pub(crate) struct Policy {
     pub config: Config,
     pub origin: PolicyOrigin,
     digest: Option<String>,
+    /// The base's file does not load, for this reason. `config` is then the last one that did, and says only
+    /// which changes may offer a repair.
+    pub error: Option<Error>,
 }
 
 /// Where a policy came from.
@@ -40,21 +46,27 @@ impl Policy {
         Self::parse(&bytes, &path.display().to_string(), PolicyOrigin::File(path.to_owned()))
     }
 
-    /// Reads the base's policy. If it has none, the work tree's is used, except in CI.
+    /// Reads the base's policy. If it has none, the work tree's is used, except in CI. One that does not
+    /// load is returned with its [`Self::error`].
     pub fn of_base(
         scratch: &Scratch,
-        base: TreeId,
+        base: Tip,
         user: &UserRepo,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        if let Some(loaded) = Self::of_tree(scratch, base, &format!("the base's {FILE_NAME}"))? {
-            return loaded.map_err(|error| Error {
-                remedy: format!(
-                    "{}; until then, use --config FILE to measure without landing",
-                    error.remedy
-                ),
-                ..error
-            });
+        match Self::of_tree(scratch, base.tree, &format!("the base's {FILE_NAME}"))? {
+            Some(Ok(policy)) => return Ok(policy),
+            Some(Err(error)) => {
+                let instead = "until then, use --config FILE to measure without landing";
+                let error = Error { remedy: format!("{}; {instead}", error.remedy), ..error };
+                return Ok(Self {
+                    config: last_that_loads(scratch, base)?,
+                    origin: PolicyOrigin::Base,
+                    digest: None,
+                    error: Some(error),
+                });
+            }
+            None => {}
         }
         match user.work_tree.as_ref().map(|root| root.join(FILE_NAME)).filter(|it| it.exists()) {
             // In CI the work tree is the change.
@@ -67,7 +79,12 @@ impl Policy {
             }
             None => {}
         }
-        Ok(Self { config: Config::default(), origin: PolicyOrigin::None, digest: None })
+        Ok(Self {
+            config: Config::default(),
+            origin: PolicyOrigin::None,
+            digest: None,
+            error: None,
+        })
     }
 
     /// Reads the policy in `tree`, if it has one. The inner error says why that does not load, and
@@ -82,6 +99,13 @@ impl Policy {
         } else {
             Self::parse(&scratch.blob(entry.id)?, label, PolicyOrigin::Base)
         }))
+    }
+
+    pub fn if_it_loads(self) -> Result<Self> {
+        match self.error {
+            Some(error) => Err(error),
+            None => Ok(self),
+        }
     }
 
     /// What a report says of it.
@@ -105,6 +129,23 @@ impl Policy {
 
     fn parse(bytes: &[u8], label: &str, origin: PolicyOrigin) -> Result<Self> {
         let digest = Some(key().with(bytes).finish());
-        Ok(Self { config: Config::parse(bytes, label)?, origin, digest })
+        Ok(Self { config: Config::parse(bytes, label)?, origin, digest, error: None })
     }
+}
+
+/// Finds the latest policy in the history of `base` that loads. Without one, it returns the defaults.
+fn last_that_loads(scratch: &Scratch, base: Tip) -> Result<Config> {
+    let mut commit = scratch.commit(base.commit)?;
+    for _ in 0..MAX_SEARCHED {
+        match Policy::of_tree(scratch, commit.tree, FILE_NAME)? {
+            Some(Ok(policy)) => return Ok(policy.config),
+            Some(Err(_)) => {}
+            None => break,
+        }
+        match commit.parents.first() {
+            Some(&parent) if scratch.has_commit(parent)? => commit = scratch.commit(parent)?,
+            _ => break,
+        }
+    }
+    Ok(Config::default())
 }

@@ -144,6 +144,17 @@ impl<'a> Remotes<'a> {
         Ok(id.map(|id| RefTarget::on(remote, id)))
     }
 
+    /// Whether the main remote has the head of any pull request at `pattern`, or with none in a usual place.
+    pub fn has_pull_refs(&self, pattern: Option<&PullRef>) -> Result<bool> {
+        let listing = self.listing(self.require_main()?)?;
+        let patterns = pattern.map_or(PULL_REFS.to_vec(), |own| vec![own.as_str()]);
+        let fits = |name: &str, pattern: &str| {
+            let (before, after) = pattern.split_once("{n}")?;
+            name.strip_prefix(before)?.strip_suffix(after)?.parse::<u64>().ok()
+        };
+        Ok(listing.refs.iter().any(|(name, _)| patterns.iter().any(|it| fits(name, it).is_some())))
+    }
+
     /// The refs at which a pull request's head is looked for.
     pub fn pull_refs(&self, number: u64) -> Vec<String> {
         let patterns = self.pull_ref.as_ref().map_or(PULL_REFS.to_vec(), |own| vec![own.as_str()]);

@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::forge::Forge;
-use crate::model::{Comment, PullRequest, hidden_line, parse_hidden_line};
-use crate::store::StoredHold;
+use crate::model::{Comment, CommitId, Hold, Millis, PullRequest, hidden_line, parse_hidden_line};
 
 /// The first line of the queue's comment, by which it is found again.
 const MARKER: &str = "<!-- landgate-queue 1 -->";
 const HOLD_FORMAT: &str = "landgate-hold 1";
 const BEHIND_FORMAT: &str = "landgate-behind 1";
+const LANDED_FORMAT: &str = "landgate-landed 1";
+/// Release 0.1.0 marked a finished landing only by starting its comment with this.
+const RELEASED_LANDED: &str = "**Landed** as";
 pub(super) const RETRY_COMMAND: &str = "/landgate retry";
 /// A forge dates a pull request in whole seconds, so a comment may follow without a new date for this long.
 const DATE_PRECISION: Duration = Duration::from_secs(2);
@@ -31,8 +33,10 @@ pub(super) struct Comments {
 pub(super) struct Thread {
     ours: Option<Comment>,
     pub hold: Option<RecordedHold>,
-    /// When the forge refused a pull request for being behind, as the time since 1970.
-    pub refused_as_behind: Option<Duration>,
+    /// When the forge refused a pull request for being behind.
+    pub refused_as_behind: Option<Millis>,
+    /// The queue has landed the pull request, and has retargeted what was stacked on it.
+    pub records_landing: bool,
     /// The author or a writer has asked for another try since the hold.
     pub is_retried: bool,
     last_id: u64,
@@ -43,23 +47,23 @@ pub(super) struct Thread {
 
 /// What a comment is to record.
 pub(super) enum CommentRecord {
-    Hold(StoredHold),
-    RefusedAsBehind(Duration),
+    Hold(Hold),
+    RefusedAsBehind(Millis),
+    Landed(CommitId),
 }
 
 /// The hidden second line of the comment on a pull request that is held back.
 #[derive(Serialize, Deserialize)]
 pub(super) struct RecordedHold {
     #[serde(flatten)]
-    pub hold: StoredHold,
+    pub hold: Hold,
     /// The id of the last comment that came before the hold.
     after: u64,
 }
 
 impl Thread {
-    /// What the queue's comment has below its first line.
-    pub fn text(&self) -> Option<&str> {
-        Some(self.ours.as_ref()?.body.strip_prefix(MARKER)?.trim_start())
+    pub fn has_own_comment(&self) -> bool {
+        self.ours.is_some()
     }
 }
 
@@ -89,8 +93,9 @@ impl Comments {
         let line = match record {
             None => String::new(),
             Some(CommentRecord::RefusedAsBehind(at)) => {
-                hidden_line(BEHIND_FORMAT, &at.as_secs()) + "\n"
+                hidden_line(BEHIND_FORMAT, &(at / 1000)) + "\n"
             }
+            Some(CommentRecord::Landed(commit)) => hidden_line(LANDED_FORMAT, &commit) + "\n",
             Some(CommentRecord::Hold(hold)) => {
                 let earlier = thread.hold.as_ref().filter(|it| it.hold.held_at == hold.held_at);
                 // The run that wrote it had the log, which this one may lack.
@@ -132,7 +137,11 @@ impl Comments {
             second_line.and_then(|it| parse_hidden_line(HOLD_FORMAT, it));
         let refused_as_behind = second_line
             .and_then(|it| parse_hidden_line(BEHIND_FORMAT, it))
-            .map(Duration::from_secs);
+            .map(|seconds: u64| seconds.saturating_mul(1000));
+        let records_landing = second_line.is_some_and(|line| {
+            parse_hidden_line::<CommitId>(LANDED_FORMAT, line).is_some()
+                || line.starts_with(RELEASED_LANDED)
+        });
 
         let mut is_retried = false;
         let after = hold.as_ref().map_or(u64::MAX, |recorded| recorded.after);
@@ -146,6 +155,7 @@ impl Comments {
             ours,
             hold,
             refused_as_behind,
+            records_landing,
             is_retried,
             last_id,
             updated: pull.updated.clone(),

@@ -1,264 +1,251 @@
-//! Looks at the remote and the forge, and says which changes the queue may work on now.
+//! Takes one look at the remote and the forge: it lists the changes, gathers what admission asks about them,
+//! and records the outcome. The rules themselves are in `model/queue/admission`.
 
-use std::collections::{BTreeMap, HashSet};
-use std::time::Duration;
+use std::collections::HashSet;
 
-use super::admission::{Admission, AdmissionCache, AdmissionRules, Intent};
+use super::answers::Answers;
 use super::comments::Comments;
-use super::holds::{Holds, Unmergeable};
+use super::fact_cache::FactCache;
+use super::listing::{Listing, Names};
 use super::obstacles::Obstructed;
-use super::pause;
-use crate::engine::{ChangeFinder, Changes, CheckRequest, Inputs, SavedReport, Selection, trust};
+use super::recorder::Recorder;
+use super::setup::Setup;
+use super::{holds, past_landings, pause};
+use crate::Result;
+use crate::engine::trials::unless_of_change;
+use crate::events::Stage;
 use crate::model::{
-    Base, Change, ChangeId, ChangeName, ChangeStatus, CommitId, Method, PullRequest, QueueEntry,
-    StaleReason, Tip, WaitReason,
+    Admission, AdmissionRules, Applications, Base, Change, ChangeId, ChangeName, EventKind, Hold,
+    Pulls, QueueEntry, StackGraph, check_change_count,
 };
-use crate::store::StoredHold;
-use crate::{Error, Result};
-
-/// Without `--watch`, the pauses before an unmeasured change is tried again are multiples of this.
-pub(super) const RETRY_INTERVAL: Duration = Duration::from_mins(5);
-
-/// What the queue is asked to do.
-pub struct QueueRequest {
-    pub check: CheckRequest,
-    /// Every step of the plan must pass, and not only the last.
-    pub steps: bool,
-    pub land: bool,
-    /// Another job's report, whose plan is taken in place of running checks.
-    pub report: Option<SavedReport>,
-    /// These changes go to the front, and land during a pause.
-    pub first: Vec<ChangeName>,
-    /// These changes are let in again if they are held back.
-    pub retry: Vec<ChangeName>,
-}
-
-/// The way in to the queue, for one policy.
-pub(super) struct Intake<'a> {
-    pub inputs: &'a Inputs<'a>,
-    pub request: &'a QueueRequest,
-    pub selection: &'a Selection,
-    /// The user named no change, even if `selection` does because it comes from a report.
-    pub by_default: bool,
-    pub is_watching: bool,
-    /// There are none in a run that keeps no hold, and heeds none.
-    pub holds: Option<Holds>,
-}
+use crate::retry::unix_millis;
 
 /// What one look remembers for the next.
 #[derive(Default)]
-pub(super) struct LookCache {
-    has_looked: bool,
-    pub admission: AdmissionCache,
-    pub unmergeable: Unmergeable,
-    pub obstructed: Obstructed,
+pub(super) struct Intake {
+    pub facts: FactCache,
     pub comments: Comments,
-    /// The changes that the forge would not merge, each with the base on which that was found.
-    pub refused: BTreeMap<ChangeId, (QueueEntry, CommitId)>,
-    /// The changes on the command line that have landed. A later push under such a name is not urgent.
-    landed: HashSet<ChangeId>,
+    pub obstructed: Obstructed,
+    names: Names,
 }
 
-impl Intake<'_> {
-    /// Lists and pins the changes that ask to land on `base`.
-    pub fn changes(&self, base: &Base, cache: &LookCache) -> Result<Changes> {
-        let inputs = self.inputs;
-        let config = &self.inputs.policy.config;
-        if self.request.land {
-            trust::require_commits(self.selection)?;
-        }
-        let finder = ChangeFinder { base, ..inputs.finder() };
-        if !matches!(self.selection, Selection::Default) || config.queue.branches.is_none() {
-            let mut selection = self.selection.clone();
-            if let (Selection::Named(names), true) = (&mut selection, config.queue.delete_branches)
-            {
-                names.retain(|name| !cache.landed.contains(&name.id()));
-            }
-            return Ok(Changes { by_default: self.by_default, ..finder.pin(&selection)? });
-        }
-        let mut changes = if config.has_admission_rule() && inputs.forge.location()?.is_some() {
-            finder.pin(self.selection)?
-        } else {
-            Changes { list: Vec::new(), by_default: true, pulls: None }
-        };
-        changes.list.extend(inputs.queue_branches()?);
-        Ok(changes)
-    }
+/// What one look has found.
+pub(super) struct Look {
+    pub changes: Vec<Change>,
+    /// What the forge said of the open pull requests, and of those among `changes`.
+    pub pulls: Pulls,
+    pub admission: Admission,
+}
 
-    /// Decides which of `changes` are admitted.
-    pub fn admit(&self, base: &Base, changes: Changes, cache: &mut LookCache) -> Result<Admission> {
-        if !cache.has_looked {
-            self.let_in(&changes.list)?;
-        }
-        let mut admission = self.decide(base, changes.clone(), cache)?;
-        if self.learn_from_comments(&admission, cache)? {
-            admission = self.decide(base, changes, cache)?;
-        }
-        for entry in admission.excluded.values() {
-            self.remember(entry, base.tip, cache);
-        }
-        cache.has_looked = true;
-        Ok(admission)
-    }
-
-    /// Whether every step of a plan must pass. A rebase by the forge leaves no trailer, by which a later
-    /// run could tell that a batch is half landed.
-    pub fn tests_every_step(&self) -> bool {
-        let inputs = self.inputs;
-        self.request.steps || (inputs.lands_by_forge() && inputs.merger.method == Method::Rebase)
-    }
-
-    /// Whether the queue takes whichever of the forge's pull requests ask for it.
-    pub fn lists_pulls(&self) -> bool {
-        self.by_default && self.inputs.policy.config.has_admission_rule()
-    }
-
-    /// Naming a change lets it in, so a hold on a named one would last only while the queue watches.
-    pub fn lasting_holds(&self) -> Option<&Holds> {
-        if self.by_default || self.is_watching { self.holds.as_ref() } else { None }
-    }
-
-    /// Whether `pull` may have asked to be queued, as far as the look that gave it `status` shows.
-    pub fn may_have_asked(&self, pull: &PullRequest, status: Option<&ChangeStatus>) -> bool {
-        match (&self.inputs.policy.config.queue.label, status) {
-            _ if !self.by_default => true,
-            (Some(label), _) => pull.has_label(label),
-            (None, Some(ChangeStatus::Waits(reason))) => !matches!(
-                reason,
-                WaitReason::LacksVotes { has: 0, .. } | WaitReason::LacksApprovals { has: 0, .. }
-            ),
-            (None, _) => true,
-        }
-    }
-
-    /// Takes in what the queue's comments record, and lifts the holds that a comment asks to. It tells
-    /// whether anything has changed.
-    fn learn_from_comments(&self, admission: &Admission, cache: &mut LookCache) -> Result<bool> {
-        let applies =
-            self.request.land && self.inputs.is_on_main_remote() && !admission.pulls.is_empty();
-        if !applies {
-            return Ok(false);
-        }
-        let Some(holds) = self.lasting_holds() else { return Ok(false) };
-        let forge = self.inputs.forge.require_client()?;
-        let mut has_changed = false;
-        for change in &admission.changes {
-            let status = admission.excluded.get(&change.id).map(|entry| &entry.status);
-            let pull = change.pull_in(&admission.pulls);
-            let Some(pull) = pull.filter(|pull| self.may_have_asked(pull, status)) else {
-                continue;
-            };
-            let thread = cache.comments.read(&*forge, pull)?;
-            if thread.refused_as_behind > cache.admission.refused_as_behind {
-                cache.admission.refused_as_behind = thread.refused_as_behind;
-                has_changed = true;
-            }
-            let Some(recorded) = &thread.hold else { continue };
-            let is_lifted = thread.is_retried || (!cache.has_looked && self.is_let_in(change));
-            has_changed |=
-                holds.learn(change, StoredHold { is_lifted, ..recorded.hold.clone() })?;
-        }
-        Ok(has_changed)
-    }
-
-    fn decide(&self, base: &Base, changes: Changes, cache: &mut LookCache) -> Result<Admission> {
-        cache.refused.retain(|_, (entry, seen_on)| {
-            let lasts =
-                *seen_on == base.tip.commit || matches!(entry.status, ChangeStatus::Held { .. });
-            let Change { id, head, .. } = &entry.result.change;
-            lasts && changes.list.iter().any(|change| (&change.id, &change.head) == (id, head))
-        });
-        let refused = cache.refused.values().map(|(entry, _)| entry.clone());
-        let failures = changes.list.iter().filter_map(|change| self.holds.as_ref()?.entry(change));
-        let conflicts = cache.unmergeable.entries(&changes.list, base.tip, &self.inputs.merger)?;
-        let obstructed = cache.obstructed.entries(self.inputs, base, &changes.list)?;
-        let kept_out = failures.chain(conflicts).chain(refused).chain(obstructed);
-        let held: BTreeMap<_, _> = kept_out.map(|it| (it.id().clone(), it)).collect();
-        let first = self.request.first.iter().map(ChangeName::id);
-        let rules = AdmissionRules {
-            intent: if self.request.land { Intent::Landing } else { Intent::Preview },
-            takes_local_branches: matches!(self.selection, Selection::Branches),
-            first: first.filter(|id| !cache.landed.contains(id)).collect(),
-            pause: pause::reason_to_wait(self.inputs)?,
-            held,
-        };
-        Admission::decide(self.inputs, base, changes, &rules, &mut cache.admission)
-    }
-
-    /// Keeps for later looks what they need to know of `entry`, which was decided on `base`.
-    pub fn remember(&self, entry: &QueueEntry, base: Tip, cache: &mut LookCache) {
-        cache.unmergeable.note(entry, base);
-        let is_first = self.request.first.iter().any(|name| name.id() == *entry.id());
-        let change = &entry.result.change;
-        // A head that is merely in the base is a branch that nobody has committed to yet.
-        let has_landed = entry.status.commit().is_some_and(|commit| commit != change.head);
-        if has_landed && (is_first || change.is_named) {
-            cache.landed.insert(change.id.clone());
-        }
+impl Intake {
+    pub fn list<'a>(&self, setup: Setup<'a>, base: &Base) -> Result<Listing<'a>> {
+        Listing::read(setup, base, &self.names)
     }
 
     /// Looks at the remote and the forge again. It returns `None` if the base is no longer `base`.
-    pub fn look(&self, base: &Base, cache: &mut LookCache) -> Result<Option<Admission>> {
-        if self.inputs.base_now(&self.request.check.source)?.tip != base.tip {
+    pub fn look_again(
+        &mut self,
+        setup: Setup<'_>,
+        base: &Base,
+        recorder: &mut Recorder<'_>,
+    ) -> Result<Option<Look>> {
+        recorder.catch_up()?;
+        if setup.inputs.base_now(&setup.request.check.source)?.tip != base.tip {
             return Ok(None);
         }
-        self.admit(base, self.changes(base, cache)?, cache).map(Some)
+        self.admit(setup, base, self.list(setup, base)?, recorder).map(Some)
     }
 
-    /// Reads the base, the heads and the admission again, just before `plan` is pushed. It returns what
-    /// is admitted now, or why the plan, which was made from the admission `before`, may no longer land.
-    pub fn confirm(
-        &self,
+    /// Decides which changes of `listing` are admitted to `base`.
+    pub fn admit<'a>(
+        &mut self,
+        setup: Setup<'a>,
         base: &Base,
-        before: &Admission,
-        plan: &[Change],
-        cache: &mut LookCache,
-    ) -> Result<Result<Admission, StaleReason>> {
-        for change in plan {
-            cache.admission.forget(&change.id);
+        mut listing: Listing<'a>,
+        recorder: &mut Recorder<'_>,
+    ) -> Result<Look> {
+        setup.workspace.observer.stage(Stage::Admitting, 0);
+        holds::migrate(setup, recorder, &listing.changes)?;
+        if !self.names.were_found {
+            holds::heed_command_line(setup, recorder, &listing.changes)?;
         }
-        let Some(now) = self.look(base, cache)? else { return Ok(Err(StaleReason::BaseMoved)) };
-        let heads: BTreeMap<&ChangeId, _> =
-            now.changes.iter().map(|it| (&it.id, it.head)).collect();
-        let has_new_parent = |change: &Change| {
-            now.parents(change).iter().any(|it| !before.parents(change).contains(it))
-        };
-        let stale = |change @ Change { id, head, .. }: &Change| match heads.get(id) {
-            Some(now) if now != head => Some(StaleReason::HeadMoved(id.clone())),
-            Some(_) if !now.excluded.contains_key(id) => {
-                has_new_parent(change).then(|| StaleReason::NewParent(id.clone()))
+        listing.ask_forge(setup, base)?;
+        let mut answers = Answers::new(setup, base, &listing);
+        let graph = self.read_changes(setup, base, &listing, &mut answers)?;
+
+        let rules = self.rules(setup, base, &listing)?;
+        let flakiness = setup.workspace.state.flakiness();
+        let mut has_read_comments = !setup.shares_holds() || !setup.inputs.is_on_main_remote();
+        let admission = loop {
+            let applications = Applications {
+                rules: &rules,
+                base: base.tip,
+                changes: &listing.changes,
+                others: &listing.others,
+                pulls: &listing.pulls,
+                graph: &graph,
+                facts: &self.facts.facts,
+                records: recorder.records(),
+                flakiness: &flakiness,
+                now: unix_millis(),
+            };
+            match applications.decide() {
+                Ok(admission) if has_read_comments => break admission,
+                Ok(admission) => {
+                    self.read_comments(setup, &listing, &admission, &mut answers, recorder)?;
+                    has_read_comments = true;
+                }
+                Err(questions) => {
+                    let owned = questions.into_iter().map(|(it, question)| (it.clone(), question));
+                    answers.answer_all(&Vec::from_iter(owned), &graph, &mut self.facts)?;
+                }
             }
-            _ => Some(StaleReason::NoLongerAdmitted(id.clone())),
         };
-        Ok(match plan.iter().find_map(stale) {
-            Some(reason) => Err(reason),
-            None => Ok(now),
+        self.facts.note_waiting(&admission);
+        for entry in &admission.excluded {
+            self.note_landing(setup, entry);
+        }
+        self.names.were_found = true;
+        drop(answers);
+        Ok(Look { changes: listing.changes, pulls: listing.pulls, admission })
+    }
+
+    /// Notes that a change which the command line names has landed, if `entry` says so.
+    pub fn note_landing(&mut self, setup: Setup<'_>, QueueEntry { change, status }: &QueueEntry) {
+        let is_first = setup.request.first.iter().any(|name| name.id() == change.id);
+        // A head that is merely in the base is a branch that nobody has committed to yet.
+        let has_landed = status.commit().is_some_and(|commit| commit != change.head);
+        if has_landed && (is_first || change.is_named) {
+            self.names.landed.insert(change.id.clone());
+        }
+    }
+
+    /// Fetches the listed changes, and reads their history.
+    fn read_changes(
+        &mut self,
+        setup: Setup<'_>,
+        base: &Base,
+        listing: &Listing<'_>,
+        answers: &mut Answers<'_>,
+    ) -> Result<StackGraph> {
+        let all: Vec<&Change> = listing.changes.iter().chain(&listing.others).collect();
+        self.facts.refresh(&all, base.tip.commit, &listing.pulls, setup.retry_pause());
+        for change in &all {
+            self.facts.of(change).of_look.lacks_ref = listing.without_ref.contains(&change.id);
+        }
+        // Nothing else would show that one of these has lost what let it land inside another.
+        for other in &listing.others {
+            self.facts.ask_forge_again(&other.id);
+        }
+        for (change, reason) in
+            self.obstructed.still_waiting(setup.inputs, base, &listing.changes)?
+        {
+            self.facts.of(&change).of_look.work_in_the_way = Some(reason);
+        }
+        answers.fetch(&all, &mut self.facts)?;
+        let graph = answers.stack_graph(&all, &mut self.facts)?;
+
+        let mut open: Vec<&Change> = listing.changes.iter().collect();
+        open.retain(|change| graph.landed_as(change).is_none());
+        check_change_count(open.len())?;
+        open.retain(|it| self.facts.is_readable(it) && self.facts.searched.insert(it.head));
+        unless_of_change(past_landings::note_reverted_landings(
+            setup.inputs.merger,
+            base.tip,
+            &open,
+        ))?;
+        Ok(graph)
+    }
+
+    fn rules(
+        &self,
+        setup: Setup<'_>,
+        base: &Base,
+        listing: &Listing<'_>,
+    ) -> Result<AdmissionRules> {
+        let inputs = setup.inputs;
+        let config = &inputs.policy.config;
+        let first = setup.request.first.iter().map(ChangeName::id);
+        Ok(AdmissionRules {
+            is_preview: !setup.mode().lands(),
+            branch: base.branch_name().unwrap_or_default().to_owned(),
+            label: if setup.is_by_default() { config.queue.label.clone() } else { None },
+            urgent_label: config.queue.urgent.clone(),
+            first: first.filter(|id| !self.names.landed.contains(id)).collect(),
+            votes: config.votes.min.unwrap_or(0),
+            approvals: config.queue.approvals,
+            needs_reviews: config.key_that_needs_reviews().is_some(),
+            method: inputs.merger.method,
+            lands_by_forge: inputs.lands_by_forge(),
+            has_forge: listing.forge.is_some(),
+            has_forge_rules: inputs.is_on_main_remote(),
+            deletes_branches: config.queue.delete_branches,
+            pause: pause::reason_to_wait(inputs)?,
+            is_policy_broken: inputs.policy.error.is_some(),
+            // A report says that its plan has passed, which is later news than any hold.
+            holds: if setup.request.report.is_some() { None } else { Some(setup.hold_rules()) },
         })
     }
 
-    /// Lifts the holds of the changes that the command line asks for.
-    fn let_in(&self, changes: &[Change]) -> Result<()> {
-        let QueueRequest { first, retry, .. } = self.request;
-        let asked: Vec<ChangeId> = first.iter().chain(retry).map(ChangeName::id).collect();
-        if let Some(id) = asked.iter().find(|id| changes.iter().all(|change| change.id != **id)) {
-            return Err(Error::change(
-                format!("{} is not among the queue's changes", id.label()),
-                "give --first and --retry a change as `landgate queue` lists it, such as 12 or origin/land/x",
-            ));
-        }
-        let Some(holds) = &self.holds else { return Ok(()) };
-        for change in changes {
-            if self.is_let_in(change) {
-                holds.lift(&change.id)?;
+    /// Takes in what the queue's comments record, and lifts the holds that a comment asks to.
+    fn read_comments(
+        &mut self,
+        setup: Setup<'_>,
+        listing: &Listing<'_>,
+        admission: &Admission,
+        answers: &mut Answers<'_>,
+        recorder: &mut Recorder<'_>,
+    ) -> Result<()> {
+        let Some(forge) = &listing.forge else { return Ok(()) };
+        let excluded = admission.excluded.iter().map(|it| (&it.change, Some(&it.status)));
+        for (change, status) in
+            excluded.chain(admission.admitted.iter().map(|it| (&it.change, None)))
+        {
+            let Some(pull) = change.pull_in(&listing.pulls) else { continue };
+            let has_landed = status.is_some_and(|status| status.commit().is_some());
+            if has_landed
+                || !setup.may_have_asked(pull, status)
+                || self.facts.of(change).error.is_some()
+            {
+                continue;
+            }
+            let thread = match self.comments.read(&**forge, pull) {
+                Ok(thread) => thread,
+                Err(error) => {
+                    self.facts.fail(change, answers.require_service(error)?);
+                    continue;
+                }
+            };
+            if let Some(at) = thread.refused_as_behind
+                && Some(at) > recorder.records().refused_as_behind
+            {
+                recorder.record([EventKind::RefusedAsBehind { at }])?;
+            }
+            if let Some(recorded) = &thread.hold {
+                let is_let_in = holds::is_let_in(setup, change) || holds::measures_all_again(setup);
+                let is_lifted = thread.is_retried || (is_let_in && !self.names.were_found);
+                holds::learn(setup, recorder, change, Hold { is_lifted, ..recorded.hold.clone() })?;
             }
         }
         Ok(())
     }
+}
 
-    fn is_let_in(&self, change: &Change) -> bool {
-        let QueueRequest { first, retry, check, .. } = self.request;
-        check.checks.rerun
-            || change.is_named
-            || first.iter().chain(retry).any(|it| it.id() == change.id)
+impl Look {
+    /// Records why each change that is not admitted is not, and which have left since the last look.
+    pub fn record(&self, setup: Setup<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        let listed: HashSet<&ChangeId> = self.changes.iter().map(|change| &change.id).collect();
+        // A run that names its changes says nothing of any other.
+        let would_list = |id: &ChangeId| {
+            setup.request.named().is_none_or(|names| names.iter().any(|name| name.id() == *id))
+        };
+        let mut left = Vec::new();
+        for id in recorder.records().present().map(QueueEntry::id) {
+            if !listed.contains(id) && would_list(id) {
+                left.push(EventKind::Left { change: id.clone() });
+            }
+        }
+        recorder.record(left)?;
+        recorder.decide(self.admission.excluded.iter().cloned())
     }
 }

@@ -1,86 +1,204 @@
 //! The merge queue: it admits changes, finds what passes, lands that, and tells the forge.
 //!
-//! `model::machine` decides what to test, land and hold back. The modules here do its I/O.
+//! Its rules are in `model/queue` and `model/machine`, and the modules here do their I/O. This one has the loop
+//! that goes from one base to the next, through outages, new policies and damage to the state folder.
 
-mod admission;
+mod answers;
 mod comments;
 mod driver;
+mod fact_cache;
+mod finish;
 mod from_report;
 mod holds;
 mod intake;
 mod land;
-mod new_tests;
+mod listing;
 mod notify;
 mod obstacles;
+mod order;
 mod outcome;
 mod past_landings;
 mod pause;
-mod runs;
-mod sweep;
-mod trees;
-mod watch;
+mod recorder;
+mod session;
+mod setup;
 
-use parking_lot::Mutex;
+use std::collections::VecDeque;
 
-use self::driver::{Memory, Stop};
-pub use self::intake::QueueRequest;
-pub use self::outcome::{Effort, QueueResult};
+use self::land::Lander;
+pub use self::outcome::QueueResult;
 pub use self::pause::{PauseResult, set_pause};
-pub use self::runs::{RunEnd, RunEvent, RunInfo};
-pub use self::sweep::{Pair, SweepResult, sweep};
-pub use self::watch::{LiveQueue, Update, watch};
-use super::Invocation;
+pub use self::recorder::{LiveQueue, QueueListener};
+use self::session::Session;
+pub use self::setup::QueueRequest;
+use self::setup::Setup;
+use super::trials::Suspects;
+use super::{Inputs, Invocation, Selection, Workspace};
 use crate::events::Note;
-use crate::{Error, Result};
+use crate::git::ScratchMode;
+use crate::model::{EventKind, Resumption, StaleReason, Stop};
+use crate::process::signals;
+use crate::{Error, ErrorKind, Result};
 
-/// How many times in a row to start over when the base or a head moves. Each attempt costs a suite run.
-const MAX_PLANS: usize = 3;
+/// A watcher keeps the logs and the verdicts of this many of its ended attempts.
+const KEPT_ATTEMPTS: usize = 2;
 
-/// Takes one list of changes, and runs the queue until nothing is left to do. If the base, a head or an
-/// admission changes before a push, it starts over with no conclusion carried along.
-pub fn queue(invocation: &Invocation<'_>, request: &QueueRequest) -> Result<QueueResult> {
-    let memory = Mutex::new(Memory::default());
-    invocation.attempt(request.check.source.offline, |workspace| {
-        if let Some(saved) = &request.report {
-            return from_report::queue(workspace, request, saved);
+/// Runs the queue until nothing is left to do. A watcher returns only the error that ended it: a signal, or a
+/// mistake in the set-up that its first look has found.
+pub fn queue(
+    invocation: &Invocation<'_>,
+    request: &QueueRequest,
+    listener: &mut dyn QueueListener,
+) -> Result<QueueResult> {
+    let session = &mut Session::new(request.mode, listener);
+    let suspects = &Suspects::default();
+    let mut scratch = ScratchMode::Reuse;
+    let mut workspace: Option<Workspace<'_>> = None;
+    let mut ended_attempts = VecDeque::new();
+    loop {
+        let known_suspects = suspects.count();
+        let opened = match workspace.take() {
+            Some(workspace) => Ok(workspace),
+            None => begin_attempt(invocation, request, scratch, &mut ended_attempts),
+        };
+        let stop = match opened {
+            Ok(opened) => serve_base(workspace.insert(opened), request, suspects, session),
+            Err(error) => Stop::Failed(error),
+        };
+        session.recovery.has_new_suspect = suspects.count() > known_suspects;
+
+        let has_landed = session.plan.landed.is_some();
+        let mut next = session.recovery.after(stop.clone(), request.mode, has_landed);
+        match (&stop, &next) {
+            (Stop::Stale(reason), Resumption::Again) if !request.mode.is_watching() => {
+                invocation.observer.note(Note::PlanningAgain(reason));
+            }
+            (Stop::Failed(damage), Resumption::AgainInNewScratch) => {
+                invocation.observer.note(Note::RebuildingScratch(damage));
+            }
+            (Stop::Worn, _) => suspects.forget_all(),
+            _ => {}
         }
-        let memory = &mut *memory.lock();
-        let mut plans = 1;
-        let mut last: Option<QueueResult> = None;
-        loop {
-            let landed_before = memory.outcome.landed;
-            let ended = driver::drive(workspace, request, memory, None, |driver| {
-                let stop = driver.run_to_rest().err();
-                (driver.finish(matches!(stop, None | Some(Stop::Failed(_)))), stop)
-            });
-            let (result, stop) = match (ended, last) {
-                (Ok(ended), _) => ended,
-                // What has landed must be reported, whatever goes wrong afterwards.
-                (Err(error), Some(last)) if last.landed.is_some() => {
-                    (last, Some(Stop::Failed(error)))
-                }
-                (Err(error), _) => return Err(error),
+        if let Resumption::WaitOut { error, pause, needs_new_scratch } = next {
+            session.recorder.set_trouble(Some(error));
+            next = match signals::sleep(pause) {
+                Err(interrupted) => Resumption::End(Some(interrupted)),
+                Ok(()) if needs_new_scratch => Resumption::AgainInNewScratch,
+                Ok(()) => Resumption::Again,
             };
-            if result.landed != landed_before {
-                plans = 0;
-            }
-            match stop {
-                None => return Ok(result),
-                Some(Stop::Failed(error)) => return Ok(result.failed(error)),
-                Some(Stop::StartOver) => {}
-                Some(Stop::Stale(reason)) if plans < MAX_PLANS => {
-                    workspace.observer.note(Note::PlanningAgain(&reason));
-                }
-                Some(Stop::Stale(reason)) => {
-                    let what = if result.landed.is_some() { "nothing more" } else { "nothing" };
-                    return Ok(result.failed(Error::landing(
-                        format!("{what} has landed: {reason} during the last of {MAX_PLANS} tries"),
-                        "run the queue again, or keep it going with --watch",
-                    )));
-                }
-            }
-            last = Some(result);
-            plans += 1;
         }
-    })
+        if let Resumption::End(error) = next {
+            let result = final_result(session, error);
+            if let Some(workspace) = workspace {
+                workspace.record_outcome(&result);
+            }
+            return result;
+        }
+        if next == Resumption::AgainInNewScratch {
+            if let Some(workspace) = workspace.take() {
+                workspace.record_outcome(&match stop {
+                    Stop::Failed(error) => Err(error),
+                    _ => Ok(()),
+                });
+                ended_attempts.push_back(workspace.run.token.clone());
+            }
+            scratch = ScratchMode::Rebuild;
+            session.work = 0;
+        }
+    }
+}
+
+/// Opens a workspace, and removes the oldest of a watcher's `ended` attempts, which are given by their tokens.
+fn begin_attempt<'a>(
+    invocation: &Invocation<'a>,
+    request: &QueueRequest,
+    scratch: ScratchMode,
+    ended: &mut VecDeque<String>,
+) -> Result<Workspace<'a>> {
+    let workspace = Workspace::open(invocation, None, request.check.source.offline, scratch)?;
+    if request.mode.is_watching() {
+        for token in ended.drain(..ended.len().saturating_sub(KEPT_ATTEMPTS)) {
+            if let Err(error) = workspace.state.forget_run(&token, &workspace.run) {
+                workspace.observer.note(Note::NotPruned(&error));
+            }
+        }
+    }
+    Ok(workspace)
+}
+
+/// Pins the base and reads its policy, and works on that base until there is a reason to stop.
+fn serve_base(
+    workspace: &Workspace<'_>,
+    request: &QueueRequest,
+    suspects: &Suspects,
+    session: &mut Session<'_>,
+) -> Stop {
+    // What has landed must be reported, whatever goes wrong afterwards.
+    session.result.take_if(|result| result.landed.is_none());
+    // Each new base is fetched into the scratch repository, which grows even in an idle queue.
+    session.work += 1;
+    let selection = &match &request.report {
+        // What the report found landed comes along, since a killed run may have left it open.
+        Some(saved) => Selection::of(saved.pinned().iter().chain(&saved.landed_earlier)),
+        None => request.check.changes.clone(),
+    };
+    let inputs =
+        &match Inputs::pin_even_if_policy_is_broken(workspace, &request.check.source, selection) {
+            Ok(inputs) => inputs,
+            Err(error) => return Stop::Failed(error),
+        };
+    inputs.publish(workspace, &[]);
+    let setup = Setup { workspace, inputs, request, selection, suspects };
+    match (serve(setup, session), &inputs.policy.error) {
+        // The last policy that loaded may not even allow this run, which is not what the user must mend.
+        (Stop::Failed(Error { kind: ErrorKind::Usage | ErrorKind::Config, .. }), Some(broken)) => {
+            Stop::Failed(broken.clone())
+        }
+        (stop, _) => stop,
+    }
+}
+
+fn serve(setup: Setup<'_>, session: &mut Session<'_>) -> Stop {
+    let inputs = setup.inputs;
+    let mut work = || -> Result<Stop, Stop> {
+        let lander = &Lander::new(setup)?;
+        session.recovery.has_token = inputs.forge.has_token()?;
+        session.recorder.open(&setup.workspace.state, &inputs.base.name)?;
+        session.intake.facts.start_over(inputs.policy.summary().digest);
+        record_base(setup, session)?;
+        match &setup.request.report {
+            Some(saved) => from_report::follow(setup, saved, lander, session),
+            None => driver::drive(setup, lander, session),
+        }
+    };
+    work().unwrap_or_else(|stop| stop)
+}
+
+/// Records where the base is, and what it has lost if it did not get there by moving forwards.
+fn record_base(setup: Setup<'_>, session: &mut Session<'_>) -> Result<(), Stop> {
+    let inputs = setup.inputs;
+    let commit = inputs.base.tip.commit;
+    let records = session.recorder.records();
+    // Offline, the base is only the clone's last sight of it.
+    if records.base == Some(commit) || (inputs.remotes.offline && inputs.base.remote().is_some()) {
+        return Ok(());
+    }
+    let dropped = past_landings::dropped_commits(inputs, records)?;
+    if dropped.is_empty() {
+        return Ok(session.recorder.record([EventKind::BaseMoved { commit }])?);
+    }
+    // Another queue may have landed something, and recorded that, since the base was pinned.
+    if inputs.tip_now(commit)? != Some(commit) {
+        return Err(Stop::Stale(StaleReason::BaseMoved));
+    }
+    Ok(session.recorder.record_for_all(EventKind::BaseRewritten { commit, dropped })?)
+}
+
+fn final_result(session: &mut Session<'_>, error: Option<Error>) -> Result<QueueResult> {
+    match (session.result.take(), error) {
+        (Some(result), None) => Ok(result),
+        (Some(result), Some(error)) => Ok(QueueResult { failure: Some(error), ..result }),
+        (None, Some(error)) => Err(error),
+        (None, None) => unreachable!("work that is done leaves a result"),
+    }
 }

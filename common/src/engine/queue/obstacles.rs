@@ -35,34 +35,34 @@ impl Obstructed {
             let step = scratch.delta(before.tree, tip.tree)?;
             let mut own = whole.clone();
             own.files.retain(|path, _| step.files.contains_key(path));
-            if let Some(entry) = waits(change, &own, &obstacles) {
+            if let Some(reason) = reason_to_wait(&own, &obstacles) {
                 self.0.insert(change.id.clone(), (change.clone(), own));
-                entries.push(entry);
+                entries.push(QueueEntry::waits(change, reason));
             }
             before = tip;
         }
         Ok(entries)
     }
 
-    /// Looks again, and returns the entries of those of `changes` that still wait.
-    pub fn entries(
+    /// Looks again, and returns those of `changes` that still wait, each with the reason.
+    pub fn still_waiting(
         &mut self,
         inputs: &Inputs<'_>,
         base: &Base,
         changes: &[Change],
-    ) -> Result<Vec<QueueEntry>> {
-        let mut entries = Vec::new();
+    ) -> Result<Vec<(Change, WaitReason)>> {
+        let mut waiting = Vec::new();
         for (id, (change, delta)) in std::mem::take(&mut self.0) {
             let is_listed = changes.iter().any(|it| it.id == id && it.head == change.head);
             if is_listed
                 && still_applies(inputs, base, &delta)?
-                && let Some(entry) = waits(&change, &delta, &in_the_way(inputs, base, &delta)?)
+                && let Some(reason) = reason_to_wait(&delta, &in_the_way(inputs, base, &delta)?)
             {
+                waiting.push((change.clone(), reason));
                 self.0.insert(id, (change, delta));
-                entries.push(entry);
             }
         }
-        Ok(entries)
+        Ok(waiting)
     }
 }
 
@@ -94,12 +94,11 @@ pub(super) fn local_branch<'a>(
     }
 }
 
-/// The entry of `change`, if any of `obstacles` is in the way of its `delta`.
-fn waits(change: &Change, delta: &Delta, obstacles: &[Obstacle]) -> Option<QueueEntry> {
+/// Says which of `obstacles` are in the way of `delta`, if any are.
+fn reason_to_wait(delta: &Delta, obstacles: &[Obstacle]) -> Option<WaitReason> {
     let error =
         Obstacle::refusal(obstacles.iter().filter(|it| delta.files.contains_key(&it.blocks)))?;
-    let reason = WaitReason::WorkInTheWay { problem: error.message, remedy: error.remedy };
-    Some(QueueEntry::waits(change, reason))
+    Some(WaitReason::WorkInTheWay { problem: error.message, remedy: error.remedy })
 }
 
 /// Whether the paths of `delta` are in the base as they were when it was made.

@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 
-use schemars::JsonSchema;
-use serde::Serialize;
-
 use crate::Error;
+use crate::engine::Effort;
 use crate::model::{
     ChangeId, CheckResult, CommitId, Conclude, Conclusion, Conditions, Findings, QueueEntry,
     Verdict,
@@ -29,13 +27,6 @@ pub struct QueueResult {
     pub failure: Option<Error>,
 }
 
-/// How many checks the whole search took.
-#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
-pub struct Effort {
-    pub run: usize,
-    pub reused: usize,
-}
-
 /// The plan so far, which outlasts a move of the base once it has landed.
 #[derive(Clone, Default)]
 pub(super) struct PlanSoFar {
@@ -45,14 +36,6 @@ pub(super) struct PlanSoFar {
     /// The base and the policy that the first of `steps` landed on.
     pub conditions: Option<Conditions>,
     pub effort: Effort,
-}
-
-impl Effort {
-    pub(super) fn add(&mut self, checks: &[CheckResult]) {
-        for check in checks {
-            *if check.cached { &mut self.reused } else { &mut self.run } += 1;
-        }
-    }
 }
 
 impl PlanSoFar {
@@ -78,8 +61,8 @@ impl PlanSoFar {
         QueueResult {
             findings: Findings {
                 conditions: self.conditions.clone().unwrap_or(conditions),
-                changes: entries.iter().map(|entry| entry.result.clone()).collect(),
-                tree: self.steps.last().and_then(|step| step.result.tree()),
+                changes: entries.iter().map(QueueEntry::result).collect(),
+                tree: self.steps.last().and_then(|step| step.result().tree()),
                 base_checks,
             },
             entries,
@@ -89,12 +72,6 @@ impl PlanSoFar {
             overrides_policy: false,
             failure: None,
         }
-    }
-}
-
-impl QueueResult {
-    pub(super) fn failed(self, error: Error) -> Self {
-        Self { failure: Some(error), ..self }
     }
 }
 

@@ -1,17 +1,18 @@
-//! Reads from the base's own commits what the queue has done there, so that it needs no record of it.
+//! Reads from the base's own commits what has landed there, and what has been taken out again.
 
 use std::collections::{BTreeSet, HashMap};
 
 use bstr::ByteSlice;
 
 use crate::Result;
-use crate::engine::Merger;
+use crate::engine::inputs::RefTarget;
 use crate::engine::stacks::is_reverted;
+use crate::engine::{Inputs, Merger};
 use crate::events::Note;
 use crate::git::{Commit, Scratch};
 use crate::model::{
-    BATCH_TRAILER, CHANGE_TRAILER, Change, CommitId, HEAD_TRAILER, Method, Tip, is_landing_of,
-    values_of,
+    BATCH_TRAILER, CHANGE_TRAILER, Change, CommitId, HEAD_TRAILER, MAX_DROPPED, Method, Records,
+    Tip, is_landing_of, values_of,
 };
 
 /// A queue that comes back after a crash looks at this many of the base's commits.
@@ -57,16 +58,61 @@ impl RecentCommits {
     }
 }
 
-/// Tells whether an open pull request only offers once more a `head` that `commit` brought into `base`. If
-/// not, `commit` is its landing, and the forge has yet to hear of that.
-pub(super) fn is_offered_again(
-    merger: Merger<'_>,
-    base: Tip,
-    head: CommitId,
-    commit: CommitId,
-) -> Result<bool> {
-    // No trailer names a head that is merely in the base's history.
-    Ok(commit == head || is_reverted(merger.merge_tree, base, commit)?)
+/// Lists the commits that the base has lost since the queue last saw it, with those of the changes that had
+/// landed as copies in them. The list is empty if the base has moved forwards.
+pub(super) fn dropped_commits(inputs: &Inputs<'_>, records: &Records) -> Result<Vec<CommitId>> {
+    let scratch = inputs.merger.scratch();
+    let new = inputs.base.tip.commit;
+    let Some(old) = records.base else { return Ok(Vec::new()) };
+    if !scratch.has_commit(old)?
+        && let Some(remote) = inputs.base.remote()
+    {
+        // A remote often keeps a commit for a while after its last ref is gone.
+        _ = inputs.remotes.fetch([&RefTarget::on(remote, old.into())], false);
+    }
+
+    let mut dropped = BTreeSet::from([old]);
+    let mut heads = Vec::new();
+    if scratch.has_commit(old)? {
+        dropped = scratch.commits_outside(new, &[old])?;
+        if dropped.is_empty() {
+            return Ok(Vec::new());
+        }
+        for (head, commit) in scratch.named_in_trailers(old, &[new])? {
+            if dropped.contains(&commit) {
+                heads.push(head);
+            }
+        }
+    } else {
+        // The base has all of its history here, so only the records can say what that has lost.
+        for entry in records.entries() {
+            if let Some(commit) = entry.status.commit()
+                && !(scratch.has_commit(commit)?
+                    && scratch.commits_outside(new, &[commit])?.is_empty())
+            {
+                dropped.insert(commit);
+                heads.push(entry.change.head);
+            }
+        }
+    }
+    for &head in &heads {
+        if scratch.has_commit(head)? {
+            dropped.extend(scratch.commits_outside(new, &[head])?);
+        }
+    }
+
+    let mut kept = Vec::new();
+    for &id in &dropped {
+        // Whatever contains one of too many commits contains one of the oldest too.
+        let is_implied = dropped.len() > MAX_DROPPED / 2
+            && scratch.has_commit(id)?
+            && scratch.commit(id)?.parents.iter().any(|parent| dropped.contains(parent));
+        if !is_implied {
+            kept.push(id);
+        }
+    }
+    kept.extend(heads.into_iter().filter(|head| !dropped.contains(head)));
+    Ok(kept)
 }
 
 /// Warns of each of `changes` that was pushed to after its merge or rebase was reverted. Its author may

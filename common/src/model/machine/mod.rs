@@ -85,6 +85,8 @@ enum EntryState {
 struct RunningTrial {
     trial: Trial,
     started: Time,
+    /// There had been this many landings when the run started.
+    landings_before: usize,
     /// This is `Machine::last_pass` as it was when the run started.
     passes_before: HashMap<String, Time>,
 }
@@ -92,8 +94,11 @@ struct RunningTrial {
 /// A base that does not pass, and the search for a change that repairs it.
 struct BrokenBase {
     failure: TrialFailure,
-    /// These changes do not repair it.
-    tried: BTreeSet<Key>,
+    /// These plans do not repair it.
+    tried: BTreeSet<Plan>,
+    /// These changes were in a tree that had no verdict either. Each try may cost a timeout, so they are
+    /// tried alone only once the base has stayed broken for a while.
+    put_off: BTreeSet<Key>,
     /// The pause is over, so the base is to be run again.
     is_due: bool,
 }
@@ -148,15 +153,9 @@ impl Machine {
         self.runs.is_empty()
     }
 
-    /// Has the first base measured, unless something lands on it first.
+    /// Has the first base measured, unless something lands on it first. If it is red, the queue pauses.
     pub fn doubt_base(&mut self) {
         self.doubts_base = true;
-    }
-
-    /// Whether the base fails, and no change is left that might repair it.
-    pub fn has_red_base(&self) -> bool {
-        self.is_at_rest()
-            && self.broken.as_ref().is_some_and(|it| it.failure.kind == TrialFailureKind::Fails)
     }
 
     pub fn is_held(&self, key: Key) -> bool {
@@ -217,20 +216,26 @@ impl Machine {
                 suspicion: None,
             });
         }
-        self.entries.sort_by_key(|entry| !entry.arrival.is_urgent);
+        self.entries.sort_by_key(|entry| entry.arrival.priority);
     }
 
     fn on_result(&mut self, id: RunId, TrialResult { passed, failure }: TrialResult) {
         // A run may end just as it is stopped.
-        let Some(RunningTrial { trial, started, passes_before }) = self.runs.remove(&id) else {
+        let Some(run) = self.runs.remove(&id) else { return };
+        let RunningTrial { trial, started, landings_before, passes_before } = run;
+        // The flaky test may belong to a change that has landed during the run, so the question stays open.
+        let adds_flaky_test =
+            failure.as_ref().is_some_and(|it| it.kind == TrialFailureKind::AddsFlakyTest);
+        if adds_flaky_test && landings_before != self.landings {
             return;
-        };
+        }
         for check in passed {
             self.rates.flakiness.add_pass(&check);
             let latest = self.last_pass.entry(check).or_default();
             *latest = started.max(*latest);
         }
-        let Trial { landings, mut plan, stage, purpose } = trial;
+        let Trial { landings, plan: asked, stage, purpose } = trial;
+        let mut plan = asked.clone();
         if let Some(TrialFailure { kind: TrialFailureKind::Conflict(key), .. }) = failure {
             plan.truncate(plan.iter().position(|it| *it == key).map_or(0, |step| step + 1));
         }
@@ -249,7 +254,7 @@ impl Machine {
             Purpose::Base { .. } if landings == self.landings => self.on_base_result(seen),
             Purpose::Base { .. } => {}
             Purpose::Retry(key) => self.on_retry_result(key, seen),
-            Purpose::Repair(key) => self.on_repair_result(key, seen),
+            Purpose::Repair(_) => self.on_repair_result(asked, seen),
             Purpose::Partners(key) => {
                 let search = self.partner_searches.iter_mut().find(|search| search.key == key);
                 if let Some(search) = search {
@@ -284,12 +289,18 @@ impl Machine {
             entry.state = EntryState::InLine;
             entry.suspicion = None;
         }
-        let tried = if is_hopeless {
-            self.entries.iter().map(MachineEntry::key).collect()
-        } else {
-            BTreeSet::new()
-        };
-        self.broken = Some(BrokenBase { failure, tried, is_due: false });
+        let mut tried = BTreeSet::new();
+        let mut put_off = BTreeSet::new();
+        for Observation { plan, .. } in self.seen.iter().filter(|it| it.failure.is_some()) {
+            // A change by itself is tried again, since as a repair it may be judged by its own policy.
+            if plan.len() > 1 {
+                tried.insert(plan.clone());
+            }
+            if is_hopeless && plan.len() > 1 {
+                put_off.extend(plan);
+            }
+        }
+        self.broken = Some(BrokenBase { failure, tried, put_off, is_due: false });
         self.first_good_base = self.landings + 1;
         self.seen.clear();
     }
@@ -308,13 +319,14 @@ impl Machine {
         }
     }
 
-    fn on_repair_result(&mut self, key: Key, seen: Observation) {
+    /// `asked` is the run's whole plan, which `seen` has only up to a conflict.
+    fn on_repair_result(&mut self, asked: Plan, seen: Observation) {
         let Some(broken) = &mut self.broken else { return };
-        broken.tried.insert(key);
+        broken.tried.insert(asked);
         if seen.failure.is_none() {
             self.entries.sort_by_key(|entry| !seen.plan.contains(&entry.key()));
             self.seen.push(seen);
-        } else if seen.is_conflict() && seen.plan == [key] {
+        } else if seen.is_conflict() && seen.plan.len() == 1 {
             self.set_aside(&seen);
         }
     }
@@ -322,7 +334,7 @@ impl Machine {
     fn on_landing(&mut self, plan: &[Key]) {
         let landed: HashSet<Key> = plan.iter().copied().collect();
         self.entries.retain(|entry| !landed.contains(&entry.key()));
-        self.entries.sort_by_key(|entry| !entry.arrival.is_urgent);
+        self.entries.sort_by_key(|entry| entry.arrival.priority);
         self.landed.extend(plan.iter().map(|&key| (key, self.landings)));
         self.rates.add_good(plan.len());
 
@@ -354,6 +366,7 @@ impl Machine {
         self.broken = None;
         self.backoff = Backoff::default();
         self.has_measured = false;
+        self.doubts_base = false;
     }
 
     fn on_refusal(&mut self, plan: Plan) {
@@ -372,6 +385,7 @@ impl Machine {
         if is_stuck && self.runs.is_empty() && self.backoff.tick() {
             if let Some(broken) = &mut self.broken {
                 broken.is_due = true;
+                broken.put_off.clear();
             }
             self.offer_refused_again(true);
         }
@@ -416,7 +430,24 @@ impl Machine {
 
         actions.extend(self.start_runs(&line));
         actions.extend(self.name_partners(&line));
+        let is_red = |base: &BrokenBase| base.failure.kind == TrialFailureKind::Fails;
+        if self.doubts_base && self.is_at_rest() && self.broken.as_ref().is_some_and(is_red) {
+            self.doubts_base = false;
+            actions.push(Action::Pause);
+        }
         actions
+    }
+
+    /// How many changes at the front of `line` may be tested together.
+    fn longest_batch(&self, line: &[Key]) -> usize {
+        let mut in_line = self.entries.iter().skip_while(|it| Some(&it.key()) != line.first());
+        let Some(first) = in_line.next() else { return 0 };
+        let others: HashSet<Key> = in_line
+            .filter(|entry| entry.arrival.priority != first.arrival.priority)
+            .map(MachineEntry::key)
+            .collect();
+        let alike = line.iter().take_while(|key| !others.contains(key));
+        alike.take(self.options.batch.get()).count()
     }
 
     /// The changes that are tested together, in order.
@@ -452,8 +483,8 @@ impl Machine {
     /// The chance that the first change in the line is good, going by the failures like `failure`.
     fn doubt(&self, line: &[Key], failure: &TrialFailure) -> f64 {
         let alike = self.seen.iter().filter(|seen| seen.fails_like(failure));
-        let length = line.len().min(self.options.batch.get());
-        1.0 - Odds::new(length, self.rates.bad_rate(), alike, &self.rates).of_first()
+        1.0 - Odds::new(self.longest_batch(line), self.rates.bad_rate(), alike, &self.rates)
+            .of_first()
     }
 
     /// The lengths of a prefix that passes the guards and of the next that is known to fail them.

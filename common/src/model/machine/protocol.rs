@@ -31,11 +31,20 @@ pub struct Options {
 #[derive(Clone, Debug)]
 pub struct Arrival {
     pub key: Key,
-    /// All the changes that it contains. They must arrive before it, and be urgent if it is.
+    /// All the changes that it contains. They must arrive before it, and have no lower priority.
     pub parents: Vec<Key>,
-    pub is_urgent: bool,
+    pub priority: Priority,
     /// A change that it is expected to conflict with, which spares a search.
     pub rival: Option<Key>,
+}
+
+/// Which changes go first. No tree is tested for the line that mixes two priorities.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    Urgent,
+    Normal,
+    /// It has been unmeasured before, and may hold up a runner for a whole timeout again.
+    Last,
 }
 
 /// Something that has happened.
@@ -67,6 +76,8 @@ pub enum Action {
     Hold(Key, RunId),
     /// A held change fails only together with these, of which none can be dropped.
     NamePartners(Key, Vec<Key>),
+    /// The base that was in doubt fails, and no change repairs it. A person must look at it.
+    Pause,
 }
 
 /// A tree to build, and how far to test it.

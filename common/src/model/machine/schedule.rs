@@ -48,21 +48,37 @@ impl Machine {
     }
 
     fn next_on_broken_base(&self, broken: &BrokenBase, line: &[Key]) -> Option<Trial> {
-        // A failing plan does not show whether it holds a repair, so each change is tried alone.
-        let alone = |&key: &Key| {
-            let is_needed = |other: &Key| *other == key || self.parents[&key].contains(other);
-            let plan: Plan = line.iter().copied().filter(is_needed).collect();
-            if self.options.steps && plan.len() != 1 {
-                return None;
-            }
-            self.trial(plan, TrialStage::Suites, Purpose::Repair(key))
-        };
         if broken.is_due
             && let Some(trial) = self.base_trial(&broken.failure, true)
         {
             return Some(trial);
         }
-        line.iter().filter(|key| !broken.tried.contains(key)).find_map(alone)
+        let with_parents = |keys: &[Key]| -> Plan {
+            let is_needed =
+                |other: &Key| keys.iter().any(|it| it == other || self.parents[it].contains(other));
+            line.iter().copied().filter(is_needed).collect()
+        };
+        let longest = if self.options.steps { 1 } else { self.options.batch.get() };
+        let as_repair = |plan: Plan| {
+            let last = *plan.last()?;
+            if plan.len() > longest || broken.tried.contains(&plan) {
+                return None;
+            }
+            self.trial(plan, TrialStage::Suites, Purpose::Repair(last))
+        };
+
+        // A failing plan does not show whether it holds a repair, so each change is tried alone.
+        for key in line.iter().filter(|key| !broken.put_off.contains(key)) {
+            if let Some(trial) = as_repair(with_parents(&[*key])) {
+                return Some(trial);
+            }
+        }
+        // It may take several repairs. The latest two are the likeliest, if the line has a bad change too.
+        if !self.runs.is_empty() || !broken.put_off.is_empty() {
+            return None;
+        }
+        let latest = &line[line.len().saturating_sub(2)..];
+        as_repair(line.to_vec()).or_else(|| as_repair(with_parents(latest)))
     }
 
     /// Finds a run that a suspicion needs, in order to be confirmed or ruled out.
@@ -131,7 +147,7 @@ impl Machine {
         }
         let suites = running().filter(|trial| trial.stage == TrialStage::Suites);
         let running: BTreeSet<usize> = suites.map(|trial| trial.plan.len()).collect();
-        let longest = line.len().min(self.options.batch.get());
+        let longest = self.longest_batch(line);
         let failures =
             || self.seen.iter().filter(|seen| seen.failure.is_some() && !seen.plan.is_empty());
 
@@ -206,8 +222,13 @@ impl Machine {
         self.next_run += 1;
         let id = RunId(self.next_run);
         let passes_before = self.last_pass.clone();
-        self.runs
-            .insert(id, RunningTrial { trial: trial.clone(), started: self.now, passes_before });
+        let run = RunningTrial {
+            trial: trial.clone(),
+            started: self.now,
+            landings_before: self.landings,
+            passes_before,
+        };
+        self.runs.insert(id, run);
         Action::Start(id, trial)
     }
 }

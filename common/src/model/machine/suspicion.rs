@@ -73,6 +73,17 @@ impl Suspicion {
     /// Adds a failure of the change alone.
     pub fn add(&mut self, seen: &Observation, rates: &Rates) {
         let Some(failure) = seen.failure.clone() else { return };
+        // A timeout or a conflict is no evidence of a failure, so the count starts again.
+        let was_measured = !matches!(
+            self.failure.kind,
+            TrialFailureKind::Unmeasured | TrialFailureKind::Conflict(_)
+        );
+        if !was_measured && !failure.is_in_same_check(&self.failure) {
+            let good = (1.0 - rates.bad_rate()) * rates.chance_of_flake(&failure, &[]);
+            let doubt = good / (good + rates.bad_rate());
+            *self = Self::new(seen, &failure, [seen].into_iter(), doubt);
+            return;
+        }
         // For a flake to hit the very same test again is rarer than for it to hit any test.
         let tests = failure.shared_tests(&self.failure);
         self.odds_of_error *= rates.chance_of_flake(&failure, &tests);

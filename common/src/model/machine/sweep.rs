@@ -10,7 +10,7 @@ use std::mem::take;
 use std::num::NonZeroUsize;
 
 use super::protocol::{
-    Action, Arrival, Key, MachineEvent, Options, Plan, RunId, TrialFailure, TrialResult,
+    Action, Arrival, Key, MachineEvent, Options, Plan, Priority, RunId, TrialFailure, TrialResult,
 };
 use super::{Machine, Rates, Trial, TrialStage};
 use crate::model::Flakiness;
@@ -85,6 +85,7 @@ impl Sweep {
                     Action::Land(plan) => event = Some(MachineEvent::Landed(plan)),
                     Action::Hold(key, run) => _ = self.held.insert(key, run),
                     Action::NamePartners(key, with) => self.on_hold(key, with),
+                    Action::Pause => {}
                 }
             }
         }
@@ -183,7 +184,7 @@ impl Sweep {
             let open = Vec::from_iter(group[..place].iter().filter(|it| self.open[it.0][key.0]));
             let rival =
                 if open.len() <= FEW_OPEN_PAIRS { open.first().map(|&&it| it) } else { None };
-            Arrival { key, parents: Vec::new(), is_urgent: false, rival }
+            Arrival { key, parents: Vec::new(), priority: Priority::Normal, rival }
         };
         let admitted = group.iter().enumerate().map(arrival).collect();
         Some(MachineEvent::Changed { admitted, withdrawn: Vec::new() })

@@ -48,6 +48,7 @@ struct World {
     landed: Vec<usize>,
     landings: Vec<usize>,
     held: BTreeMap<usize, Option<Vec<usize>>>,
+    is_paused: bool,
 }
 
 impl World {
@@ -70,6 +71,7 @@ impl World {
             landed: Vec::new(),
             landings: Vec::new(),
             held: BTreeMap::new(),
+            is_paused: false,
         }
     }
 
@@ -99,7 +101,7 @@ impl World {
         let arrival = |&change: &usize| Arrival {
             key: Key(change),
             parents: self.parents(change).into_iter().map(Key).collect(),
-            is_urgent: false,
+            priority: Priority::Normal,
             rival: None,
         };
         let admitted = changes.iter().map(arrival).collect();
@@ -200,6 +202,7 @@ impl World {
                 Action::Stop(id) => self.running.retain(|(other, _)| *other != id),
                 Action::Land(plan) => self.land(plan),
                 Action::Hold(Key(change), _) => assert_eq!(self.held.insert(change, None), None),
+                Action::Pause => self.is_paused = true,
                 Action::NamePartners(Key(change), with) => {
                     self.held.insert(change, Some(with.into_iter().map(|key| key.0).collect()));
                 }
@@ -326,10 +329,6 @@ fn a_repair_lands_and_a_bad_change_does_not_wherever_they_stand() {
                 continue;
             }
             for steps in [false, true] {
-                // Where nothing can be measured, no repair is looked for.
-                if steps && base == HANGS && repair != 0 {
-                    continue;
-                }
                 let world = World::new(1, steps).with(base, &[]).repaired_by(repair);
                 let world = world.with(FAILS, &[bad]);
                 let world =
@@ -384,7 +383,7 @@ fn an_urgent_change_stops_the_run_and_its_rivals_are_held_back() {
     let mut world = serial().with(CONFLICTS, &[0, 2]).with(FAILS, &[1, 2]);
     world.admit(vec![0, 1]);
     world.waiting.push(2);
-    let urgent = Arrival { key: Key(2), parents: vec![], is_urgent: true, rival: None };
+    let urgent = Arrival { key: Key(2), parents: vec![], priority: Priority::Urgent, rival: None };
     world.send(MachineEvent::Changed { admitted: vec![urgent], withdrawn: vec![] });
     world.settle();
     assert_eq!((world.held(), world.landed), (vec![(0, vec![2]), (1, vec![2])], vec![2]));
@@ -592,4 +591,81 @@ fn whatever_happens_only_tested_trees_land_and_it_comes_to_rest() {
         held += world.held.len();
     }
     assert!(landed > 30_000 && held > 1_000, "{landed} landed, {held} held");
+}
+
+#[test]
+fn two_repairs_that_arrive_apart_land_together() {
+    for bad in [None, Some(0)] {
+        let world = serial().with(FAILS, &[]).repaired_by(2).with(FAILS, &[]).repaired_by(3);
+        let mut world =
+            bad.into_iter().fold(world, |world, bad| world.with(FAILS, &[bad])).queue(3);
+        assert_eq!(world.standings(), [Standing::BaseIsBroken; 3]);
+        world.admit(vec![3]);
+        world.settle();
+        assert_eq!(world.landed.len(), 4 - world.held.len());
+        assert_eq!(Vec::from_iter(world.held.keys().copied()), Vec::from_iter(bad));
+    }
+}
+
+#[test]
+fn the_repair_of_a_base_that_hangs_is_found_beside_a_change_that_hangs() {
+    let mut world = serial().with(HANGS, &[]).repaired_by(1).with(HANGS, &[0]).queue(2);
+    world.send(MachineEvent::Tick);
+    world.settle();
+    assert_eq!((world.held(), world.landed), (vec![(0, vec![])], vec![1]));
+}
+
+#[test]
+fn a_timeout_is_no_evidence_of_a_failure() {
+    let rates = Rates::default();
+    let seen = |kind: TrialFailureKind, plan: Plan, ended: u64| {
+        let failure =
+            TrialFailure { stage: TrialStage::Suites, kind, check: "tests".into(), tests: vec![] };
+        let failure = Some(failure);
+        let pass_before = Some(ended - 1);
+        Observation {
+            run: RunId(ended),
+            landings: 0,
+            plan,
+            stage: TrialStage::Suites,
+            failure,
+            ended,
+            pass_before,
+        }
+    };
+    let timeout = seen(TrialFailureKind::Unmeasured, vec![Key(0)], 1);
+    let mut suspicion =
+        Suspicion::new(&timeout, timeout.failure.as_ref().unwrap(), [&timeout].into_iter(), 1e-5);
+    suspicion.add(&seen(TrialFailureKind::Fails, vec![Key(0)], 3), &rates);
+    assert!(suspicion.need(Some(4), |_| true) == Some(Need::Failure));
+    for ended in [5, 6] {
+        suspicion.add(&seen(TrialFailureKind::Fails, vec![Key(0)], ended), &rates);
+    }
+    assert!(suspicion.need(Some(4), |_| true).is_none());
+}
+
+#[test]
+fn changes_of_different_priorities_are_never_tested_together() {
+    let mut world = World::new(4, false);
+    let priorities = [Priority::Last, Priority::Normal, Priority::Normal, Priority::Urgent];
+    let arrival =
+        |(key, priority)| Arrival { key: Key(key), parents: vec![], priority, rival: None };
+    world.waiting = vec![0, 1, 2, 3];
+    let admitted = priorities.into_iter().enumerate().map(arrival).collect();
+    world.send(MachineEvent::Changed { admitted, withdrawn: vec![] });
+    world.settle();
+    assert_eq!((world.landed, world.landings), (vec![3, 1, 2, 0], vec![1, 2, 3]));
+}
+
+#[test]
+fn a_base_in_doubt_pauses_the_queue_only_if_it_is_red_and_nothing_repairs_it() {
+    for (world, is_paused) in [
+        (serial(), false),
+        (serial().with(FAILS, &[]), true),
+        (serial().with(FAILS, &[]).repaired_by(1), false),
+    ] {
+        let mut world = world;
+        world.machine.doubt_base();
+        assert_eq!(world.queue(2).is_paused, is_paused);
+    }
 }

@@ -28,6 +28,8 @@ pub enum Fault {
     LostAnswer,
     /// The connection is closed, and the request is not carried out.
     LostRequest,
+    /// The connection stays open, and nothing is sent.
+    Silence,
     /// A 307 to the same path at this origin.
     Redirect(String),
     /// The true reply, but its link to the next page leads to this origin.
@@ -58,8 +60,11 @@ impl Flavour {
 struct Shared {
     state: State,
     faults: Vec<(String, String, Fault)>,
+    spoiler: Option<Box<Spoiler>>,
     log: Vec<Request>,
 }
+
+type Spoiler = dyn FnMut(&Request) -> Option<Fault> + Send;
 
 /// Stops when dropped.
 pub struct Fake {
@@ -91,6 +96,18 @@ impl Fake {
     /// Spoils the next `method` request whose path and query hold `part`. Faults queue up.
     pub fn fail_next(&self, method: &str, part: &str, fault: Fault) {
         self.lock().faults.push((method.into(), part.into(), fault));
+    }
+
+    /// Has `choose` say of every further request how it is spoilt, if at all.
+    pub fn spoil(&self, choose: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
+        self.lock().spoiler = Some(Box::new(choose));
+    }
+
+    pub fn edit_pull(&self, number: u64, title: &str, description: &str) {
+        let mut shared = self.lock();
+        let pull = shared.state.pull(number);
+        pull.title = title.into();
+        pull.description = description.into();
     }
 
     /// How many faults no request has met yet.
@@ -306,6 +323,7 @@ impl Shared {
         let due = (self.faults.iter())
             .position(|(method, part, _)| *method == request.method && target.contains(part));
         let fault = due.map(|index| self.faults.remove(index).2);
+        let fault = fault.or_else(|| self.spoiler.as_mut()?(request));
         let mut carry_out = || match flavour {
             Flavour::GitHub => github::answer(&mut self.state, request),
             Flavour::GitLab => gitlab::answer(&mut self.state, request),
@@ -328,6 +346,7 @@ impl Shared {
                 return None;
             }
             Fault::LostRequest => return None,
+            Fault::Silence => Response::error(server::SILENCE, ""),
             Fault::Redirect(origin) => {
                 Response::error(307, "Moved").with("location", origin + target)
             }

@@ -10,6 +10,9 @@ use std::thread;
 use serde_json::{Value, json};
 use url::Url;
 
+/// A response with this status is never sent, and its connection is left open.
+pub const SILENCE: u16 = 0;
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
@@ -95,11 +98,14 @@ impl Server {
         let server = Self { address: listener.local_addr().unwrap(), stopped: Arc::default() };
         let stopped = Arc::clone(&server.stopped);
         thread::spawn(move || {
+            let mut left_open = Vec::new();
             let streams = listener.incoming().flatten();
             for stream in streams.take_while(|_| !stopped.load(Ordering::SeqCst)) {
-                if let Some(response) = read(&stream).ok().and_then(&answer) {
+                match read(&stream).ok().and_then(&answer) {
+                    Some(Response { status: SILENCE, .. }) => left_open.push(stream),
                     // A client may hang up on a reply that it does not want.
-                    let _ = write(&stream, &response);
+                    Some(response) => _ = write(&stream, &response),
+                    None => {}
                 }
             }
         });

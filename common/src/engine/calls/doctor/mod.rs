@@ -185,7 +185,7 @@ impl DoctorResult {
         base: &Base,
     ) -> Option<Policy> {
         let Workspace { user, scratch, observer, .. } = workspace;
-        let of_base = || Policy::of_base(scratch, base.tip.tree, user, *observer);
+        let of_base = || Policy::of_base(scratch, base.tip, user, *observer)?.if_it_loads();
         let policy = self
             .test(Part::Config, source.config.as_deref().map_or_else(of_base, Policy::of_file))?;
         // The work tree's copy will rule once it has landed.

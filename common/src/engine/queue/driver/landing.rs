@@ -1,173 +1,135 @@
 //! Carries out the machine's wish to land a plan, and takes in what came of it.
 
-use std::collections::BTreeMap;
-
-use super::{Driver, Stop};
+use super::Driver;
 use crate::Result;
 use crate::config::FILE_NAME;
-use crate::engine::queue::land::{LandingFailure, LandingResult, PassedPlan};
+use crate::engine::queue::land::{LandingFailure, PassedPlan};
 use crate::engine::queue::past_landings::HalfLanded;
 use crate::engine::queue::pause;
 use crate::model::machine::{Key, MachineEvent, PUSH, Plan};
 use crate::model::{
-    Base, Candidate, Change, ChangeStatus, CheckResult, Measurement, QueueEntry, StaleReason, Tip,
-    Verdict, WaitReason,
+    Base, Candidate, CheckResult, HoldCause, Measurement, StaleReason, Stop, Tip, Verdict,
 };
-use crate::retry::unix_time;
 
-impl Driver<'_, '_> {
+impl Driver<'_, '_, '_> {
     /// Lands `plan`, or in a preview goes on as if it had landed.
     pub(super) fn land(&mut self, plan: Plan) -> Result<MachineEvent, Stop> {
-        let landings = self.trees.landings();
-        let steps = self.intake.tests_every_step();
         // The plan may have been tested on top of one that has landed since. Merged into the real commits
         // it nearly always gives the same trees, and if it does not, it has not passed.
-        let tips = self
-            .trees
-            .merge(landings, &plan)?
-            .map_err(|_| Stop::Stale(StaleReason::TreeDiffers))?;
-        let tested = &tips[if steps { 0 } else { tips.len() - 1 }..];
-        if !tested.iter().all(|tip| self.passes.contains_key(&tip.tree)) {
+        let merged = self.trees.merge(self.trees.landings(), &self.line.changes(&plan))?;
+        let Ok(mut steps) = merged else { return Err(Stop::Stale(StaleReason::TreeDiffers)) };
+        let tips: Vec<Tip> = steps.iter().map(|step| step.tip).collect();
+        let passes = &self.evidence.passes;
+        let first_tested = if self.setup.tests_every_step() { 0 } else { tips.len() - 1 };
+        if !tips[first_tested..].iter().all(|tip| passes.contains_key(&tip.tree)) {
             return Err(Stop::Stale(StaleReason::TreeDiffers));
         }
-        let changes: Vec<Change> = plan.iter().map(|&key| self.trees.change(key).clone()).collect();
-        let before = [self.trees.bases[landings].tip].into_iter().chain(tips.clone());
-        let step = |((change, tip), before): ((&Change, &Tip), Tip)| {
-            let checks = self.passes.get(&tip.tree).cloned().unwrap_or_default();
-            QueueEntry::step(change, before.tree, *tip, checks)
-        };
-        let entries: Vec<QueueEntry> = changes.iter().zip(&tips).zip(before).map(step).collect();
-
-        self.require_clear_way(&plan)?;
-        let Some(destination) = &self.destination else {
-            let base = &Base { tip: self.trees.bases[landings].tip, ..self.base.clone() };
-            let passed =
-                PassedPlan { base, steps: &entries, tips: &tips, admission: &self.admission };
-            let unfit = passed.unfit_for_forge(self.intake.inputs)?;
-            if !unfit.is_empty() {
-                return Err(self.leave_out(unfit));
-            }
-            self.trees.bases.push(self.trees.candidate(landings, &plan, &tips));
-            self.unlanded.extend(entries);
-            return Ok(MachineEvent::Landed(plan));
-        };
-        if entries.len() > self.unlanded.len() {
-            self.unlanded.clone_from(&entries);
+        let mut passed =
+            PassedPlan::on(Base { tip: self.trees.latest_base().tip, ..self.base.clone() });
+        for (&key, &tip) in plan.iter().zip(&tips) {
+            let checks = passes.get(&tip.tree).cloned().unwrap_or_default();
+            passed.add(self.line.admitted(key).clone(), tip, checks);
         }
-        let now = match self.intake.confirm(
-            &self.base,
-            &self.admission,
-            &changes,
-            &mut self.memory.looks,
-        )? {
-            Ok(now) => now,
-            Err(reason) if self.intake.is_watching && !matches!(reason, StaleReason::BaseMoved) => {
-                if !self.look()? {
-                    return Err(Stop::Stale(StaleReason::BaseMoved));
-                }
-                return Ok(self.changes_event(&self.admission.admitted(), &BTreeMap::new())?);
+        self.require_clear_way(&plan, &steps)?;
+
+        if !self.setup.mode().lands() {
+            if self.lander.leave_out_unfit(&passed, self.base.tip, self.session)?.is_some() {
+                return Err(Stop::StartOver);
             }
-            Err(reason) => return Err(Stop::Stale(reason)),
-        };
-        let passed = PassedPlan { base: &self.base, steps: &entries, tips: &tips, admission: &now };
-        let LandingResult { landed, tip, failure } = destination.land(
-            &passed,
-            &self.intake,
-            &mut self.memory.looks,
-            &mut self.memory.notifier,
-        );
-        let recorded = if landed.is_empty() { Ok(()) } else { self.record_landing(landed, tip) };
-        match failure {
-            None => recorded.map(|()| MachineEvent::Landed(plan)),
+            for entry in passed.entries() {
+                self.line.remove(entry.id());
+                self.evidence.unlanded.push(entry);
+            }
+            self.trees.bases.extend(steps.pop());
+            return Ok(MachineEvent::Landed(plan));
+        }
+
+        if plan.len() > self.evidence.unlanded.len() {
+            self.evidence.unlanded = passed.entries();
+        }
+        let started = std::mem::take(&mut self.started);
+        self.session.recorder.record(started)?;
+        let result = self.lander.land(&passed, &self.conditions, self.session);
+        let taken_in = self.take_in_landing(&plan[..result.landed], result.tip);
+        match result.failure {
+            None => taken_in.map(|()| MachineEvent::Landed(plan)),
+            // A watcher keeps its runs, since they may be of changes that are still admitted.
+            Some(LandingFailure::Stale(reason))
+                if self.setup.mode().is_watching()
+                    && result.landed == 0
+                    && reason != StaleReason::BaseMoved =>
+            {
+                self.look_again()
+            }
             Some(LandingFailure::Stale(reason)) => Err(Stop::Stale(reason)),
             Some(LandingFailure::Failed(error)) => Err(Stop::Failed(error)),
-            Some(LandingFailure::NotMerged(entries)) => Err(self.leave_out(entries)),
+            Some(LandingFailure::LeftOut(id)) => {
+                self.line.remove(&id);
+                Err(Stop::StartOver)
+            }
             Some(LandingFailure::PushRefused { message, own_remedy, error }) => {
-                let status = ChangeStatus::Held { with: None };
-                let mut result = entries[plan.len() - 1].result.clone();
+                let tree = tips[tips.len() - 1].tree;
                 let reason = format!("the remote refuses it: {message}");
-                let check = CheckResult::new(PUSH, Measurement::Fail { reason }, None);
-                result.checks.push(CheckResult { remedy: own_remedy, ..check });
-                self.refusals.insert(plan[plan.len() - 1], QueueEntry { status, result });
-                self.refusal = Some(error);
+                let refusal = CheckResult::new(PUSH, Measurement::Fail { reason }, None);
+                let mut checks = self.evidence.passes[&tree].clone();
+                checks.push(CheckResult { remedy: own_remedy, ..refusal });
+                self.evidence
+                    .refusals
+                    .insert(plan[plan.len() - 1], HoldCause::Checks { tree, checks });
+                self.evidence.refusal = Some(error);
                 Ok(MachineEvent::Refused(plan))
             }
         }
     }
 
     /// Starts over without the changes of `plan` that would overwrite work in a checkout of the base.
-    pub(super) fn require_clear_way(&mut self, plan: &[Key]) -> Result<(), Stop> {
-        if self.destination.is_none() {
+    pub(super) fn require_clear_way(
+        &mut self,
+        plan: &[Key],
+        steps: &[Candidate],
+    ) -> Result<(), Stop> {
+        if !self.setup.mode().lands() {
             return Ok(());
         }
-        let Ok(tips) = self.trees.merge(self.trees.landings(), plan)? else { return Ok(()) };
-        let changes: Vec<&Change> = plan.iter().map(|&key| self.trees.change(key)).collect();
-        let obstructed = &mut self.memory.looks.obstructed;
-        let entries = obstructed.find(self.intake.inputs, &self.base, &changes, &tips)?;
+        let tips: Vec<Tip> = steps.iter().map(|step| step.tip).collect();
+        let changes = self.line.changes(plan);
+        let obstructed = &mut self.session.intake.obstructed;
+        let entries = obstructed.find(self.setup.inputs, &self.base, &changes, &tips)?;
         if entries.is_empty() {
             return Ok(());
         }
-        self.admission.excluded.extend(entries.into_iter().map(|it| (it.id().clone(), it)));
+        for entry in &entries {
+            self.line.remove(entry.id());
+        }
+        self.session.recorder.decide(entries)?;
         Err(Stop::StartOver)
     }
 
-    /// Keeps the changes that the forge will not merge out of the next plans.
-    fn leave_out(&mut self, entries: Vec<QueueEntry>) -> Stop {
-        for entry in entries {
-            if let Err(error) = self.record_refusal(entry) {
-                return Stop::Failed(error);
-            }
+    /// Goes on from `tip`, at which the `landed` changes have left the base.
+    fn take_in_landing(&mut self, landed: &[Key], tip: Tip) -> Result<(), Stop> {
+        if landed.is_empty() {
+            return Ok(());
         }
-        Stop::StartOver
-    }
-
-    fn record_refusal(&mut self, entry: QueueEntry) -> Result<()> {
-        let looks = &mut self.memory.looks;
-        let change = &entry.result.change;
-        if entry.status == ChangeStatus::Waits(WaitReason::IsBehind) {
-            looks.admission.refused_as_behind = Some(unix_time());
-        }
-        match (&entry.status, self.intake.lasting_holds()) {
-            (ChangeStatus::Held { .. }, Some(holds)) => {
-                holds.add(&entry.result)?;
-                holds.name_partners(change, &[])?;
-            }
-            _ => _ = looks.refused.insert(change.id.clone(), (entry.clone(), self.base.tip.commit)),
-        }
-        self.admission.excluded.insert(change.id.clone(), entry);
-        Ok(())
-    }
-
-    fn record_landing(&mut self, entries: Vec<QueueEntry>, tip: Tip) -> Result<(), Stop> {
         let before = std::mem::replace(&mut self.base.tip, tip);
         self.trees.bases.push(Candidate::base(tip));
-        self.unlanded = Vec::new();
-        self.refusal = None;
-        self.half_landed = None;
-        for entry in &entries {
-            self.queued.remove(entry.id());
-            self.intake.remember(entry, tip, &mut self.memory.looks);
-            let status =
-                entry.status.commit().map_or(ChangeStatus::Empty, ChangeStatus::LandedEarlier);
-            self.admission
-                .excluded
-                .insert(entry.id().clone(), QueueEntry::unmerged(&entry.result.change, status));
+        self.evidence.unlanded.clear();
+        self.evidence.refusal = None;
+        for &key in landed {
+            self.line.remove(&self.line.change(key).id.clone());
         }
-        let outcome = &mut self.memory.outcome;
-        outcome.conditions.get_or_insert_with(|| self.conditions.clone());
-        outcome.landed = Some(tip.commit);
-        outcome.steps.extend(entries);
-
         // The runs under way were started under the old rules.
-        if self.alters_rules(before, tip)? && (self.intake.is_watching || !self.queued.is_empty()) {
+        let has_more_to_do = self.setup.mode().is_watching()
+            || !self.line.is_empty()
+            || self.setup.inputs.policy.error.is_some();
+        if has_more_to_do && self.alters_rules(before, tip)? {
             return Err(Stop::StartOver);
         }
         Ok(())
     }
 
     /// Whether two bases differ in what checks take from the base: the policy, `trusted` files and addresses.
-    pub(super) fn alters_rules(&self, before: Tip, after: Tip) -> Result<bool> {
-        let scratch = &self.checker.workspace.scratch;
+    fn alters_rules(&self, before: Tip, after: Tip) -> Result<bool> {
+        let scratch = &self.setup.workspace.scratch;
         let checks = &self.checker.checker.checks;
         let links = scratch.links(before.tree)?;
         let trusted: Vec<_> = checks.iter().map(|it| links.follow(it.check.trusted())).collect();
@@ -178,19 +140,16 @@ impl Driver<'_, '_> {
         Ok(scratch.delta(before.tree, after.tree)?.files.keys().any(is_rule))
     }
 
-    /// Pauses the queue if a half-landed batch has left the base red, and no change repairs it.
-    pub(super) fn pause_if_left_red(&mut self) -> Result<(), Stop> {
-        let inputs = self.intake.inputs;
-        if !self.machine.has_red_base() {
-            return Ok(());
-        }
-        let Some(HalfLanded { commit, by_others }) = self.half_landed.take() else {
+    /// Pauses the queue, since a half-landed batch has left the base red.
+    pub(super) fn pause(&self) -> Result<(), Stop> {
+        let inputs = self.setup.inputs;
+        let Some(HalfLanded { commit, by_others }) = self.evidence.half_landed else {
             return Ok(());
         };
-        if self.destination.is_none() || pause::reason_to_wait(inputs)?.is_some() {
+        if !self.setup.mode().lands() || pause::reason_to_wait(inputs)?.is_some() {
             return Ok(());
         }
-        let check = self.base_checks.iter().find(|check| check.verdict == Verdict::Fail);
+        let check = self.evidence.of_base.iter().find(|check| check.verdict == Verdict::Fail);
         let problem = format!(
             "the base fails `{}`; a batch was left half landed at {}{}",
             check.map_or("", |check| &check.name),

@@ -1,103 +1,97 @@
 //! Has the forge merge a plan's pull requests one by one, and checks the base before and after each.
 
-use std::slice;
-
 use bstr::ByteSlice;
 
-use super::{LandingFailure, LandingResult, PassedPlan};
-use crate::engine::queue::intake::{Intake, LookCache};
-use crate::engine::queue::notify::Notifier;
+use super::{LandingFailure, PassedPlan, Transfer};
 use crate::engine::queue::pause;
 use crate::engine::{Inputs, Step};
 use crate::model::{
-    Base, ChangeStatus, CheckResult, MERGE_CHECK, Measurement, MergeReply, QueueEntry, StaleReason,
+    Base, CheckResult, EventKind, MERGE_CHECK, Measurement, MergeReply, QueueEntry, StaleReason,
     Tip, TreeId, WaitReason,
 };
+use crate::retry::unix_millis;
 use crate::text::first_few;
 use crate::{Error, Result, RetryPolicy};
 
 pub(super) fn land(
-    intake: &Intake<'_>,
-    plan: &PassedPlan<'_>,
-    cache: &mut LookCache,
-    notifier: &mut Notifier,
-    result: &mut LandingResult,
+    plan: &mut PassedPlan,
+    transfer: &mut Transfer<'_, '_>,
 ) -> Result<(), LandingFailure> {
-    let inputs = intake.inputs;
+    let inputs = transfer.setup.inputs;
     let forge = inputs.forge.require_client()?;
-    let merger = inputs.merger;
-    let unfit = plan.unfit_for_forge(inputs)?;
-    if !unfit.is_empty() {
-        return Err(LandingFailure::NotMerged(unfit));
-    }
-
-    let tested = plan.tips[plan.tips.len() - 1].tree;
-    for (index, entry) in plan.steps.iter().enumerate() {
-        let step = plan.step(index);
-        let change = step.change;
-        let label = step.change.label();
-        let with_status = |status| QueueEntry { status, result: entry.result.clone() };
-        if step.before == step.after {
-            result.landed.push(with_status(ChangeStatus::Empty));
+    let tested = plan.steps[plan.steps.len() - 1].tip.tree;
+    for index in 0..plan.steps.len() {
+        if plan.step(index).before == plan.steps[index].tip {
+            transfer.commits.push(None);
             continue;
         }
-        let pull = change.pull_in(&plan.admission.pulls);
-        let pull = pull.expect("only pull requests are admitted");
-        let has_passed = step.after.tree == tested || !entry.result.checks.is_empty();
+        // A merge takes seconds, in which the next pull request may be vetoed, or pointed at another branch.
+        let base = Base { tip: transfer.tip, ..plan.base.clone() };
+        let confirm = |plan: &mut PassedPlan, transfer: &mut Transfer<'_, '_>| match transfer
+            .confirm(&base, &mut plan.steps[index..=index])
+        {
+            Err(LandingFailure::Stale(StaleReason::BaseMoved)) => Ok(()),
+            confirmed => confirmed,
+        };
+        if base.tip != plan.base.tip {
+            confirm(plan, transfer)?;
+        }
+        let step = plan.step(index);
+        let has_passed = step.after.tree == tested || !plan.steps[index].passed.checks.is_empty();
         let step = Step { batch: (!has_passed).then_some(tested), ..step };
         let message = step.message(inputs)?;
+        let change = step.change;
+        let label = change.label();
+        let pull = change.pull_in(&transfer.pulls).expect("only pull requests are admitted");
 
-        // A merge takes seconds, in which the next pull request may be vetoed, or pointed at another branch.
-        let base = &Base { tip: result.tip, ..plan.base.clone() };
-        let mut confirm =
-            || match intake.confirm(base, plan.admission, slice::from_ref(change), cache)? {
-                Ok(_) | Err(StaleReason::BaseMoved) => Ok(()),
-                Err(reason) => Err(LandingFailure::Stale(reason)),
-            };
-        if base.tip != plan.base.tip {
-            confirm()?;
-        }
-        let announced = notifier.announce(inputs, change, &plan.admission.pulls);
-        match tip_now(inputs, result.tip)? {
-            now if now == result.tip => {}
-            _ if result.tip == plan.base.tip => {
+        let announced = transfer.session.notifier.announce(inputs, change, &transfer.pulls);
+        match tip_now(inputs, base.tip)? {
+            now if now == base.tip => {}
+            _ if base.tip == plan.base.tip => {
                 return Err(LandingFailure::Stale(StaleReason::BaseMoved));
             }
             now => {
                 let what = format!("somebody else moved the base before {label} was merged");
-                return Err(stop_and_pause(inputs, &what, now, result.tip.tree)?.into());
+                return Err(stop_and_pause(inputs, &what, now, base.tip.tree)?.into());
             }
         }
-        let entry = match forge.merge(pull, merger.method, &message.to_str_lossy())? {
+        match forge.merge(pull, inputs.merger.method, &message.to_str_lossy())? {
             MergeReply::Merged => {
-                result.tip = tip_after(inputs, result.tip)?;
-                let has_moved = result.tip != base.tip;
+                transfer.tip = tip_after(inputs, base.tip)?;
+                let has_moved = transfer.tip != base.tip;
                 if has_moved {
-                    result.landed.push(with_status(ChangeStatus::Landed(result.tip.commit)));
+                    transfer.commits.push(Some(transfer.tip.commit));
                 }
-                if has_moved && result.tip.tree == step.after.tree {
-                    continue;
+                if !has_moved || transfer.tip.tree != step.after.tree {
+                    let what = format!("the merge of {label} has left the base at another tree");
+                    return Err(
+                        stop_and_pause(inputs, &what, transfer.tip, step.after.tree)?.into()
+                    );
                 }
-                let what = format!("the merge of {label} has left the base at another tree");
-                return Err(stop_and_pause(inputs, &what, result.tip, step.after.tree)?.into());
             }
             MergeReply::HeadMoved => {
                 return Err(LandingFailure::Stale(StaleReason::HeadMoved(change.id.clone())));
             }
-            MergeReply::IsBehind => QueueEntry::waits(change, WaitReason::IsBehind),
+            MergeReply::IsBehind => {
+                let session = &mut *transfer.session;
+                session.intake.facts.refuse(change, base.tip.commit, WaitReason::IsBehind);
+                session.recorder.record([
+                    EventKind::RefusedAsBehind { at: unix_millis() },
+                    EventKind::Decided(QueueEntry::waits(change, WaitReason::IsBehind)),
+                ])?;
+                return Err(LandingFailure::LeftOut(change.id.clone()));
+            }
             MergeReply::Refused { message, remedy } => {
                 // The rules may ask for the queue's own status, and then its absence is not the author's doing.
                 announced?;
                 // A rule that has just ceased to be met makes it wait, and needs no retry.
-                confirm()?;
+                confirm(plan, transfer)?;
                 let reason = format!("the forge refuses to merge it: {message}");
-                let check = CheckResult::new(MERGE_CHECK, Measurement::Fail { reason }, None);
-                let mut entry = with_status(ChangeStatus::Held { with: Some(Vec::new()) });
-                entry.result.checks.push(CheckResult { remedy: Some(remedy), ..check });
-                entry
+                let refusal = CheckResult::new(MERGE_CHECK, Measurement::Fail { reason }, None);
+                let refusal = CheckResult { remedy: Some(remedy), ..refusal };
+                return Err(transfer.hold_back(&plan.steps[index], refusal));
             }
-        };
-        return Err(LandingFailure::NotMerged(vec![entry]));
+        }
     }
     Ok(())
 }

@@ -1,41 +1,53 @@
-//! Moves the base to a plan that has passed, by a push or through the forge.
+//! The one way in which a plan that has passed lands. It is confirmed against a new look, the base is moved by
+//! a push or through the forge, and what came of that is recorded.
 
 mod forge;
 mod push;
 
-use super::admission::{Admission, AdmissionCache, forge_would_land};
-use super::intake::{Intake, LookCache, QueueRequest};
-use super::notify::Notifier;
-use crate::engine::{Inputs, Step, trust};
+use super::answers::forge_would_land;
+use super::holds;
+use super::session::Session;
+use super::setup::Setup;
+use crate::engine::{Step, trust};
 use crate::events::Stage;
 use crate::git::Committer;
-use crate::model::{Base, CommitId, QueueEntry, StaleReason, Tip, WaitReason};
+use crate::model::{
+    Admitted, Base, ChangeId, ChangeStatus, CheckResult, CommitId, Conditions, EventKind,
+    HoldCause, PassedStep, Pulls, QueueEntry, Records, StaleReason, Tip, WaitReason,
+    knows_up_to_date_rule,
+};
+use crate::retry::unix_millis;
 use crate::{Error, Result};
 
-/// A branch that can be landed on. It is built before the checks run, so that a landing that cannot work
-/// fails early.
-pub(super) struct Destination<'a> {
-    inputs: &'a Inputs<'a>,
-    /// There is none if the forge makes the commits.
+/// The way to the base. It is made before the checks run, so that a landing that cannot work fails early.
+pub(super) struct Lander<'a> {
+    setup: Setup<'a>,
+    /// There is none if the forge makes the commits, or in a preview.
     committer: Option<Committer<'a>>,
     /// The forge is to merge, and its rules ask for a branch that is up to date.
     needs_up_to_date: bool,
 }
 
 /// A plan that has passed.
-pub(super) struct PassedPlan<'a> {
-    pub base: &'a Base,
-    pub steps: &'a [QueueEntry],
-    /// The tip after each step, as it was built for the checks.
-    pub tips: &'a [Tip],
-    /// What is admitted, as read just now.
-    pub admission: &'a Admission,
+#[derive(Clone)]
+pub(super) struct PassedPlan {
+    base: Base,
+    steps: Vec<PlanStep>,
+}
+
+/// One change of a plan that has passed.
+#[derive(Clone)]
+struct PlanStep {
+    admitted: Admitted,
+    /// The tip after it, as that was built for the checks.
+    tip: Tip,
+    passed: PassedStep,
 }
 
 /// What came of trying to land a plan.
 pub(super) struct LandingResult {
-    /// The steps that have landed, with their commits. A push lands all of them or none.
-    pub landed: Vec<QueueEntry>,
+    /// This many of its steps have landed. A push lands all of them or none.
+    pub landed: usize,
     /// Where those have left the base.
     pub tip: Tip,
     pub failure: Option<LandingFailure>,
@@ -51,9 +63,20 @@ pub(super) enum LandingFailure {
         own_remedy: Option<String>,
         error: Error,
     },
-    /// The forge will not merge these changes as they are.
-    NotMerged(Vec<QueueEntry>),
+    /// This change cannot land as it is, and its record says why.
+    LeftOut(ChangeId),
     Failed(Error),
+}
+
+/// One landing that is under way.
+struct Transfer<'t, 'l> {
+    setup: Setup<'t>,
+    session: &'t mut Session<'l>,
+    /// What the forge has just said of the pull requests.
+    pulls: Pulls,
+    /// The commit that each step so far has landed as. One that changes nothing has none.
+    commits: Vec<Option<CommitId>>,
+    tip: Tip,
 }
 
 impl From<Error> for LandingFailure {
@@ -62,88 +85,204 @@ impl From<Error> for LandingFailure {
     }
 }
 
-impl<'a> Destination<'a> {
-    /// Returns `None` for a preview. It fails unless this run has the right to land.
-    pub fn if_landing(inputs: &'a Inputs<'a>, request: &QueueRequest) -> Result<Option<Self>> {
-        if !request.land {
-            return Ok(None);
+impl<'a> Lander<'a> {
+    /// It fails unless this run is a preview, or has the right to land.
+    pub fn new(setup: Setup<'a>) -> Result<Self> {
+        let mut lander = Self { setup, committer: None, needs_up_to_date: false };
+        if !setup.mode().lands() {
+            return Ok(lander);
         }
-        trust::require_base_policy(inputs, &request.check.source, &request.check.checks)?;
-        let Inputs { base, remotes, merger, .. } = inputs;
+        let inputs = setup.inputs;
+        let base = &inputs.base;
+        let request = &setup.request.check;
+        trust::require_base_policy(inputs, &request.source, &request.checks)?;
         let Ok(branch) = base.branch_name() else {
             let message =
                 format!("the base `{}` is no branch, so nothing can land on it", base.name);
             return Err(Error::usage(message, "give --base a branch"));
         };
-        if base.remote().is_some() && remotes.offline {
+        if base.remote().is_some() && inputs.remotes.offline {
             let message = "landing needs the remote, which --offline rules out";
             return Err(Error::usage(message, "run without --offline"));
         }
         if !inputs.lands_by_forge() {
-            let committer = Some(Committer::new(remotes.user, merger.scratch())?);
-            return Ok(Some(Self { inputs, committer, needs_up_to_date: false }));
+            lander.committer = Some(Committer::new(inputs.remotes.user, inputs.merger.scratch())?);
+        } else if inputs.forge.has_token()? {
+            // Admission says what is wrong with a run that has no token.
+            let rules = inputs.forge.require_client()?.rules(branch)?;
+            if let Some((problem, remedy)) = rules.merge_refusal(inputs.merger.method) {
+                return Err(Error::landing(problem, remedy));
+            }
+            lander.needs_up_to_date = rules.needs_up_to_date == Some(true);
         }
-        // Admission says what is wrong with a run that has no token.
-        let rules = if inputs.forge.has_token()? {
-            Some(inputs.forge.require_client()?.rules(branch)?)
-        } else {
-            None
-        };
-        if let Some((problem, remedy)) =
-            rules.as_ref().and_then(|it| it.merge_refusal(merger.method))
-        {
-            return Err(Error::landing(problem, remedy));
-        }
-        let needs_up_to_date = rules.is_some_and(|it| it.needs_up_to_date == Some(true));
-        Ok(Some(Self { inputs, committer: None, needs_up_to_date }))
+        Ok(lander)
     }
 
     /// Whether each merge puts all other changes behind, so that a batch can never land.
-    pub fn takes_one_at_a_time(&self, cache: &AdmissionCache) -> bool {
-        self.needs_up_to_date || (self.committer.is_none() && cache.knows_up_to_date_rule())
+    pub fn takes_one_at_a_time(&self, records: &Records) -> bool {
+        let by_forge = self.setup.mode().lands() && self.setup.inputs.lands_by_forge();
+        self.needs_up_to_date || (by_forge && knows_up_to_date_rule(records, unix_millis()))
     }
 
-    /// Lands as much of `plan` as it can.
+    /// Lands as much of `plan` as it can. It was tested under these `conditions`.
     pub fn land(
         &self,
-        plan: &PassedPlan<'_>,
-        intake: &Intake<'_>,
-        cache: &mut LookCache,
-        notifier: &mut Notifier,
+        plan: &PassedPlan,
+        conditions: &Conditions,
+        session: &mut Session<'_>,
     ) -> LandingResult {
-        self.inputs.merger.observer.stage(Stage::Landing, 0);
-        let mut result = LandingResult { landed: Vec::new(), tip: plan.base.tip, failure: None };
-        let ended = match &self.committer {
-            Some(committer) => push::land(self.inputs, committer, plan, notifier, &mut result),
-            None => forge::land(intake, plan, cache, notifier, &mut result),
+        let setup = self.setup;
+        let mut transfer = Transfer {
+            setup,
+            session,
+            pulls: Pulls::new(),
+            commits: Vec::new(),
+            tip: plan.base.tip,
         };
-        notifier.take_back(self.inputs, &result.landed);
-        LandingResult { failure: ended.err(), ..result }
+        let mut plan = plan.clone();
+        let ended = self.confirm_and_move(&mut plan, &mut transfer);
+        let Transfer { session, commits, tip, .. } = transfer;
+
+        let mut entries = Vec::new();
+        for (step, commit) in plan.steps.into_iter().zip(commits) {
+            let status = match commit {
+                Some(commit) => ChangeStatus::Landed { commit, step: step.passed },
+                None => ChangeStatus::Empty(Some(step.passed)),
+            };
+            entries.push(QueueEntry::new(&step.admitted.change, status));
+        }
+        session.notifier.take_back(setup.inputs, &entries);
+        let landed = entries.len();
+        let recorded = record_landing(setup, entries, tip, conditions, session);
+        LandingResult { landed, tip, failure: ended.err().or(recorded.err().map(Into::into)) }
+    }
+
+    fn confirm_and_move(
+        &self,
+        plan: &mut PassedPlan,
+        transfer: &mut Transfer<'_, '_>,
+    ) -> Result<(), LandingFailure> {
+        let base = plan.base.clone();
+        transfer.confirm(&base, &mut plan.steps)?;
+        self.setup.workspace.observer.stage(Stage::Landing, 0);
+        if let Some(committer) = &self.committer {
+            return push::land(plan, committer, transfer);
+        }
+        if let Some(id) = self.leave_out_unfit(plan, base.tip, transfer.session)? {
+            return Err(LandingFailure::LeftOut(id));
+        }
+        forge::land(plan, transfer)
+    }
+
+    /// If the forge is to merge, has each change of `plan` wait for which it would not make the plan's tree,
+    /// until the real base has moved on from `base`. It returns the first of them.
+    pub fn leave_out_unfit(
+        &self,
+        plan: &PassedPlan,
+        base: Tip,
+        session: &mut Session<'_>,
+    ) -> Result<Option<ChangeId>> {
+        let inputs = self.setup.inputs;
+        let mut first = None;
+        for index in 0..plan.steps.len() {
+            let Step { change, before, after, .. } = plan.step(index);
+            if inputs.lands_by_forge()
+                && before != after
+                && !forge_would_land(inputs.merger, before, change.head, after.tree)?
+            {
+                let reason = WaitReason::ForgeWouldDiffer;
+                session.intake.facts.refuse(change, base.commit, reason.clone());
+                session.recorder.decide([QueueEntry::waits(change, reason)])?;
+                first.get_or_insert(change.id.clone());
+            }
+        }
+        Ok(first)
     }
 }
 
-impl PassedPlan<'_> {
-    /// If the forge is to merge, lists the changes for which it would not make the plan's trees.
-    pub fn unfit_for_forge(&self, inputs: &Inputs<'_>) -> Result<Vec<QueueEntry>> {
-        if !inputs.lands_by_forge() {
-            return Ok(Vec::new());
+fn record_landing(
+    setup: Setup<'_>,
+    entries: Vec<QueueEntry>,
+    tip: Tip,
+    conditions: &Conditions,
+    session: &mut Session<'_>,
+) -> Result<()> {
+    if entries.is_empty() {
+        return Ok(());
+    }
+    for entry in &entries {
+        session.intake.note_landing(setup, entry);
+    }
+    session.recovery.on_landing();
+    session.work += entries.len();
+    session.plan.conditions.get_or_insert_with(|| conditions.clone());
+    session.plan.landed = Some(tip.commit);
+    session.plan.steps.extend(entries.clone());
+    let moved = EventKind::BaseMoved { commit: tip.commit };
+    session.recorder.record([moved].into_iter().chain(entries.into_iter().map(EventKind::Decided)))
+}
+
+impl Transfer<'_, '_> {
+    /// Reads the base, the heads and the admission again, and fails unless `steps` may still land on `base`.
+    /// They get the titles and the descriptions that they have now.
+    fn confirm(&mut self, base: &Base, steps: &mut [PlanStep]) -> Result<(), LandingFailure> {
+        let Session { intake, recorder, .. } = &mut *self.session;
+        for step in &*steps {
+            intake.facts.ask_forge_again(&step.admitted.change.id);
         }
-        let mut unfit = Vec::new();
-        for index in 0..self.steps.len() {
-            let Step { change, before, after, .. } = self.step(index);
-            if before != after && !forge_would_land(inputs.merger, before, change.head, after.tree)?
-            {
-                unfit.push(QueueEntry::waits(change, WaitReason::ForgeWouldDiffer));
-            }
+        let look = intake.look_again(self.setup, base, recorder)?;
+        let look = look.ok_or(LandingFailure::Stale(StaleReason::BaseMoved))?;
+        for step in steps {
+            let now =
+                look.admission.confirm(&step.admitted, &look.changes, self.setup.is_text_tested());
+            step.admitted = now.map_err(LandingFailure::Stale)?.clone();
         }
-        Ok(unfit)
+        self.pulls = look.pulls;
+        Ok(())
+    }
+
+    /// Holds back the change of `step`, which has passed, for a `refusal` that only it has met with.
+    fn hold_back(&mut self, step: &PlanStep, refusal: CheckResult) -> LandingFailure {
+        let change = &step.admitted.change;
+        let mut checks = step.passed.checks.clone();
+        checks.push(refusal);
+        let cause = HoldCause::Checks { tree: step.tip.tree, checks };
+        match holds::hold(self.setup, &mut self.session.recorder, change, cause, Some(Vec::new())) {
+            Ok(()) => LandingFailure::LeftOut(change.id.clone()),
+            Err(error) => LandingFailure::Failed(error),
+        }
+    }
+}
+
+impl PassedPlan {
+    pub fn on(base: Base) -> Self {
+        Self { base, steps: Vec::new() }
+    }
+
+    /// Adds a step that leads to `tip`. It has no `checks` if only a later one was tested.
+    pub fn add(&mut self, admitted: Admitted, tip: Tip, checks: Vec<CheckResult>) {
+        let before = self.steps.last().map_or(self.base.tip, |step| step.tip);
+        let passed = PassedStep { tree: tip.tree, is_empty: tip.tree == before.tree, checks };
+        self.steps.push(PlanStep { admitted, tip, passed });
+    }
+
+    /// The entries of its changes, while none has landed.
+    pub fn entries(&self) -> Vec<QueueEntry> {
+        let entry = |step: &PlanStep| {
+            QueueEntry::new(&step.admitted.change, ChangeStatus::Lands(step.passed.clone()))
+        };
+        self.steps.iter().map(entry).collect()
     }
 
     fn step(&self, index: usize) -> Step<'_> {
-        let change = &self.steps[index].result.change;
-        let carried: &[CommitId] =
-            self.admission.carried.get(&change.id).map_or(&[], Vec::as_slice);
-        let before = index.checked_sub(1).map_or(self.base.tip, |earlier| self.tips[earlier]);
-        Step { change, carried, before, after: self.tips[index], batch: None }
+        let PlanStep { admitted, tip, .. } = &self.steps[index];
+        let before = index.checked_sub(1).map_or(self.base.tip, |earlier| self.steps[earlier].tip);
+        Step {
+            change: &admitted.change,
+            carried: &admitted.carried,
+            before,
+            after: *tip,
+            batch: None,
+        }
     }
 }

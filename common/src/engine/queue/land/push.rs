@@ -1,12 +1,12 @@
 //! Makes real commits for a plan, and moves the base to them or not at all.
 
-use super::{LandingFailure, LandingResult, PassedPlan};
+use super::{LandingFailure, PassedPlan, Transfer};
 use crate::engine::Inputs;
-use crate::engine::queue::notify::Notifier;
 use crate::engine::queue::obstacles;
-use crate::git::{Committer, Obstacle, PushResult, RefUpdate, Remote};
-use crate::model::{Base, ChangeStatus, StaleReason, Tip};
-use crate::{Error, Result};
+use crate::error::Owner;
+use crate::git::{Committer, NewCommit, Obstacle, PushResult, RefUpdate, Remote};
+use crate::model::{Base, COMMIT_CHECK, CheckResult, Measurement, StaleReason, Tip};
+use crate::{Error, ErrorKind, Result};
 
 /// GitHub refuses a push that edits a workflow, unless the token is allowed that by name.
 const WORKFLOWS_REMEDY: &str =
@@ -22,30 +22,28 @@ const CHECKOUT_REFUSALS: [&str; 5] = [
 ];
 
 pub(super) fn land(
-    inputs: &Inputs<'_>,
+    plan: &PassedPlan,
     committer: &Committer<'_>,
-    plan: &PassedPlan<'_>,
-    notifier: &mut Notifier,
-    result: &mut LandingResult,
+    transfer: &mut Transfer<'_, '_>,
 ) -> Result<(), LandingFailure> {
-    let scratch = inputs.merger.scratch();
-    let base = plan.base;
-    let mut steps = plan.steps.to_vec();
+    let inputs = transfer.setup.inputs;
+    let base = &plan.base;
+    let mut commits = Vec::new();
     let mut real = base.tip;
-    for (index, entry) in steps.iter_mut().enumerate() {
+    for index in 0..plan.steps.len() {
         let before = real;
-        real = plan.step(index).commit(inputs, committer, real)?;
+        real = commit_step(plan, index, before, committer, transfer)?;
         // A squash or a rebase of what the steps before it have done already leaves no commit.
-        entry.status =
-            if real == before { ChangeStatus::Empty } else { ChangeStatus::Landed(real.commit) };
+        commits.push((real != before).then_some(real.commit));
     }
-    if plan.tips.last().map(|tip| tip.tree) != Some(scratch.tip(real.commit)?.tree) {
+    let tested = plan.steps.last().map(|step| step.tip.tree);
+    if tested != Some(inputs.merger.scratch().tip(real.commit)?.tree) {
         let message = "the commit that was made does not hold the tested tree".to_owned();
         return failed(message, "report this as a bug");
     }
-    for entry in steps.iter().filter(|entry| entry.status != ChangeStatus::Empty) {
+    for (step, _) in plan.steps.iter().zip(&commits).filter(|(_, commit)| commit.is_some()) {
         // A push does not need the status, and a note tells of its failure.
-        _ = notifier.announce(inputs, &entry.result.change, &plan.admission.pulls);
+        _ = transfer.session.notifier.announce(inputs, &step.admitted.change, &transfer.pulls);
     }
 
     match base.remote() {
@@ -56,9 +54,36 @@ pub(super) fn land(
             }
         }
     }
-    result.landed = steps;
-    result.tip = real;
+    transfer.commits = commits;
+    transfer.tip = real;
     Ok(())
+}
+
+/// Commits one step of `plan` on top of `onto`. If git makes other commits and not that one, as for an author
+/// without a name, the change is held back.
+fn commit_step(
+    plan: &PassedPlan,
+    index: usize,
+    onto: Tip,
+    committer: &Committer<'_>,
+    transfer: &mut Transfer<'_, '_>,
+) -> Result<Tip, LandingFailure> {
+    let setup = transfer.setup;
+    let step = plan.step(index);
+    match step.commit(setup.inputs, committer, onto) {
+        Err(error) if error.kind == ErrorKind::Landing || error.owner() == Owner::Change => {}
+        made => return Ok(made?),
+    }
+    committer
+        .commit(NewCommit { message: b"Test\n", ..NewCommit::new(onto.tree, &[onto.commit]) })?;
+    let error = match step.commit(setup.inputs, committer, onto) {
+        Ok(tip) => return Ok(tip),
+        Err(error) if error.kind == ErrorKind::Landing => error,
+        Err(error) => setup.suspects.blame(&[step.change.head], error)?,
+    };
+    let refusal = CheckResult::new(COMMIT_CHECK, Measurement::Fail { reason: error.message }, None);
+    let remedy = "give its commits an author and a message that git accepts, and push".to_owned();
+    Err(transfer.hold_back(&plan.steps[index], CheckResult { remedy: Some(remedy), ..refusal }))
 }
 
 /// Moves the base, which is on the remote with this `name`, to `tip`.

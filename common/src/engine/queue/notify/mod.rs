@@ -1,9 +1,8 @@
-//! Keeps the queue's status and its comment true on each pull request that asked to be queued, and closes
-//! those that have landed. All of it can be done twice without harm, so the run after a crash finishes it.
+//! Tells each author what has become of their pull request, by the queue's status and its one comment.
 //!
-//! This module decides which pull requests are due. `page` writes to one, in the words of `notice`.
+//! This module hears the queue's events, and decides which pull requests are due. `page` writes to one, in
+//! the words of `notice`. A page shows only what the records say, so writing it twice does no harm.
 
-mod branches;
 mod notice;
 mod page;
 
@@ -13,15 +12,17 @@ use std::time::{Duration, Instant};
 
 use self::notice::Notice;
 use self::page::{Page, PageWriter, StatusSetter};
-use super::intake::{Intake, LookCache};
+use super::comments::Comments;
+use super::finish::Finisher;
 use super::past_landings::RecentCommits;
+use super::setup::Setup;
 use crate::Result;
-use crate::engine::{Inputs, Pulls};
+use crate::engine::Inputs;
 use crate::events::Stage;
 use crate::forge::Forge;
 use crate::model::{
-    Change, ChangeId, ChangeName, ChangeStatus, CommitId, PullRequest, PullState, QueueEntry,
-    QueueStatus, WaitReason,
+    Change, ChangeId, ChangeName, ChangeStatus, CommitId, EventKind, PullRequest, PullState, Pulls,
+    QueueEntry, QueueEvent, QueueStatus, Records, WaitReason,
 };
 use crate::process::signals;
 use crate::retry::Budget;
@@ -31,10 +32,10 @@ const OUTSIDE_INTERVAL: Duration = Duration::from_mins(1);
 /// Of the pull requests that do not ask to be queued, only so many are searched for an outdated word.
 const RECENT_PULLS: usize = 20;
 
-/// What the forge has been told, so that it is told only what is new.
+/// Which pages are up to date, so that the forge is told only what is new.
 #[derive(Default)]
 pub(super) struct Notifier {
-    told: HashMap<ChangeId, Told>,
+    written: HashMap<ChangeId, WrittenPage>,
     /// The pull requests whose status says that they are about to land.
     announced: Vec<(ChangeId, PullRequest)>,
     /// The recent pull requests that the queue does not list, and when they were last read.
@@ -46,32 +47,29 @@ pub(super) struct Notifier {
     pub has_retargeted: bool,
 }
 
-/// How the queue stands.
-pub(super) struct News<'a> {
-    pub intake: &'a Intake<'a>,
+/// All that the pages are to show.
+pub(super) struct Pages<'a> {
+    pub setup: Setup<'a>,
     pub base: CommitId,
-    pub entries: &'a [QueueEntry],
+    pub records: &'a Records,
+    pub listed: &'a [Change],
+    pub pulls: &'a Pulls,
     /// The changes in line, in order.
     pub line: Vec<ChangeId>,
-    pub pulls: &'a Pulls,
     /// The run ends after this, so nothing can be put off.
     pub is_last: bool,
 }
 
 /// The last round's dealings with one change.
-struct Told {
-    state: PageState,
-    /// Its page has a word from the queue.
-    has_heard: bool,
-}
-
-/// All that a page depends on.
-#[derive(PartialEq)]
-struct PageState {
-    head: CommitId,
-    status: ChangeStatus,
+#[derive(Default)]
+struct WrittenPage {
+    /// An event has changed its status since.
+    is_outdated: bool,
+    /// What its page said of its place in line, which changes without an event.
     place: Option<QueueStatus>,
     may_have_asked: bool,
+    /// Its page has a word from the queue.
+    has_heard: bool,
 }
 
 impl Notifier {
@@ -81,7 +79,7 @@ impl Notifier {
         if !inputs.is_on_main_remote() {
             return Ok(());
         }
-        self.told.remove(&change.id);
+        self.written.remove(&change.id);
         self.announced.push((change.id.clone(), pull.clone()));
         self.statuses.set(inputs, &*inputs.forge.require_client()?, pull, &Notice::landing())
     }
@@ -99,81 +97,117 @@ impl Notifier {
         }
     }
 
-    /// Tells the forge what is new, and removes the branches that have landed. One failure does not keep the
-    /// rest from being done.
-    pub fn notify(&mut self, news: &News<'_>, cache: &mut LookCache) -> Result<()> {
-        let inputs = news.intake.inputs;
-        let mut told = Ok(());
+    /// Brings the pages up to date with `news`, and has the landings among them finished. One failure does not
+    /// keep the rest from being done.
+    pub fn notify(
+        &mut self,
+        news: &[QueueEvent],
+        pages: &Pages<'_>,
+        comments: &mut Comments,
+    ) -> Result<()> {
+        let setup = pages.setup;
+        let inputs = setup.inputs;
         if !inputs.is_on_main_remote() {
             return Ok(());
         }
-        let mut spent = self.newly_landed_branches(news);
-        if (news.intake.lists_pulls() || news.entries.iter().any(|it| it.id().pull().is_some()))
+        let entries = self.hear(news, pages);
+        let mut finisher = Finisher::new(inputs);
+        for entry in entries.iter().filter(|entry| entry.change.pull.is_none()) {
+            let before = self.written.insert(entry.id().clone(), WrittenPage::default());
+            if before.is_none_or(|before| before.is_outdated) {
+                finisher.finish_branch(entry);
+            }
+        }
+
+        let mut told = Ok(());
+        if (setup.lists_pulls() || entries.iter().any(|entry| entry.change.pull.is_some()))
             && let Some(forge) = inputs.forge.client()?
         {
-            let read = self.read_outside(news, &*forge);
-            let mut writer = PageWriter::new(news.intake, &*forge, cache, &mut self.statuses);
-            let due = due_pages(news, &self.outside, &mut self.told);
+            let read = self.read_outside(pages, &entries, &*forge);
+            let mut writer = PageWriter {
+                setup,
+                forge: &*forge,
+                records: pages.records,
+                comments,
+                statuses: &mut self.statuses,
+                finisher: &mut finisher,
+            };
+            let due = due_pages(pages, &entries, &self.outside, &mut self.written);
             if !due.is_empty() {
                 inputs.merger.observer.stage(Stage::NotifyingForge, due.len());
             }
             for page in due {
                 inputs.merger.observer.advance(1);
-                if news.is_last || !page.can_wait() || self.budget.spend() {
-                    let record = |has_heard| {
-                        _ = self.told.insert(page.entry.id().clone(), page.told(has_heard))
-                    };
-                    told = told.and(writer.write(&page).map(record));
+                if pages.is_last || !page.can_wait() || self.budget.spend() {
+                    match writer.write(&page) {
+                        Ok(has_heard) => {
+                            self.written.insert(page.entry.id().clone(), page.written(has_heard));
+                        }
+                        Err(error) => told = told.and(Err(error)),
+                    }
                 }
             }
             told = told.and(read);
-            self.has_retargeted |= writer.has_retargeted;
-            spent.extend(writer.spent_branches);
         }
+        self.has_retargeted |= finisher.has_retargeted;
 
-        let known = news.entries.iter().chain(self.outside.iter().map(|(entry, _)| entry));
+        let known = entries.iter().copied().chain(self.outside.iter().map(|(entry, _)| entry));
         let known: HashSet<&ChangeId> = known.map(QueueEntry::id).collect();
-        self.told.retain(|id, _| known.contains(id));
+        self.written.retain(|id, _| known.contains(id));
         let numbers: HashSet<u64> = known.iter().filter_map(|id| id.pull()).collect();
-        cache.comments.keep_only(|number| numbers.contains(&number));
-        told.and(branches::delete(inputs, spent))
+        comments.keep_only(|number| numbers.contains(&number));
+        told.and(finisher.delete_branches())
     }
 
-    /// Lists those of `[queue] branches` that have landed since the last round, each with its head.
-    fn newly_landed_branches(&mut self, news: &News<'_>) -> Vec<(String, CommitId)> {
-        let landed = |entry: &QueueEntry| {
-            let change = &entry.result.change;
-            // A head that is merely in the base is a branch that nobody has committed to yet.
-            entry.status.commit().filter(|&commit| commit != change.head)?;
-            let name = news.intake.inputs.queue_branch(change)?;
-            let state = || PageState::of(entry, None, true);
-            let before =
-                self.told.insert(change.id.clone(), Told { state: state(), has_heard: false });
-            before.is_none_or(|it| it.state != state()).then_some((name, change.head))
-        };
-        news.entries.iter().filter_map(landed).collect()
+    /// Marks the pages that `news` outdates, and returns the entries of all that may be due.
+    fn hear<'p>(&mut self, news: &[QueueEvent], pages: &Pages<'p>) -> Vec<&'p QueueEntry> {
+        let listed: HashSet<&ChangeId> = pages.listed.iter().map(|change| &change.id).collect();
+        let mut entries = Vec::new();
+        for QueueEvent { kind, .. } in news {
+            let Some(id) = kind.decides_on() else { continue };
+            if let Some(page) = self.written.get_mut(id) {
+                page.is_outdated = true;
+            }
+            match kind {
+                // Only the forge's list of recent pull requests says where it has gone.
+                EventKind::Left { .. } if id.pull().is_some() => self.read_outside = None,
+                // The forge does not list what it has merged.
+                EventKind::Decided(entry)
+                    if entry.status.commit().is_some() && !listed.contains(id) =>
+                {
+                    entries.extend(pages.records.entry(id));
+                }
+                _ => {}
+            }
+        }
+        for change in pages.listed {
+            entries
+                .extend(pages.records.entry(&change.id).filter(|it| it.change.head == change.head));
+        }
+        entries
     }
 
     /// Finds the recent pull requests that the queue does not list, and that may need a word: one that was
     /// closed or merged, a draft, or one against another branch.
-    fn read_outside(&mut self, news: &News<'_>, forge: &dyn Forge) -> Result<()> {
-        let listed: HashSet<&ChangeId> = news.entries.iter().map(QueueEntry::id).collect();
+    fn read_outside(
+        &mut self,
+        pages: &Pages<'_>,
+        entries: &[&QueueEntry],
+        forge: &dyn Forge,
+    ) -> Result<()> {
+        let listed: HashSet<&ChangeId> = entries.iter().map(|entry| entry.id()).collect();
         self.outside.retain(|(entry, _)| !listed.contains(entry.id()));
-        let has_left = |(id, Told { state, .. }): (&ChangeId, &Told)| {
-            let is_outside = self.outside.iter().any(|(entry, _)| entry.id() == id);
-            state.status.commit().is_none() && !listed.contains(id) && !is_outside
-        };
         let is_due = self.read_outside.is_none_or(|at| at.elapsed() > OUTSIDE_INTERVAL);
-        if !news.intake.lists_pulls() || !(is_due || self.told.iter().any(has_left)) {
+        if !pages.setup.lists_pulls() || !is_due {
             return Ok(());
         }
-        let inputs = news.intake.inputs;
+        let inputs = pages.setup.inputs;
         let branch = inputs.base.branch_name()?;
         let mut recent = forge.recent_pulls()?;
-        let commits = RecentCommits::read(inputs.merger.scratch(), news.base)?;
+        let commits = RecentCommits::read(inputs.merger.scratch(), pages.base)?;
         // A pull request against any other branch may be in another queue.
         let mut topics: HashSet<String> =
-            news.pulls.values().filter_map(|it| it.branch.clone()).collect();
+            pages.pulls.values().filter_map(|it| it.branch.clone()).collect();
         recent.sort_by_key(|pull| pull.number);
         for pull in &recent {
             if pull.base == branch || topics.contains(&pull.base) {
@@ -185,7 +219,7 @@ impl Notifier {
                 ChangeName::Pull { number: pull.number, pin: None, repository: None }.at(pull.head);
             let is_ours = pull.base == branch
                 || topics.contains(&pull.base)
-                || self.told.contains_key(&change.id);
+                || self.written.contains_key(&change.id);
             let status = match commits.landing_of(pull.head) {
                 Some(commit) if pull.state == PullState::Merged => {
                     ChangeStatus::LandedEarlier(commit)
@@ -195,22 +229,36 @@ impl Notifier {
             if !is_ours || listed.contains(&change.id) {
                 return None;
             }
-            Some((QueueEntry::unmerged(&change, status), pull))
+            Some((QueueEntry::new(&change, status), pull))
         };
-        self.outside = recent.into_iter().filter_map(entry).collect();
+        let outside: Vec<(QueueEntry, PullRequest)> =
+            recent.into_iter().filter_map(entry).collect();
+        for (entry, _) in &outside {
+            let is_same = self.outside.iter().any(|(before, _)| before == entry);
+            let has_landed_here = pages.records.entry(entry.id()).is_some_and(|it| {
+                it.status.commit().is_some() && it.status.commit() == entry.status.commit()
+            });
+            if !is_same
+                && !has_landed_here
+                && let Some(page) = self.written.get_mut(entry.id())
+            {
+                page.is_outdated = true;
+            }
+        }
+        self.outside = outside;
         self.read_outside = Some(Instant::now());
         Ok(())
     }
 }
 
-/// Lists the pages whose state differs from what they were `told`, the most urgent first. Those that cannot
-/// have a word from the queue, and need none, are entered in `told` at once.
+/// Lists the pages that are not as they were `written`, the most urgent first. Those that cannot have a word
+/// from the queue, and need none, count as written at once.
 fn due_pages<'a>(
-    news: &'a News<'_>,
+    Pages { setup, line, pulls, is_last, .. }: &'a Pages<'_>,
+    entries: &[&'a QueueEntry],
     outside: &'a [(QueueEntry, PullRequest)],
-    told: &mut HashMap<ChangeId, Told>,
+    written: &mut HashMap<ChangeId, WrittenPage>,
 ) -> Vec<Page<'a>> {
-    let News { intake, entries, line, pulls, is_last, .. } = news;
     let places: HashMap<&ChangeId, usize> = line.iter().zip(1..).collect();
     let mut recent: Vec<&PullRequest> =
         pulls.values().chain(outside.iter().map(|it| &it.1)).collect();
@@ -219,16 +267,16 @@ fn due_pages<'a>(
     let oldest: HashMap<CommitId, u64> =
         pulls.values().rev().map(|it| (it.head, it.number)).collect();
     let is_merged = |pull: &&PullRequest| {
-        intake.inputs.base.branch_name().is_ok_and(|branch| pull.is_merged_into(branch))
+        setup.inputs.base.branch_name().is_ok_and(|branch| pull.is_merged_into(branch))
     };
     let merged = outside.iter().map(|(_, pull)| pull).filter(is_merged);
     let merged: HashMap<&String, &PullRequest> =
         merged.filter_map(|it| Some((it.branch.as_ref()?, it))).collect();
 
-    let listed = entries.iter().filter_map(|entry| Some((entry, pulls.get(&entry.id().pull()?))));
+    let listed = entries.iter().filter_map(|&entry| Some((entry, pulls.get(&entry.id().pull()?))));
     let mut due = Vec::new();
     for (entry, listed) in listed.chain(outside.iter().map(|(entry, pull)| (entry, Some(pull)))) {
-        let before = told.get(entry.id());
+        let before = written.get(entry.id());
         let page = Page {
             entry,
             listed,
@@ -237,39 +285,25 @@ fn due_pages<'a>(
             owns_status: listed
                 .is_none_or(|pull| oldest.get(&pull.head).is_none_or(|&it| it == pull.number)),
             may_have_asked: entry.status.commit().is_some()
-                || listed.is_none_or(|pull| intake.may_have_asked(pull, Some(&entry.status))),
+                || listed.is_none_or(|pull| setup.may_have_asked(pull, Some(&entry.status))),
             has_heard: before.is_some_and(|it| it.has_heard),
         };
         // Only the first word of a hold is mailed, so it waits for the partners if they come soon.
-        let is_early =
-            entry.status == ChangeStatus::Held { with: None } && !is_last && !intake.is_watching;
+        let is_early = matches!(entry.status, ChangeStatus::Held { with: None, .. })
+            && !is_last
+            && !setup.mode().is_watching();
         // An earlier run may have written to one that has changed lately.
         let is_unknown = before.is_none() && listed.is_some_and(|pull| recent.contains(&pull));
-        if is_early || before.is_some_and(|it| it.state == page.state()) {
+        if is_early || before.is_some_and(|it| page.is_as(it)) {
             continue;
         } else if page.may_have_asked || page.has_heard || is_unknown {
             due.push(page);
         } else {
-            told.insert(entry.id().clone(), page.told(false));
+            written.insert(entry.id().clone(), page.written(false));
         }
     }
     due.sort_by_key(|page| (page.can_wait(), page.place));
     due
-}
-
-impl PageState {
-    fn of(
-        QueueEntry { status, result }: &QueueEntry,
-        place: Option<usize>,
-        may_have_asked: bool,
-    ) -> Self {
-        Self {
-            head: result.change.head,
-            status: status.commit().map_or(status.clone(), ChangeStatus::LandedEarlier),
-            place: place.map(|_| Notice::in_line(place).status),
-            may_have_asked,
-        }
-    }
 }
 
 impl Page<'_> {
@@ -278,11 +312,18 @@ impl Page<'_> {
         self.may_have_asked && matches!(self.entry.status, ChangeStatus::Waits(_))
     }
 
-    fn state(&self) -> PageState {
-        PageState::of(self.entry, self.place, self.may_have_asked)
+    fn written(&self, has_heard: bool) -> WrittenPage {
+        WrittenPage {
+            is_outdated: false,
+            place: self.place.map(|place| Notice::in_line(Some(place)).status),
+            may_have_asked: self.may_have_asked,
+            has_heard,
+        }
     }
 
-    fn told(&self, has_heard: bool) -> Told {
-        Told { state: self.state(), has_heard }
+    fn is_as(&self, before: &WrittenPage) -> bool {
+        !before.is_outdated
+            && before.may_have_asked == self.may_have_asked
+            && before.place == self.written(before.has_heard).place
     }
 }

@@ -3,8 +3,8 @@
 use crate::engine::queue::comments::RETRY_COMMAND;
 use crate::model::machine::PUSH;
 use crate::model::{
-    ChangeId, ChangeResult, CheckResult, CheckState, CommitId, MERGE_CHECK, QueueStatus, Verdict,
-    WaitReason, redact,
+    COMMIT_CHECK, ChangeId, ChangeResult, CheckResult, CheckState, CommitId, MERGE_CHECK,
+    QueueStatus, Verdict, WaitReason, redact,
 };
 use crate::text::{
     escape_controls, escape_markdown, fenced, first_few, first_lines, log_tail,
@@ -32,10 +32,6 @@ impl Notice {
     pub fn landed(commit: CommitId, url: &str) -> Self {
         let status = status(CheckState::Success, &format!("Landed as {}", commit.short()));
         Self { status, comment: format!("**Landed** as [{}]({url}).", commit.short()) }
-    }
-
-    pub fn says_landed(comment: &str) -> bool {
-        comment.starts_with("**Landed** as")
     }
 
     /// The comment for a pull request that was pushed to while `head` landed.
@@ -91,8 +87,9 @@ impl Notice {
         is_recorded: bool,
         prefix: char,
     ) -> Self {
-        let is_refusal =
-            |it: &CheckResult| it.log.is_none() && [MERGE_CHECK, PUSH].contains(&&*it.name);
+        let is_refusal = |it: &CheckResult| {
+            it.log.is_none() && [MERGE_CHECK, COMMIT_CHECK, PUSH].contains(&&*it.name)
+        };
         let what = match (result.verdict(), with.map(<[_]>::is_empty)) {
             (_, None | Some(true)) if result.checks.last().is_some_and(is_refusal) => {
                 "has passed, and is refused"

@@ -1,17 +1,17 @@
-//! Brings one pull request's page up to date: its status, the queue's comment, and whether it is open.
+//! Brings one pull request's page up to date: its status, and the queue's comment.
 
-use super::branches::{LandedBranch, objection_to_retarget};
 use super::notice::Notice;
+use crate::Result;
 use crate::engine::Inputs;
-use crate::engine::queue::comments::CommentRecord;
-use crate::engine::queue::intake::{Intake, LookCache};
+use crate::engine::queue::comments::{CommentRecord, Comments};
+use crate::engine::queue::finish::{Extent, Finisher};
+use crate::engine::queue::setup::Setup;
 use crate::events::Note;
 use crate::forge::Forge;
 use crate::model::{
-    ChangeStatus, CommitId, ForgeKind, Method, PullRequest, PullState, QueueEntry, ReviewKind,
-    STATUS_NAME, WaitReason,
+    ChangeStatus, CommitId, ForgeKind, Hold, HoldCause, PullRequest, PullState, QueueEntry,
+    Records, ReviewKind, STATUS_NAME, WaitReason,
 };
-use crate::{Result, RetryPolicy};
 
 /// One pull request, and what the queue knows of it.
 pub(super) struct Page<'a> {
@@ -37,16 +37,13 @@ pub(super) struct StatusSetter {
 }
 
 /// Writes to the pages of one round of news.
-pub(super) struct PageWriter<'a> {
-    intake: &'a Intake<'a>,
-    forge: &'a dyn Forge,
-    cache: &'a mut LookCache,
-    statuses: &'a mut StatusSetter,
-    /// The wait for the forge to notice a pushed merge, which all pull requests share.
-    retry: RetryPolicy,
-    /// The branches that have landed and may go, by their full names.
-    pub spent_branches: Vec<(String, CommitId)>,
-    pub has_retargeted: bool,
+pub(super) struct PageWriter<'w, 'a> {
+    pub setup: Setup<'a>,
+    pub forge: &'w dyn Forge,
+    pub records: &'w Records,
+    pub comments: &'w mut Comments,
+    pub statuses: &'w mut StatusSetter,
+    pub finisher: &'w mut Finisher<'a>,
 }
 
 impl StatusSetter {
@@ -65,79 +62,53 @@ impl StatusSetter {
     }
 }
 
-impl<'a> PageWriter<'a> {
-    pub fn new(
-        intake: &'a Intake<'a>,
-        forge: &'a dyn Forge,
-        cache: &'a mut LookCache,
-        statuses: &'a mut StatusSetter,
-    ) -> Self {
-        Self {
-            intake,
-            forge,
-            cache,
-            statuses,
-            retry: Default::default(),
-            spent_branches: Vec::new(),
-            has_retargeted: false,
-        }
-    }
-
+impl PageWriter<'_, '_> {
     /// Says on `page` what its entry does, unless that is no longer true. It tells whether the page now has
     /// a word from the queue.
     pub fn write(&mut self, page: &Page<'_>) -> Result<bool> {
-        let inputs = self.intake.inputs;
-        let QueueEntry { status, result } = page.entry;
-        let change = &result.change;
+        let inputs = self.setup.inputs;
+        let QueueEntry { change, status } = page.entry;
+        if let Some(commit) = status.commit() {
+            self.write_landed(page.entry, commit)?;
+            return Ok(true);
+        }
         let prefix = inputs.forge.number_prefix()?;
         let pull = match (page.listed, status) {
             (Some(pull), ChangeStatus::Waits(_)) => pull.clone(),
             _ => self.forge.pull(change.pull.unwrap_or_default())?,
         };
         let is_open = pull.state == PullState::Open;
-        let (notice, record) = match status {
-            &ChangeStatus::Landed(commit) | &ChangeStatus::LandedEarlier(commit) => {
-                self.write_landed(page.entry, pull, commit)?;
-                return Ok(true);
-            }
+        let mut record = None;
+        let notice = match status {
             _ if pull.head != change.head => return Ok(page.has_heard),
-            ChangeStatus::Lands | ChangeStatus::Waits(WaitReason::InLine) => {
-                (Notice::in_line(page.place), None)
-            }
+            ChangeStatus::Waits(WaitReason::InLine) => Notice::in_line(page.place),
             ChangeStatus::Waits(reason) => {
-                let refused = if *reason == WaitReason::IsBehind {
-                    self.cache.admission.refused_as_behind
-                } else {
-                    None
-                };
-                (Notice::waiting(reason, prefix), refused.map(CommentRecord::RefusedAsBehind))
+                if *reason == WaitReason::IsBehind {
+                    record = self.records.refused_as_behind.map(CommentRecord::RefusedAsBehind);
+                }
+                Notice::waiting(reason, prefix)
             }
             _ if !is_open => return Ok(page.has_heard),
-            ChangeStatus::Empty => (Notice::empty(), None),
-            ChangeStatus::Held { with } => {
-                let hold = self.intake.lasting_holds().and_then(|it| it.for_forge(change));
-                let hold = if result.conflict().is_none() { hold } else { None };
-                (
-                    Notice::held(result, with.as_deref(), hold.is_some(), prefix),
-                    hold.map(CommentRecord::Hold),
-                )
+            ChangeStatus::Held { with, .. } => {
+                record = self.hold_to_share(page.entry).map(CommentRecord::Hold);
+                Notice::held(&page.entry.result(), with.as_deref(), record.is_some(), prefix)
             }
+            _ => Notice::empty(),
         };
 
-        let comment = self.cache.comments.read(self.forge, &pull)?.text();
-        // After a rebase by the forge, nothing but this comment shows that the queue has landed it.
-        if !is_open && comment.is_some_and(Notice::says_landed) {
+        let thread = self.comments.read(self.forge, &pull)?;
+        // After a rebase by the forge, nothing but the comment shows that the queue has landed it.
+        if !is_open && thread.records_landing {
             return Ok(true);
         }
-        let has_comment = comment.is_some();
+        let has_comment = thread.has_own_comment();
         let asks = is_open && page.may_have_asked && (has_comment || self.has_asked(&pull)?);
         if !(asks || has_comment || page.has_heard || is_open && self.has_status(&pull)?) {
             return Ok(false);
         }
         if asks
             && let Some(parent) = page.merged_parent
-            && LandedBranch::of(inputs, self.forge, parent)?.is_some()
-            && self.retarget(&pull, parent)?
+            && self.finisher.adopt(self.forge, &pull, parent)?
         {
             return Ok(true);
         }
@@ -145,20 +116,26 @@ impl<'a> PageWriter<'a> {
             _ = self.statuses.set(inputs, self.forge, &pull, &notice);
         }
         // A new comment is mailed to everybody, which is too much for what a status can say and soon passes.
-        let is_brief = match status {
-            ChangeStatus::Waits(reason) => reason.is_brief(),
-            _ => *status == ChangeStatus::Lands,
-        };
+        let is_brief = matches!(status, ChangeStatus::Waits(reason) if reason.is_brief());
         if has_comment || asks && !(is_brief && self.shows_statuses()?) {
-            self.cache.comments.write(self.forge, &pull, &notice.comment, record)?;
+            self.comments.write(self.forge, &pull, &notice.comment, record)?;
         }
         Ok(true)
+    }
+
+    /// The hold that gives `entry` its status, cut down to what may stand in a comment.
+    fn hold_to_share(&self, QueueEntry { change, status }: &QueueEntry) -> Option<Hold> {
+        let is_failure =
+            matches!(status, ChangeStatus::Held { cause: HoldCause::Checks { .. }, .. });
+        let hold = self.records.hold(&change.id)?;
+        let applies = is_failure && hold.applies_to(change, &self.setup.hold_rules());
+        (applies && self.setup.shares_holds()).then(|| hold.clone().brief())
     }
 
     /// Where no label is needed, it is the first approval that asks for a place.
     fn has_asked(&self, pull: &PullRequest) -> Result<bool> {
         let is_known =
-            !self.intake.by_default || self.intake.inputs.policy.config.queue.label.is_some();
+            !self.setup.is_by_default() || self.setup.inputs.policy.config.queue.label.is_some();
         Ok(is_known
             || self.forge.reviews(pull.number)?.iter().any(|it| it.kind == ReviewKind::Approval))
     }
@@ -170,83 +147,21 @@ impl<'a> PageWriter<'a> {
     }
 
     fn shows_statuses(&self) -> Result<bool> {
-        Ok(self.intake.inputs.forge.location()?.is_some_and(|it| it.kind != ForgeKind::GitLab))
+        Ok(self.setup.inputs.forge.location()?.is_some_and(|it| it.kind != ForgeKind::GitLab))
     }
 
-    /// Points `child` at the branch that `parent` has landed on. It tells whether it did, and notes why not.
-    fn retarget(&mut self, child: &PullRequest, parent: &PullRequest) -> Result<bool> {
-        let inputs = self.intake.inputs;
-        let cause = match objection_to_retarget(inputs, child, parent)? {
-            Some(cause) => cause.to_owned(),
-            None => match self.forge.retarget(child.number, &parent.base) {
-                Err(error) => error.message,
-                Ok(()) => {
-                    self.has_retargeted = true;
-                    return Ok(true);
-                }
-            },
-        };
-        inputs.merger.observer.note(Note::NotRetargeted(child.number, &cause));
-        Ok(false)
-    }
-
-    fn write_landed(
-        &mut self,
-        entry: &QueueEntry,
-        mut pull: PullRequest,
-        commit: CommitId,
-    ) -> Result<()> {
-        let inputs = self.intake.inputs;
+    fn write_landed(&mut self, entry: &QueueEntry, commit: CommitId) -> Result<()> {
+        let inputs = self.setup.inputs;
         let forge = self.forge;
-        let head = entry.result.change.head;
-        // A forge notices a merged head a moment after the push, and "merged" says more than "closed".
-        let has_just_landed = matches!(entry.status, ChangeStatus::Landed(_));
-        let may_show_merged = has_just_landed && inputs.merger.method == Method::Merge;
-        while may_show_merged && pull.state == PullState::Open && self.retry.pause(drop)? {
-            pull = forge.pull(pull.number)?;
-        }
-        // A head that is merely in the base may have been pushed back to it, and landed nothing. And the
-        // pull request may be open against another branch, where it has not landed.
-        let is_in_doubt = !has_just_landed && (pull.state == PullState::Closed || commit == head);
-        if is_in_doubt || pull.base != inputs.base.branch_name()? {
-            return Ok(());
-        }
         let url = forge.commit_url(commit);
-        let is_open = pull.state == PullState::Open;
-        if is_open && pull.head != head {
-            inputs.merger.observer.note(Note::PushedWhileLanding(pull.number));
-            return self.cache.comments.write(
-                forge,
-                &pull,
-                &Notice::landed_in_part(head, commit, &url),
-                None,
-            );
-        }
-        if !is_open
-            && self.cache.comments.read(forge, &pull)?.text().is_some_and(Notice::says_landed)
-        {
-            return Ok(());
-        }
-
-        // The comment comes after the retargeting, so that its absence shows a later run what is left to do.
-        let pull = PullRequest { head, ..pull };
-        let notice = Notice::landed(commit, &url);
-        let branch = LandedBranch::of(inputs, forge, &pull)?;
-        let mut is_spent = inputs.policy.config.queue.delete_branches;
-        for child in branch.iter().flat_map(|branch| &branch.children) {
-            is_spent &= self.retarget(child, &pull)?;
-        }
-        _ = self.statuses.set(inputs, forge, &pull, &notice);
-        self.cache.comments.write(forge, &pull, &notice.comment, None)?;
-        if is_open {
-            forge.close(pull.number, commit)?;
-        }
-        if is_spent
-            && let Some(branch) = branch
-            && !branch.is_head_of_another(forge, pull.number)?
-        {
-            self.spent_branches.push((format!("refs/heads/{}", branch.name), head));
-        }
-        Ok(())
+        self.finisher.finish_pull(forge, entry, commit, self.comments, |pull, extent, comments| {
+            if extent == Extent::UpToOldHead {
+                let text = Notice::landed_in_part(entry.change.head, commit, &url);
+                return comments.write(forge, pull, &text, None);
+            }
+            let notice = Notice::landed(commit, &url);
+            _ = self.statuses.set(inputs, forge, pull, &notice);
+            comments.write(forge, pull, &notice.comment, Some(CommentRecord::Landed(commit)))
+        })
     }
 }

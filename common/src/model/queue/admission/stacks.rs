@@ -3,38 +3,26 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::Result;
-use crate::git::Scratch;
-use crate::model::{Change, ChangeId, CommitId, Lineage};
+use crate::model::ancestry::Lineage;
+use crate::model::change::{Change, ChangeId};
+use crate::model::ids::CommitId;
 
 /// Which changes have landed already, and which share commits with which.
-pub(super) struct StackGraph {
-    lineages: HashMap<CommitId, Arc<Lineage>>,
+#[derive(Default)]
+pub struct StackGraph {
+    /// Maps each head that is not in `landed` to where it leaves the base.
+    pub lineages: HashMap<CommitId, Arc<Lineage>>,
     /// Maps a head to the base's commit whose `Landgate-Head` trailer names it.
-    landed: HashMap<CommitId, CommitId>,
+    pub landed: HashMap<CommitId, CommitId>,
     /// The commits that have landed as copies, and that some change still contains.
-    copied: BTreeSet<CommitId>,
+    pub copied: BTreeSet<CommitId>,
 }
 
 impl StackGraph {
-    /// `known` maps heads that have landed to their commits, which spares reading the history for them.
-    pub fn new<'c>(
-        scratch: &Scratch,
-        base: CommitId,
-        changes: impl Iterator<Item = &'c Change>,
-        known: &HashMap<CommitId, CommitId>,
-    ) -> Result<Self> {
-        let heads: Vec<CommitId> =
-            changes.map(|it| it.head).filter(|it| !known.contains_key(it)).collect();
-        let mut landed = known.clone();
-        if !heads.is_empty() {
-            landed.extend(scratch.named_in_trailers(base, &heads)?);
-        }
-        let lineages = scratch.lineages(base, heads.iter().copied())?;
-        let contained = lineages.iter().flat_map(|it| &it.landed).map(|it| it.head);
-        let copied = scratch.lineages(base, BTreeSet::from_iter(contained))?;
-        let copied = copied.iter().flat_map(|it| &it.commits).copied().collect();
-        Ok(Self { lineages: heads.into_iter().zip(lineages).collect(), landed, copied })
+    /// Enters a head whose history cannot be read. A change that contains it is still seen to.
+    pub fn add_unread(&mut self, head: CommitId) {
+        let lineage = Lineage { commits: BTreeSet::from([head]), ..Lineage::default() };
+        self.lineages.entry(head).or_insert(Arc::new(lineage));
     }
 
     /// Maps each of `changes` to the others that it contains. Of two at one head, the later contains the
@@ -61,6 +49,16 @@ impl StackGraph {
 
     pub fn contains(&self, change: &Change, other: &Change) -> bool {
         self.commits(change).contains(&other.head)
+    }
+
+    /// Whether `change` contains the commit that the base is at.
+    pub fn is_on_top_of(&self, change: &Change, base: CommitId) -> bool {
+        self.lineages[&change.head].only_merge_base() == Some(base)
+    }
+
+    /// Finds one of `commits` that `change` would bring into the base.
+    pub fn first_among(&self, change: &Change, commits: &BTreeSet<CommitId>) -> Option<CommitId> {
+        self.commits(change).intersection(commits).copied().find(|it| !self.copied.contains(it))
     }
 
     /// Pairs each of `admitted` with each of `others` that has not landed and shares a commit with it.

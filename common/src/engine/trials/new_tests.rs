@@ -11,7 +11,7 @@ use crate::process::Cancel;
 
 /// What one machine's runs have shown of single tests. An earlier run's failure is no evidence.
 #[derive(Default)]
-pub(super) struct NewTests {
+pub(crate) struct NewTests {
     /// Maps a check and a tree to the tests that failed there.
     failed: Mutex<HashMap<(String, TreeId), Vec<String>>>,
     /// Each new test that has proved flaky, with the heads of the plan that showed it.

@@ -2,41 +2,70 @@
 
 use std::fmt;
 
-use super::change::{Change, ChangeId};
-use super::findings::{ChangeResult, MergeResult};
-use super::ids::{CommitId, TreeId};
-use super::landing::{Conflict, Landing, Tip};
-use super::pull::{PullRequest, PullState};
-use super::verdict::CheckResult;
-use super::votes::{NextAction, RequiredCheck};
+use serde::{Deserialize, Serialize};
 
-/// The queue's decision about one change, with the merge and the checks that it rests on.
-#[derive(Clone, Debug)]
+use crate::Error;
+use crate::model::change::{Change, ChangeId};
+use crate::model::findings::{ChangeResult, MergeResult};
+use crate::model::ids::{CommitId, TreeId};
+use crate::model::landing::Conflict;
+use crate::model::pull::{PullRequest, PullState};
+use crate::model::verdict::{CheckResult, Measurement};
+use crate::model::votes::{NextAction, RequiredCheck};
+
+/// One head of a change, and where it stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueueEntry {
+    pub change: Change,
     pub status: ChangeStatus,
-    pub result: ChangeResult,
 }
 
-/// Where a change stands in the queue.
-#[derive(Clone, Debug, PartialEq)]
+/// Where a change stands in the queue, with the evidence for that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum ChangeStatus {
     /// It is in the plan, which has passed.
-    Lands,
-    /// This run landed it, as this commit.
-    Landed(CommitId),
+    Lands(PassedStep),
+    /// The queue landed it, as this commit.
+    Landed { commit: CommitId, step: PassedStep },
     /// It was in the base already, as this commit.
     LandedEarlier(CommitId),
-    /// A squash or a rebase of it would change nothing.
-    Empty,
+    /// A squash or a rebase of it changes nothing: on the base, or as this step of a plan.
+    Empty(Option<PassedStep>),
     /// Nothing is known against it, but it cannot land yet.
     Waits(WaitReason),
     /// It fails, conflicts or cannot be measured together `with` these changes, of which none can be
-    /// dropped. If there are none, it does so alone. It is `None` until they are known.
-    Held { with: Option<Vec<ChangeId>> },
+    /// dropped. If there are none, it does so alone. They are `None` until they are known.
+    Held { cause: HoldCause, with: Option<Vec<ChangeId>> },
+}
+
+/// One step of a plan that has passed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PassedStep {
+    pub tree: TreeId,
+    /// The tree is that of the step before.
+    pub is_empty: bool,
+    /// There are none if only a later step was tested.
+    pub checks: Vec<CheckResult>,
+}
+
+/// What shows that a change must be held back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HoldCause {
+    Conflict(Conflict),
+    /// These checks did not all pass on this tree.
+    Checks {
+        tree: TreeId,
+        checks: Vec<CheckResult>,
+    },
+    /// Its commits or its files cannot be read or merged.
+    Error(Error),
 }
 
 /// Why a change waits.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum WaitReason {
     /// The policy asks for votes, approvals or checks.
     IsNoPullRequest,
@@ -79,7 +108,12 @@ pub enum WaitReason {
     LandsNothing(CommitId),
     /// It contains this change, which is held back and must not land by way of another.
     Contains(ChangeId),
+    /// It would bring back this commit, which somebody has taken out of the base.
+    ContainsDropped(CommitId),
+    /// The remote or the forge answers for other changes, and fails for this one.
+    NoAnswer(Error),
     BaseDoesNotPass,
+    PolicyDoesNotLoad,
     /// The queue is paused, for this reason if one was given.
     Paused(Option<String>),
     /// It is being tested, or waits for a runner.
@@ -94,55 +128,87 @@ pub enum WaitReason {
 
 /// The name under which a merge that the forge refuses is shown like a failed check.
 pub const MERGE_CHECK: &str = "merge";
+/// The same for a landing commit that git refuses to make.
+pub const COMMIT_CHECK: &str = "commit";
+/// The same for landgate's own work on a tree, which leaves that tree unmeasured if it fails.
+pub const OWN_WORK: &str = "landgate";
 
 /// The branch whose existence on the remote pauses the queue.
 pub const PAUSE_BRANCH: &str = "refs/heads/landgate-pause";
 
-/// Why a plan that has passed can no longer land as it was tested.
-#[derive(Clone, Debug)]
-pub enum StaleReason {
-    BaseMoved,
-    HeadMoved(ChangeId),
-    NoLongerAdmitted(ChangeId),
-    /// Another change that this one contains has joined the queue, and must land first.
-    NewParent(ChangeId),
-    /// It was tested on top of another plan, and gives another tree on the commits that this landed as.
-    TreeDiffers,
-}
-
 impl QueueEntry {
-    /// An entry for a change that was decided without being merged.
-    pub fn unmerged(change: &Change, status: ChangeStatus) -> Self {
-        Self { status, result: ChangeResult::unmerged(change) }
+    pub fn new(change: &Change, status: ChangeStatus) -> Self {
+        Self { change: change.clone(), status }
     }
 
     pub fn waits(change: &Change, reason: WaitReason) -> Self {
-        Self::unmerged(change, ChangeStatus::Waits(reason))
+        Self::new(change, ChangeStatus::Waits(reason))
     }
 
     pub fn id(&self) -> &ChangeId {
-        &self.result.change.id
+        &self.change.id
     }
 
-    /// The entry of a plan's step, which took the tree `before` to `tip`.
-    pub fn step(change: &Change, before: TreeId, tip: Tip, checks: Vec<CheckResult>) -> Self {
-        let result = ChangeResult::merged(change, before, &Landing::Clean(tip), false);
-        Self { status: ChangeStatus::Lands, result: ChangeResult { checks, ..result } }
-    }
-
-    pub fn conflicts(change: &Change, with: Option<Vec<ChangeId>>, conflict: Conflict) -> Self {
-        let merge = MergeResult::Conflict { conflict, is_left_out: !change.is_named };
-        Self { status: ChangeStatus::Held { with }, result: ChangeResult::new(change, merge) }
+    /// Its evidence, in the form in which every command reports on a change.
+    pub fn result(&self) -> ChangeResult {
+        let change = &self.change;
+        let (merge, checks) = match self.status.clone() {
+            ChangeStatus::Lands(step)
+            | ChangeStatus::Landed { step, .. }
+            | ChangeStatus::Empty(Some(step)) => {
+                (MergeResult::Clean { tree: step.tree, is_empty: step.is_empty }, step.checks)
+            }
+            ChangeStatus::Held { cause: HoldCause::Checks { tree, checks }, .. } => {
+                (MergeResult::Clean { tree, is_empty: false }, checks)
+            }
+            ChangeStatus::Held { cause: HoldCause::Conflict(conflict), .. } => {
+                (MergeResult::Conflict { conflict, is_left_out: !change.is_named }, Vec::new())
+            }
+            ChangeStatus::Held { cause: HoldCause::Error(error), .. } => {
+                (MergeResult::NotMerged, vec![own_failure(error)])
+            }
+            ChangeStatus::LandedEarlier(_) | ChangeStatus::Empty(None) | ChangeStatus::Waits(_) => {
+                (MergeResult::NotMerged, Vec::new())
+            }
+        };
+        ChangeResult { checks, ..ChangeResult::new(change, merge) }
     }
 }
 
+/// Shows an error in landgate's own work on a tree like a check that gave no verdict.
+pub fn own_failure(error: Error) -> CheckResult {
+    CheckResult::new(OWN_WORK, Measurement::unmeasured(error.message, error.remedy), None)
+}
+
 impl ChangeStatus {
+    pub fn held_alone(cause: HoldCause) -> Self {
+        Self::Held { cause, with: Some(Vec::new()) }
+    }
+
     /// The commit that the change landed as, in this run or before.
     pub fn commit(&self) -> Option<CommitId> {
         match *self {
-            Self::Landed(commit) | Self::LandedEarlier(commit) => Some(commit),
+            Self::Landed { commit, .. } | Self::LandedEarlier(commit) => Some(commit),
             _ => None,
         }
+    }
+
+    /// Whether the change has done its part and waits only for the queue, so that its arrival counts.
+    pub fn keeps_turn(&self) -> bool {
+        let Self::Waits(reason) = self else { return false };
+        matches!(
+            reason,
+            WaitReason::InLine
+                | WaitReason::Suspected
+                | WaitReason::ConflictsAhead
+                | WaitReason::Contains(_)
+                | WaitReason::Refused
+                | WaitReason::NoAnswer(_)
+                | WaitReason::WorkInTheWay { .. }
+                | WaitReason::BaseDoesNotPass
+                | WaitReason::PolicyDoesNotLoad
+                | WaitReason::Paused(_)
+        )
     }
 
     /// What `landgate votes` would advise, if the change waits for something that it reports.
@@ -175,7 +241,14 @@ impl WaitReason {
 
     /// Whether the change is with the queue, which will decide without anybody's help.
     pub fn is_brief(&self) -> bool {
-        matches!(self, Self::InLine | Self::Suspected | Self::ConflictsAhead | Self::HeadIsDisputed)
+        matches!(
+            self,
+            Self::InLine
+                | Self::Suspected
+                | Self::ConflictsAhead
+                | Self::HeadIsDisputed
+                | Self::NoAnswer(_)
+        )
     }
 
     /// What the author can do, as a clause.
@@ -203,13 +276,22 @@ impl WaitReason {
             }
             Self::UnfitMessage => "reword those commits",
             Self::LandsNothing(_) => {
-                "if that was reverted, revert the revert in a new commit; otherwise close it"
+                "if that was reverted, revert the revert in a new commit; otherwise close it, or delete the branch"
             }
             Self::Contains(_) => "get that one to land, or take its commits out",
             Self::BaseDoesNotPass => "wait for a repair of the base, or offer one",
             Self::Paused(_) => "wait, or ask a maintainer to run `landgate queue --resume`",
             Self::Refused => "ask a maintainer to run `landgate doctor` with the queue's token",
-            Self::IsNotOpen | Self::HeadIsDisputed => return None,
+            Self::ContainsDropped(_) => {
+                "rebase only its other commits onto the base. If that commit is meant to come back, ask a maintainer"
+            }
+            Self::PolicyDoesNotLoad => {
+                "wait for a repair of `landgate.toml`, or offer one that edits nothing else, and ask a maintainer to review it"
+            }
+            Self::HeadIsDisputed => {
+                "if that lasts, push to it again; if it is so for every pull request, check `[forge] pr_ref`"
+            }
+            Self::IsNotOpen | Self::NoAnswer(_) => return None,
             Self::InLine | Self::Suspected | Self::ConflictsAhead => return None,
         })
     }
@@ -262,26 +344,21 @@ impl fmt::Display for WaitReason {
             }
             Self::Contains(id) => write!(f, "it contains {}, which is held back", id.label()),
             Self::BaseDoesNotPass => write!(f, "the base does not pass"),
+            Self::PolicyDoesNotLoad => write!(f, "the base's policy does not load"),
+            Self::ContainsDropped(commit) => {
+                write!(
+                    f,
+                    "it contains {}, which was taken out of the base by a force-push",
+                    commit.short()
+                )
+            }
+            Self::NoAnswer(error) => write!(f, "it cannot be read for now: {error}"),
             Self::Paused(None) => write!(f, "the queue is paused"),
             Self::Paused(Some(reason)) => write!(f, "the queue is paused: {reason}"),
             Self::InLine => write!(f, "it is in line to be tested"),
             Self::Suspected => write!(f, "it may have broken a run, which is being confirmed"),
             Self::ConflictsAhead => write!(f, "it conflicts with a change that is ahead in line"),
             Self::Refused => write!(f, "the remote refuses to move the base"),
-        }
-    }
-}
-
-impl fmt::Display for StaleReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::BaseMoved => write!(f, "the base has moved"),
-            Self::HeadMoved(id) => write!(f, "the head of {} has moved", id.label()),
-            Self::NoLongerAdmitted(id) => write!(f, "{} is no longer admitted", id.label()),
-            Self::NewParent(id) => write!(f, "a change that {} contains has arrived", id.label()),
-            Self::TreeDiffers => {
-                write!(f, "the plan's tree has changed with what landed before it")
-            }
         }
     }
 }

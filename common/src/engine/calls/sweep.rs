@@ -5,14 +5,17 @@
 use std::collections::{HashMap, VecDeque};
 use std::thread;
 
-use super::outcome::Effort;
-use super::runs::{PlanChecker, RunEnd, Runs};
-use super::trees::Trees;
+use crate::engine::trials::{
+    Effort, PlanChecker, PlanToCheck, RunEnd, Runs, Suspects, Trees, Unmerged,
+};
 use crate::engine::{CheckRequest, Checker, EarlierSteps, Forecast, Inputs, Invocation};
 use crate::events::Stage;
-use crate::model::machine::{Key, Plan, RunId, Sweep, SweepAction, TrialFailure, TrialStage};
+use crate::model::machine::{
+    Key, Plan, RunId, Sweep, SweepAction, TrialFailure, TrialResult, TrialStage,
+};
 use crate::model::{
-    ChangeId, ChangeResult, CheckResult, Conclude, Conclusion, Findings, TreeId, Verdict,
+    Change, ChangeId, ChangeResult, CheckResult, Conclude, Conclusion, Findings, HoldCause, TreeId,
+    Verdict,
 };
 use crate::process::signals;
 use crate::{Error, Result};
@@ -69,10 +72,11 @@ pub fn sweep(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Swee
         let mut indices: Vec<usize> = (0..changes.len()).collect();
         indices.retain(|&index| forecast.landings[index].tip().is_some());
         indices.sort_by_key(|&index| forecast.contains[index].len());
-        let mut trees = Trees::new(inputs.merger, base);
-        let keys: HashMap<usize, Key> =
-            indices.iter().map(|&index| (index, trees.add(&changes[index]))).collect();
-        trees.expect(&Vec::from_iter(indices.iter().map(|&index| changes[index].clone())))?;
+        let keys: HashMap<usize, Key> = indices.iter().copied().zip((0..).map(Key)).collect();
+        let by_key: Vec<Change> = indices.iter().map(|&index| changes[index].clone()).collect();
+        let suspects = &Suspects::default();
+        let mut trees = Trees::new(inputs.merger, base, suspects);
+        trees.expect(&by_key)?;
         let not_after = indices.iter().map(|&index| {
             forecast.not_after[index].iter().filter_map(|other| Some(keys.get(other)?.0)).collect()
         });
@@ -82,8 +86,8 @@ pub fn sweep(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Swee
         let effort = Effort::default();
         let mut result =
             SweepResult { findings, pairs: Vec::new(), mergeable_pairs, effort, failure: None };
-        let checker = &PlanChecker { workspace, inputs, checker, new_tests: None };
-        let measured = run_to_end(&mut sweep, &mut trees, checker, &mut result.effort)?;
+        let checker = &PlanChecker { workspace, inputs, checker, suspects, new_tests: None };
+        let measured = run_to_end(&mut sweep, &by_key, &mut trees, checker, &mut result.effort)?;
         result.take_in(&sweep, &measured, &indices);
         Ok(SweepResult { findings: workspace.publish(result.findings), ..result })
     })
@@ -92,6 +96,7 @@ pub fn sweep(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Swee
 /// Carries out the actions of `sweep`, and returns its runs in the order in which they ended.
 fn run_to_end(
     sweep: &mut Sweep,
+    by_key: &[Change],
     trees: &mut Trees<'_>,
     checker: &PlanChecker<'_>,
     effort: &mut Effort,
@@ -112,9 +117,22 @@ fn run_to_end(
                             let done = total - sweep.open_pairs();
                             let progress = Stage::Sweeping { changes, done, total };
                             checker.workspace.observer.stage(progress, 0);
-                            if let Some(result) = runs.merge_and_start(trees, id, trial)?.result() {
-                                results.push_back(Some((id, result)));
-                            }
+                            let plan = Vec::from_iter(trial.plan.iter().map(|key| &by_key[key.0]));
+                            let base = trees.latest_base().clone();
+                            let failure = match trees.merge(0, &plan)? {
+                                Ok(mut steps) if trial.stage > TrialStage::Merge => {
+                                    let candidate = steps.pop().unwrap_or(base.clone());
+                                    runs.start(id, PlanToCheck::new(trial, candidate, base))?;
+                                    continue;
+                                }
+                                Ok(_) => None,
+                                Err(Unmerged { cause: HoldCause::Error(error), .. }) => {
+                                    return Err(error);
+                                }
+                                Err(it) => Some(TrialFailure::conflict(trial.plan[it.index])),
+                            };
+                            results
+                                .push_back(Some((id, TrialResult { passed: Vec::new(), failure })));
                         }
                     }
                 }
@@ -124,9 +142,9 @@ fn run_to_end(
             }
             if let Some((id, run, end)) = runs.wait(signals::TICK * 5)? {
                 effort.add(&end.checks);
-                results.push_back(Some((id, end.for_machine())));
+                results.push_back(Some((id, end.result.clone())));
                 // A pass of the guards alone is no verdict on the tree.
-                if end.failure.is_some() || run.trial.stage == TrialStage::Suites {
+                if end.result.failure.is_some() || run.trial.stage == TrialStage::Suites {
                     let plan = run.trial.plan;
                     let tree = run.candidate.tip.tree;
                     measured.push((id, Measured { plan, tree, end }));
@@ -144,7 +162,7 @@ impl SweepResult {
         let is_confirmed = |id: &RunId| sweep.confirmed.iter().any(|(_, run)| run == id);
         for (id, Measured { plan, tree, end }) in measured {
             let checks = end.checks.clone();
-            match (&plan[..], end.failure.clone()) {
+            match (&plan[..], end.result.failure.clone()) {
                 (&[Key(key)], None) if changes[indices[key]].checks.is_empty() => {
                     changes[indices[key]].checks = checks;
                 }

@@ -1,0 +1,190 @@
+//! Passes the queue's news on to those who take it in batches: the forge's pages, `--json`, and the caller.
+
+use std::collections::HashSet;
+
+use super::Driver;
+use crate::engine::queue::notify::Pages;
+use crate::engine::queue::outcome::QueueResult;
+use crate::engine::queue::recorder::LiveQueue;
+use crate::engine::queue::session::Session;
+use crate::events::Note;
+use crate::model::{
+    ChangeId, ChangeStatus, EventKind, HoldCause, QueueEntry, QueueEvent, Stop, Verdict, WaitReason,
+};
+use crate::{Error, Result};
+
+impl Driver<'_, '_, '_> {
+    /// Tells what is new. What the forge fails to take now, it is told again later.
+    pub(super) fn tell(&mut self) {
+        let news = self.session.recorder.take_news();
+        let told = self.tell_forge(&news, false);
+        if !self.setup.mode().is_watching() {
+            return;
+        }
+        let obstacle = self.tell_listener(&news);
+        let is_retrying_a_push =
+            self.evidence.refusal.is_some() && !self.line.in_order(&self.machine).is_empty();
+        if !self.session.recovery.is_failing() && (obstacle.is_some() || !is_retrying_a_push) {
+            self.session.recorder.set_trouble(obstacle.or(told.err()));
+        }
+    }
+
+    /// Records and tells what is left when the work on this base has come to `stop`.
+    pub(super) fn wind_up(&mut self, stop: &Stop, overrides_policy: bool) {
+        let mut recorded = self.record_standings();
+        let stopped = self.runs.running.values().map(|run| EventKind::RunStopped(run.summary()));
+        recorded = recorded.and(self.session.recorder.record(stopped));
+
+        let is_watching = self.setup.mode().is_watching();
+        let is_last = !is_watching && matches!(stop, Stop::Done | Stop::Failed(_));
+        let news = self.session.recorder.take_news();
+        let told = self.tell_forge(&news, is_last);
+        if is_watching {
+            self.tell_listener(&news);
+            let was_working = !self.line.in_order(&self.machine).is_empty();
+            if was_working && matches!(stop, Stop::Stale(_)) && self.session.recovery.on_overtaken()
+            {
+                self.setup.workspace.observer.note(Note::BaseMovesTooOften);
+            }
+            return;
+        }
+        let result = self.result(self.entries());
+        self.session.result = Some(QueueResult {
+            findings: self.setup.workspace.publish(result.findings),
+            failure: result.failure.or(told.err()).or(recorded.err()),
+            overrides_policy,
+            ..result
+        });
+    }
+
+    pub(super) fn show_progress(&mut self) {
+        if !self.setup.mode().is_watching() {
+            return;
+        }
+        let runs = self.runs.running.values();
+        let running: Vec<_> = runs.map(|run| (run.summary(), run.started.elapsed())).collect();
+        let mut line = Vec::new();
+        for (place, change) in self.line.in_order(&self.machine).into_iter().enumerate() {
+            let run = running.iter().find(|(run, _)| run.changes.contains(&change.id));
+            let wait = self.session.run_time.map(|time| match run {
+                Some((_, elapsed)) => time.saturating_sub(*elapsed),
+                None => time.mul_f64(self.machine.expected_runs(place)),
+            });
+            line.push((change, wait));
+        }
+        self.session.recorder.listener.on_progress(&LiveQueue { running, line });
+    }
+
+    /// Unless this `is_last`, some of it may be put off.
+    fn tell_forge(&mut self, news: &[QueueEvent], is_last: bool) -> Result<()> {
+        if !self.setup.mode().lands() {
+            return Ok(());
+        }
+        let line = self.line.in_order(&self.machine).into_iter().map(|it| it.id.clone()).collect();
+        let Session { notifier, intake, recorder, .. } = &mut *self.session;
+        let pages = Pages {
+            setup: self.setup,
+            base: self.base.tip.commit,
+            records: recorder.records(),
+            listed: &self.look.changes,
+            pulls: &self.look.pulls,
+            line,
+            is_last,
+        };
+        notifier.notify(news, &pages, &mut intake.comments)
+    }
+
+    /// Gives a watcher's listener the result, if there is `news`. It returns what keeps changes waiting.
+    fn tell_listener(&mut self, news: &[QueueEvent]) -> Option<Error> {
+        let changed: HashSet<&ChangeId> =
+            news.iter().filter_map(|it| it.kind.decides_on()).collect();
+        let mut entries = self.entries();
+        entries.retain(|entry| entry.status.commit().is_none() || changed.contains(entry.id()));
+        let result = self.result(entries);
+        if !news.is_empty() {
+            self.session.recorder.listener.on_result(&result);
+        }
+        // What has landed is told once.
+        self.session.plan.steps.clear();
+        self.session.plan.conditions = None;
+        result.failure
+    }
+
+    /// The records of the changes that the last look has listed.
+    fn entries(&self) -> Vec<QueueEntry> {
+        let records = self.session.recorder.records();
+        let mut entries = Vec::new();
+        for change in &self.look.changes {
+            let waits = ChangeStatus::Waits(WaitReason::InLine);
+            let mut status = records.status(change).cloned().unwrap_or(waits);
+            // The verdicts of a hold from before this run are reused ones.
+            if let ChangeStatus::Held { cause: HoldCause::Checks { tree, checks }, .. } =
+                &mut status
+                && let Some(hold) = records.hold(&change.id)
+                && hold.tree == *tree
+                && !hold.is_lifted
+                && hold.held_at < self.session.started
+            {
+                for check in checks {
+                    check.cached = true;
+                }
+            }
+            entries.push(QueueEntry::new(change, status));
+        }
+        entries
+    }
+
+    fn result(&self, entries: Vec<QueueEntry>) -> QueueResult {
+        let mut plan = self.session.plan.clone();
+        if plan.steps.is_empty() && !self.setup.mode().is_watching() {
+            let is_held = |step: &QueueEntry| {
+                let status = self.session.recorder.records().status(&step.change);
+                self.setup.mode().lands() && matches!(status, Some(ChangeStatus::Held { .. }))
+            };
+            plan.steps =
+                self.evidence.unlanded.iter().take_while(|it| !is_held(it)).cloned().collect();
+        }
+        let result = plan.result(self.conditions.clone(), entries, self.evidence.of_base.clone());
+        QueueResult { failure: self.obstacle(&result), ..result }
+    }
+
+    /// The error that keeps changes waiting, when it is none of their doing.
+    fn obstacle(&self, result: &QueueResult) -> Option<Error> {
+        if result.plan.is_empty() && self.setup.inputs.policy.error.is_some() {
+            return self.setup.inputs.policy.error.clone();
+        }
+        let mut is_base_broken = false;
+        for QueueEntry { change, status } in &result.entries {
+            match status {
+                ChangeStatus::Waits(WaitReason::WorkInTheWay { problem, remedy }) => {
+                    let message = format!("{} cannot land: {problem}", change.label());
+                    return Some(Error::landing(message, remedy));
+                }
+                ChangeStatus::Waits(WaitReason::NoAnswer(error)) => {
+                    let message = format!("{} cannot be read: {error}", change.label());
+                    return Some(Error { message, ..error.clone() });
+                }
+                ChangeStatus::Waits(WaitReason::BaseDoesNotPass) => is_base_broken = true,
+                _ => {}
+            }
+        }
+        // A plan that has passed is shown as such, even while the remote refuses it.
+        let statuses = self.line.statuses(&self.machine);
+        if statuses.iter().any(|(_, status)| *status == ChangeStatus::Waits(WaitReason::Refused)) {
+            return self.evidence.refusal.clone();
+        }
+        let check = self.evidence.of_base.iter().find(|check| check.verdict != Verdict::Pass)?;
+        let has_passed = check.flaky || !result.plan.is_empty();
+        if !is_base_broken || !has_passed {
+            return None;
+        }
+        let name = &check.name;
+        let log = check.log.as_deref().unwrap_or("its log");
+        Some(Error::check(
+            format!(
+                "`{name}` no longer passes on a tree that it passed before, so no change is blamed"
+            ),
+            format!("see in {log} what has broken outside the tree, or is flaky"),
+        ))
+    }
+}

@@ -1,0 +1,166 @@
+//! The one way in which the queue's state changes. Each event goes to the journal and into the records, and
+//! then to all who subscribe: the terminal at once, and the forge's pages and `--json` when the queue has time.
+
+use std::time::Duration;
+
+use super::outcome::QueueResult;
+use crate::model::{
+    Change, ChangeStatus, EventKind, QueueEntry, QueueEvent, QueueMode, Records, RunSummary,
+};
+use crate::retry::unix_millis;
+use crate::store::{Journal, State};
+use crate::{Error, Result};
+
+/// Shows what a watching queue does.
+pub trait QueueListener {
+    fn on_event(&mut self, event: &QueueEvent);
+
+    /// Some change has a new status. The result holds every change that has not landed, and what just has.
+    fn on_result(&mut self, result: &QueueResult);
+
+    fn on_progress(&mut self, queue: &LiveQueue<'_>);
+}
+
+/// The queue at one moment.
+pub struct LiveQueue<'a> {
+    /// The runs under way, each with its time so far.
+    pub running: Vec<(RunSummary, Duration)>,
+    /// The changes in line, each with its expected wait once the length of a run is known.
+    pub line: Vec<(&'a Change, Option<Duration>)>,
+}
+
+/// The records of one base, kept in step with its journal.
+pub(super) struct Recorder<'l> {
+    records: Records,
+    /// There is none until the base is known.
+    journal: Option<Journal>,
+    mode: QueueMode,
+    pub listener: &'l mut dyn QueueListener,
+    /// A watcher has said that it is watching. What it has learnt before that, it says again.
+    has_begun: bool,
+    /// The events that the forge's pages and `--json` have yet to hear of.
+    news: Vec<QueueEvent>,
+    trouble: Option<Error>,
+}
+
+impl<'l> Recorder<'l> {
+    pub fn new(mode: QueueMode, listener: &'l mut dyn QueueListener) -> Self {
+        Self {
+            records: Records::default(),
+            journal: None,
+            mode,
+            listener,
+            has_begun: false,
+            news: Vec::new(),
+            trouble: None,
+        }
+    }
+
+    pub fn records(&self) -> &Records {
+        &self.records
+    }
+
+    /// Goes on from the journal of the base with this full name.
+    pub fn open(&mut self, state: &State, base: &str) -> Result<()> {
+        if self.journal.as_ref().is_some_and(|journal| journal.base() == base) {
+            return self.catch_up();
+        }
+        let mut journal = state.journal(base);
+        self.records = journal.replay()?;
+        self.journal = Some(journal);
+        Ok(())
+    }
+
+    /// Takes in what other processes have recorded that binds this one, such as a `--retry`.
+    pub fn catch_up(&mut self) -> Result<()> {
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        for event in journal.read_new()? {
+            if event.kind.binds_others() {
+                self.publish(event);
+            }
+        }
+        Ok(())
+    }
+
+    /// Records what has happened. A preview keeps that to itself.
+    pub fn record(&mut self, events: impl IntoIterator<Item = EventKind>) -> Result<()> {
+        self.write(events, self.mode.lands())
+    }
+
+    /// Records what every queue on this base must know, even from a preview.
+    pub fn record_for_all(&mut self, event: EventKind) -> Result<()> {
+        self.write([event], true)
+    }
+
+    /// Records those of `entries` that the records do not have already.
+    pub fn decide(&mut self, entries: impl IntoIterator<Item = QueueEntry>) -> Result<()> {
+        let mut events = Vec::new();
+        for entry in entries {
+            if self.records.is_news(&entry.change, &entry.status) {
+                events.push(EventKind::Decided(entry));
+            }
+        }
+        self.record(events)
+    }
+
+    /// Records that a watcher cannot get on, or that it can again, if that is news.
+    pub fn set_trouble(&mut self, trouble: Option<Error>) {
+        if trouble.as_ref().map(|it| &it.message) == self.trouble.as_ref().map(|it| &it.message) {
+            return;
+        }
+        self.trouble.clone_from(&trouble);
+        let event = trouble.map_or(EventKind::Recovered, |error| EventKind::Trouble { error });
+        // The trouble may be that the journal cannot be written.
+        _ = self.record([event]);
+    }
+
+    pub fn take_news(&mut self) -> Vec<QueueEvent> {
+        std::mem::take(&mut self.news)
+    }
+
+    /// The events count even if the journal fails, since one of them may be a landing.
+    fn write(&mut self, kinds: impl IntoIterator<Item = EventKind>, is_stored: bool) -> Result<()> {
+        let time = unix_millis();
+        let events: Vec<QueueEvent> =
+            kinds.into_iter().map(|kind| QueueEvent { time, kind }).collect();
+        let stored = match &mut self.journal {
+            Some(journal) if is_stored && !events.is_empty() => {
+                journal.append(&events, &self.records)
+            }
+            _ => Ok(()),
+        };
+        for event in events {
+            self.publish(event);
+        }
+        stored
+    }
+
+    fn publish(&mut self, event: QueueEvent) {
+        let is_news = self.is_news(&event.kind);
+        self.records.apply(&event);
+        if !is_news {
+            return;
+        }
+        self.has_begun |= matches!(event.kind, EventKind::Watching { .. });
+        let is_trouble = matches!(event.kind, EventKind::Trouble { .. });
+        if self.mode.is_watching() && (self.has_begun || is_trouble) {
+            self.listener.on_event(&event);
+        }
+        if event.kind.decides_on().is_some() {
+            self.news.push(event);
+        }
+    }
+
+    /// That a change has landed earlier, or is gone, is news only if it was waiting here.
+    fn is_news(&self, event: &EventKind) -> bool {
+        let id = match event {
+            EventKind::Decided(QueueEntry { change, status: ChangeStatus::LandedEarlier(_) }) => {
+                &change.id
+            }
+            EventKind::Left { change } => change,
+            _ => return true,
+        };
+        let record = self.records.get(id).filter(|record| !record.has_left);
+        record.and_then(|it| it.entry.as_ref()).is_some_and(|it| it.status.commit().is_none())
+    }
+}

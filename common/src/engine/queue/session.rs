@@ -1,0 +1,49 @@
+//! All that one `landgate queue` keeps while it goes from one base to the next.
+
+use std::time::Duration;
+
+use super::intake::Intake;
+use super::notify::Notifier;
+use super::outcome::{PlanSoFar, QueueResult};
+use super::recorder::{QueueListener, Recorder};
+use crate::model::machine::Rates;
+use crate::model::{Millis, QueueMode, Recovery};
+use crate::retry::unix_millis;
+
+/// After this many runs, landed changes and new bases, a watcher begins a new attempt in a new scratch
+/// repository. That is what keeps its memory and its state folder from growing.
+pub(super) const WORK_PER_ATTEMPT: usize = 500;
+
+/// What outlasts a base. Only the holds in it are conclusions about a tree.
+pub(super) struct Session<'l> {
+    pub recorder: Recorder<'l>,
+    pub intake: Intake,
+    pub notifier: Notifier,
+    pub recovery: Recovery,
+    pub plan: PlanSoFar,
+    /// How things stood when the work on the last base stopped.
+    pub result: Option<QueueResult>,
+    pub rates: Option<Rates>,
+    /// A running average of the time that a passing run takes.
+    pub run_time: Option<Duration>,
+    /// The work of this attempt, which counts towards [`WORK_PER_ATTEMPT`].
+    pub work: usize,
+    pub started: Millis,
+}
+
+impl<'l> Session<'l> {
+    pub fn new(mode: QueueMode, listener: &'l mut dyn QueueListener) -> Self {
+        Self {
+            recorder: Recorder::new(mode, listener),
+            intake: Intake::default(),
+            notifier: Notifier::default(),
+            recovery: Recovery::default(),
+            plan: PlanSoFar::default(),
+            result: None,
+            rates: None,
+            run_time: None,
+            work: 0,
+            started: unix_millis(),
+        }
+    }
+}

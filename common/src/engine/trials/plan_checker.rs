@@ -1,0 +1,282 @@
+//! Runs the checks on one plan's tree, and puts their results in the machine's terms.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::new_tests::NewTests;
+use super::suspects::Suspects;
+use crate::config::{Check, CheckKind};
+use crate::engine::{Checker, EditedPolicy, Inputs, Reuse, Workspace};
+use crate::model::machine::{
+    Purpose, Trial, TrialFailure, TrialFailureKind, TrialResult, TrialStage,
+};
+use crate::model::{
+    Candidate, ChangeId, CheckResult, CommitId, OWN_WORK, RunReason, RunSummary, Verdict,
+    own_failure,
+};
+use crate::process::Cancel;
+use crate::{Error, Result};
+
+/// What it takes to check a plan. All threads share it.
+pub(crate) struct PlanChecker<'a> {
+    pub workspace: &'a Workspace<'a>,
+    pub inputs: &'a Inputs<'a>,
+    pub checker: &'a Checker<'a>,
+    pub suspects: &'a Suspects,
+    /// With this, a plan fails that adds a flaky test.
+    pub new_tests: Option<NewTests>,
+}
+
+/// One run: a trial whose plan has been merged.
+#[derive(Clone)]
+pub(crate) struct PlanToCheck {
+    pub trial: Trial,
+    pub candidate: Candidate,
+    /// The base as the landings before its start had left it.
+    pub latest_base: Candidate,
+    /// The policy in its tree takes the place of the base's.
+    pub is_judged_by_own_policy: bool,
+    pub started: Instant,
+    pub cancel: Arc<Cancel>,
+}
+
+/// What the checks of a run said.
+#[derive(Clone, Default)]
+pub(crate) struct RunEnd {
+    pub checks: Vec<CheckResult>,
+    pub result: TrialResult,
+}
+
+/// How many checks the whole search took.
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+pub struct Effort {
+    pub run: usize,
+    pub reused: usize,
+}
+
+impl Effort {
+    pub(crate) fn add(&mut self, checks: &[CheckResult]) {
+        for check in checks {
+            if check.cached {
+                self.reused += 1;
+            } else {
+                self.run += 1;
+            }
+        }
+    }
+}
+
+impl PlanToCheck {
+    pub fn new(trial: Trial, candidate: Candidate, latest_base: Candidate) -> Self {
+        Self {
+            trial,
+            candidate,
+            latest_base,
+            is_judged_by_own_policy: false,
+            started: Instant::now(),
+            cancel: Arc::default(),
+        }
+    }
+
+    pub fn summary(&self) -> RunSummary {
+        let own = self.candidate.changes().take(self.trial.plan.len());
+        let mut changes: Vec<ChangeId> = own.map(|change| change.id.clone()).collect();
+        changes.reverse();
+        RunSummary { changes, reason: RunReason::of(&self.trial) }
+    }
+}
+
+/// Does `work`, which checks a tree with these `heads` up to `stage`. If it panics, or fails in a way that
+/// one of them may have caused, the tree is unmeasured, and the machine finds out whose doing that is.
+fn contain_faults(
+    suspects: &Suspects,
+    heads: &[CommitId],
+    stage: TrialStage,
+    work: impl FnOnce() -> Result<RunEnd>,
+) -> Result<RunEnd> {
+    let error = match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(end)) => return Ok(end),
+        Ok(Err(error)) => suspects.blame(heads, error)?,
+        Err(_) => Error::check(
+            "the thread that ran the checks has crashed",
+            "report this as a bug, with what the queue printed",
+        ),
+    };
+    let kind = TrialFailureKind::Unmeasured;
+    let failure = TrialFailure { stage, kind, check: OWN_WORK.to_owned(), tests: Vec::new() };
+    let result = TrialResult { passed: Vec::new(), failure: Some(failure) };
+    Ok(RunEnd { checks: vec![own_failure(error)], result })
+}
+
+impl PlanChecker<'_> {
+    pub fn check(&self, run: &PlanToCheck) -> Result<RunEnd> {
+        let heads: Vec<CommitId> = run.candidate.changes().map(|change| change.head).collect();
+        contain_faults(self.suspects, &heads, run.trial.stage, || {
+            let mut end = self.check_under_each_policy(run)?;
+            if !self.is_check_of_base(OWN_WORK) {
+                end.result.passed.push(OWN_WORK.to_owned());
+            }
+            // The list of every test that ran is large, and has served its purpose.
+            for tests in end.checks.iter_mut().filter_map(|check| check.tests.as_mut()) {
+                tests.run = Arc::default();
+            }
+            Ok(end)
+        })
+    }
+
+    /// A tree must pass under the base's policy. If it edits that, it must pass under its own too, which
+    /// will judge every later change.
+    fn check_under_each_policy(&self, run: &PlanToCheck) -> Result<RunEnd> {
+        let Self { workspace, inputs, checker, .. } = *self;
+        let options = checker.options;
+        let Candidate { base, tip, .. } = run.candidate;
+        let edited = match options.command {
+            Some(_) => None,
+            None => EditedPolicy::in_tree(inputs, base.tree, tip.tree)?,
+        };
+        let Some(edited) = edited else { return self.run_stages(&[checker], run) };
+
+        let mut obstacle = edited.obstacle_to_queue(inputs)?;
+        if obstacle.is_none() {
+            obstacle = edited.obstacle_to_sandbox(workspace, inputs, options)?;
+        }
+        if let Some(reason) = obstacle {
+            let checks = vec![checker.policy_failure(reason)?];
+            let failure = self.failure_among(&checks, TrialStage::Guards);
+            return Ok(RunEnd { checks, result: TrialResult { passed: Vec::new(), failure } });
+        }
+        if run.is_judged_by_own_policy {
+            let mut end =
+                self.run_stages(&[&edited.sole_checker(workspace, inputs, options)?], run)?;
+            // These checks only share their names with the base's, and say nothing of those.
+            end.result.passed.clear();
+            if let Some(failure) = &mut end.result.failure {
+                failure.kind = TrialFailureKind::FailsOwnCheck;
+            }
+            return Ok(end);
+        }
+        match edited.second_checker(workspace, inputs, options)? {
+            Some(second) => self.run_stages(&[checker, &second], run),
+            None => self.run_stages(&[checker], run),
+        }
+    }
+
+    /// Runs the guards and then the suites, up to the run's stage or the first that does not pass.
+    fn run_stages(&self, checkers: &[&Checker<'_>], run: &PlanToCheck) -> Result<RunEnd> {
+        let PlanToCheck { trial, candidate, cancel, .. } = run;
+        let mut end = RunEnd::default();
+        let stages =
+            [(TrialStage::Guards, CheckKind::Guard), (TrialStage::Suites, CheckKind::Suite)];
+        for (stage, kind) in stages.into_iter().filter(|(stage, _)| *stage <= trial.stage) {
+            let reuse = |check: &Check| {
+                let must_run =
+                    Purpose::Base { rerun: Some(check.name().to_owned()) } == trial.purpose;
+                if check.kind() != kind {
+                    return None;
+                }
+                Some(if must_run { Reuse::Nothing } else { Reuse::Passes })
+            };
+            for checker in checkers {
+                let mut checks = checker.check_all(reuse, &[candidate], cancel)?.concat();
+                let mut failure = self.failure_among(&checks, stage);
+                if let Some(new_tests) = &self.new_tests
+                    && !run.is_judged_by_own_policy
+                {
+                    new_tests.note_failures(&checks, candidate.tip.tree);
+                    if failure.is_none() {
+                        failure = self.added_flake(new_tests, &mut checks, stage, run)?;
+                    }
+                }
+                for check in &checks {
+                    if check.verdict == Verdict::Pass && !check.cached && !check.narrowed {
+                        end.result.passed.push(check.name.clone());
+                    }
+                }
+                end.checks.extend(checks);
+                if failure.is_some() {
+                    end.result.failure = failure;
+                    return Ok(end);
+                }
+            }
+        }
+        Ok(end)
+    }
+
+    fn is_check_of_base(&self, name: &str) -> bool {
+        self.checker.checks.iter().any(|it| it.check.name() == name)
+    }
+
+    fn failure_among(&self, checks: &[CheckResult], stage: TrialStage) -> Option<TrialFailure> {
+        let first = |verdict| checks.iter().find(|check| check.verdict == verdict);
+        let check = first(Verdict::Fail).or(first(Verdict::Unmeasured))?;
+        let kind = match check.verdict {
+            _ if !self.is_check_of_base(&check.name) => TrialFailureKind::FailsOwnCheck,
+            Verdict::Fail => TrialFailureKind::Fails,
+            _ => TrialFailureKind::Unmeasured,
+        };
+        let tests = check.tests.iter().flat_map(|tests| tests.new.clone()).collect();
+        Some(TrialFailure { stage, kind, check: check.name.clone(), tests })
+    }
+
+    /// Turns a pass into a failure if it holds a test that is flaky, and that the base does not have.
+    fn added_flake(
+        &self,
+        new_tests: &NewTests,
+        checks: &mut [CheckResult],
+        stage: TrialStage,
+        run: &PlanToCheck,
+    ) -> Result<Option<TrialFailure>> {
+        if run.trial.plan.is_empty() {
+            return Ok(None);
+        }
+        let plan = &run.candidate;
+        let base = &run.latest_base;
+        for result in checks {
+            let flaky = new_tests.flaky_one(self.checker, result, plan, base, &run.cancel)?;
+            let Some(id) = flaky else { continue };
+            if let Some(tests) = &mut result.tests {
+                tests.new = vec![id.clone()];
+            }
+            result.verdict = Verdict::Fail;
+            result.flaky = true;
+            result.reason = Some("its new test has both failed and passed".to_owned());
+            let kind = TrialFailureKind::AddsFlakyTest;
+            let check = result.name.clone();
+            return Ok(Some(TrialFailure { stage, kind, check, tests: vec![id] }));
+        }
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kind_after(suspects: &Suspects, work: fn() -> Result<RunEnd>) -> Option<TrialFailureKind> {
+        let head = "1".repeat(40).parse().unwrap();
+        let end = contain_faults(suspects, &[head], TrialStage::Suites, work).ok()?;
+        assert_eq!(Verdict::of(&end.checks), Verdict::Unmeasured);
+        end.result.failure.map(|failure| failure.kind)
+    }
+
+    #[test]
+    fn a_run_that_panics_is_unmeasured() {
+        let kind = kind_after(&Suspects::default(), || panic!("a bug"));
+        assert_eq!(kind, Some(TrialFailureKind::Unmeasured));
+    }
+
+    #[test]
+    fn an_error_is_a_trees_only_if_nothing_else_explains_it() {
+        let suspects = &Suspects::default();
+        let unmeasured = Some(TrialFailureKind::Unmeasured);
+        assert_eq!(kind_after(suspects, || Err(Error::limit("too deep", ""))), unmeasured);
+        assert_eq!(kind_after(suspects, || Err(Error::remote("down", ""))), None);
+        let in_scratch = || Err(Error::scratch("bad object"));
+        assert_eq!(kind_after(suspects, in_scratch), None);
+        assert_eq!(kind_after(suspects, in_scratch), unmeasured);
+    }
+}

@@ -1,0 +1,531 @@
+//! Decides whether each change waits, and why, before any check runs. Every such rule is in this file.
+//!
+//! The rules are written as if they could ask git and the forge. Where one lacks an answer it returns the
+//! question, and [`Applications::decide`] is called again once that has been answered.
+
+mod facts;
+mod stacks;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+pub use self::facts::*;
+pub use self::stacks::StackGraph;
+use super::hold::{Hold, HoldRules, Millis};
+use super::records::Records;
+use super::recovery::StaleReason;
+use super::status::{ChangeStatus, HoldCause, QueueEntry, WaitReason};
+use crate::error::Owner;
+use crate::model::change::{Change, ChangeId};
+use crate::model::flakiness::Flakiness;
+use crate::model::ids::CommitId;
+use crate::model::landing::{Landing, Method, Tip};
+use crate::model::machine::Priority;
+use crate::model::protection::MergeObstacle;
+use crate::model::pull::{PullRequest, PullState, Pulls};
+use crate::model::votes::RequiredCheck;
+
+/// For this long after the forge has refused a pull request for being behind, its rule is taken to hold.
+const BEHIND_MEMORY: Millis = 60 * 60 * 1000;
+
+/// What the policy and the command line ask of a change.
+#[derive(Clone, Default)]
+pub struct AdmissionRules {
+    /// Nothing is to land, so what only a landing needs is not asked for.
+    pub is_preview: bool,
+    /// The base's name on the forge. It is empty if the base is no branch.
+    pub branch: String,
+    /// Naming a change stands in for this label, and for nothing else.
+    pub label: Option<String>,
+    pub urgent_label: Option<String>,
+    /// The changes that the command line puts at the front.
+    pub first: Vec<ChangeId>,
+    pub votes: usize,
+    pub approvals: usize,
+    /// The policy asks for votes, approvals or checks, which only a pull request can have.
+    pub needs_reviews: bool,
+    pub method: Method,
+    pub lands_by_forge: bool,
+    /// The forge may be asked about pull requests.
+    pub has_forge: bool,
+    /// The base is on the forge, so the forge's own rules apply to it.
+    pub has_forge_rules: bool,
+    /// The queue removes a branch that has landed.
+    pub deletes_branches: bool,
+    /// Why the changes that are not urgent must wait, if the queue is paused.
+    pub pause: Option<WaitReason>,
+    /// The base's policy does not load, and these rules are those of the last one that did.
+    pub is_policy_broken: bool,
+    /// There are none if holds are not heeded.
+    pub holds: Option<HoldRules>,
+}
+
+/// The changes that ask to land, and all that is known about them.
+pub struct Applications<'a> {
+    pub rules: &'a AdmissionRules,
+    pub base: Tip,
+    pub changes: &'a [Change],
+    /// The open pull requests that are not among `changes`, and that those may contain.
+    pub others: &'a [Change],
+    pub pulls: &'a Pulls,
+    pub graph: &'a StackGraph,
+    /// It has an entry for each of `changes` and `others`.
+    pub facts: &'a HashMap<ChangeId, Facts>,
+    pub records: &'a Records,
+    pub flakiness: &'a Flakiness,
+    pub now: Millis,
+}
+
+/// Which changes may land.
+#[derive(Clone, Debug, Default)]
+pub struct Admission {
+    /// They are in the order of their arrival, or in that in which they were named.
+    pub admitted: Vec<Admitted>,
+    /// The other changes, each with the reason.
+    pub excluded: Vec<QueueEntry>,
+}
+
+/// A change that may land once it has passed.
+#[derive(Clone, Debug)]
+pub struct Admitted {
+    pub change: Change,
+    /// The listed changes that it contains.
+    pub parents: Vec<ChangeId>,
+    /// The heads of the other open pull requests that would land inside it.
+    pub carried: Vec<CommitId>,
+    pub priority: Priority,
+    /// It edits nothing but the policy, and has consent.
+    pub may_mend_policy: bool,
+}
+
+/// A rule's answer, or else the change about which it must first have a question answered.
+type Ruling<'a, T> = Result<T, (&'a Change, Question)>;
+
+/// Reads a fact about `change`, or asks for it.
+fn need<'a, T>(fact: &'a Option<T>, change: &'a Change, question: Question) -> Ruling<'a, &'a T> {
+    fact.as_ref().ok_or((change, question))
+}
+
+impl<'a> Applications<'a> {
+    /// Returns the admission, or the questions that must be answered first.
+    pub fn decide(&self) -> Result<Admission, Vec<(&'a Change, Question)>> {
+        let open: Vec<&Change> =
+            self.changes.iter().filter(|it| self.graph.landed_as(it).is_none()).collect();
+        let parents = self.graph.parents(&open);
+        // An urgent change cannot land ahead of what it contains.
+        let mut urgent: HashSet<&ChangeId> = HashSet::new();
+        for change in open.iter().filter(|change| self.is_urgent(change)) {
+            urgent.extend(parents[&change.id].iter().chain([&change.id]));
+        }
+
+        let dropped = self.records.dropped();
+        let mut questions = Vec::new();
+        let mut excluded: HashMap<&ChangeId, ChangeStatus> = HashMap::new();
+        for change in self.changes {
+            match self.exclusion(change, urgent.contains(&change.id), &dropped) {
+                Ok(Some(status)) => _ = excluded.insert(&change.id, status),
+                Ok(None) => {}
+                Err(question) => questions.push(question),
+            }
+        }
+        if !questions.is_empty() {
+            return Err(questions);
+        }
+
+        // A change that is kept out must not land by way of one that shares its commits.
+        let (mut outside, inside): (Vec<&Change>, Vec<&Change>) =
+            self.changes.iter().partition(|change| excluded.contains_key(&change.id));
+        outside.extend(self.others);
+        let mut carried: HashMap<&ChangeId, Vec<CommitId>> = HashMap::new();
+        let mut blocked = Vec::new();
+        for (change, other) in self.graph.sharing_commits(&inside, &outside) {
+            let status = excluded.get(&other.id);
+            match self.is_blocked_by(change, other, status, &inside) {
+                Ok(true) => blocked.push((&change.id, WaitReason::Contains(other.id.clone()))),
+                Ok(false) if status.is_none() && self.lands_inside(change, other) => {
+                    carried.entry(&change.id).or_default().push(other.head);
+                }
+                Ok(false) => {}
+                Err(question) => questions.push(question),
+            }
+        }
+        if !questions.is_empty() {
+            return Err(questions);
+        }
+        for (id, reason) in blocked {
+            excluded.insert(id, ChangeStatus::Waits(reason));
+        }
+
+        let is_retry = |id: &ChangeId| open.iter().any(|it| it.id == *id && self.is_retry(it));
+        let mut admission = Admission::default();
+        for change in self.changes {
+            if let Some(status) = excluded.remove(&change.id) {
+                admission.excluded.push(QueueEntry::new(change, status));
+                continue;
+            }
+            let parents = parents[&change.id].clone();
+            let priority = if urgent.contains(&change.id) {
+                Priority::Urgent
+            } else if self.is_retry(change) || parents.iter().any(is_retry) {
+                Priority::Last
+            } else {
+                Priority::Normal
+            };
+            admission.admitted.push(Admitted {
+                change: change.clone(),
+                parents,
+                carried: carried.remove(&change.id).unwrap_or_default(),
+                priority,
+                may_mend_policy: self.may_mend_policy(change) == Ok(true),
+            });
+        }
+        admission.admitted.sort_by_key(|Admitted { change, .. }| {
+            let turn = if change.is_named { None } else { self.records.turn(change) };
+            turn.unwrap_or(u64::MAX)
+        });
+        Ok(admission)
+    }
+
+    /// Says why a listed change is not admitted, whatever it contains.
+    fn exclusion(
+        &self,
+        change: &'a Change,
+        is_urgent: bool,
+        dropped: &BTreeSet<CommitId>,
+    ) -> Ruling<'a, Option<ChangeStatus>> {
+        if let Some(commit) = self.graph.landed_as(change) {
+            return self.status_of_landed(change, commit).map(Some);
+        }
+        if let Some(reason) = self.objection_to_state(change)? {
+            return waits(reason);
+        }
+        if let Some(commit) = self.dropped_commit_in(change, dropped) {
+            return waits(WaitReason::ContainsDropped(commit));
+        }
+        if let Some(status) = self.objection_to_content(change)? {
+            return Ok(Some(status));
+        }
+        let may_mend_policy = self.may_mend_policy(change)?;
+        match &self.rules.pause {
+            Some(pause) if !is_urgent => waits(pause.clone()),
+            _ if self.rules.is_policy_broken && !may_mend_policy => {
+                waits(WaitReason::PolicyDoesNotLoad)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The status of a change whose head `commit` has brought into the base. If the change is still on
+    /// offer, either its landing has yet to be finished, or the same head is being offered again.
+    fn status_of_landed(&self, change: &'a Change, commit: CommitId) -> Ruling<'a, ChangeStatus> {
+        let facts = &self.facts[&change.id];
+        let is_reverted = || match facts.error {
+            Some(_) => Ok(&true),
+            None => need(&facts.on_base.is_reverted, change, Question::IsReverted),
+        };
+        // No trailer names a head that is merely in the base's history.
+        let has_trailer = commit != change.head;
+        let is_offered_again = match change.pull_in(self.pulls) {
+            Some(pull) => pull.state == PullState::Open && (!has_trailer || *is_reverted()?),
+            None => self.rules.deletes_branches && has_trailer && *is_reverted()?,
+        };
+        Ok(if is_offered_again {
+            ChangeStatus::Waits(WaitReason::LandsNothing(commit))
+        } else {
+            ChangeStatus::LandedEarlier(commit)
+        })
+    }
+
+    /// Says why the change is not asking to land here at all, or cannot.
+    fn objection_to_state(&self, change: &'a Change) -> Ruling<'a, Option<WaitReason>> {
+        let rules = self.rules;
+        let facts = &self.facts[&change.id];
+        if let Some(pull) = change.pull_in(self.pulls) {
+            if let Some(reason) = WaitReason::of_state(pull, &rules.branch, rules.label.as_ref()) {
+                return Ok(Some(reason));
+            }
+            let is_disputed = pull.head != change.head || facts.of_look.lacks_ref;
+            return Ok(is_disputed.then_some(WaitReason::HeadIsDisputed));
+        }
+        if rules.is_preview || facts.error.is_some() {
+            return Ok(None);
+        }
+        if rules.lands_by_forge {
+            return Ok(Some(WaitReason::ForgeNeedsPullRequest));
+        }
+        if rules.needs_reviews {
+            return Ok(Some(WaitReason::IsNoPullRequest));
+        }
+        let needs_pull_request = rules.has_forge_rules
+            && *need(&facts.of_look.needs_pull_request, change, Question::NeedsPullRequest)?;
+        Ok(needs_pull_request.then_some(WaitReason::ForgeNeedsPullRequest))
+    }
+
+    /// Finds a commit of `change` that somebody has taken out of the base, unless the change was let in since.
+    fn dropped_commit_in(&self, change: &Change, dropped: &BTreeSet<CommitId>) -> Option<CommitId> {
+        let retried = self.records.get(&change.id).and_then(|record| record.retried);
+        if retried == Some(change.head) || (self.rules.is_preview && change.is_named) {
+            return None;
+        }
+        self.graph.first_among(change, dropped)
+    }
+
+    /// Says why a change that asks to land may not.
+    fn objection_to_content(&self, change: &'a Change) -> Ruling<'a, Option<ChangeStatus>> {
+        let facts = &self.facts[&change.id];
+        if let Some(hold) = self.hold_of(change)
+            && !self.has_lapsed(hold)
+        {
+            return Ok(Some(hold.status()));
+        }
+        if let Some(error) = facts.error.clone() {
+            return match error.owner() {
+                Owner::World => waits(WaitReason::NoAnswer(error)),
+                _ => Ok(Some(ChangeStatus::held_alone(HoldCause::Error(error)))),
+            };
+        }
+        need(&facts.of_head.edits_only_policy, change, Question::EditsOnlyPolicy)?;
+        if let Some(status) = self.earlier_merge_that_stands(change)? {
+            return Ok(Some(status));
+        }
+        if let Some(reason) = facts.of_look.work_in_the_way.clone() {
+            return waits(reason);
+        }
+        if let Some(reason) = facts.on_base.refusal.clone() {
+            return waits(reason);
+        }
+        if self.rules.method == Method::Rebase
+            && let Some(lost) = need(&facts.of_head.lost_by_rebase, change, Question::LostByRebase)?
+        {
+            return Ok(Some(ChangeStatus::held_alone(HoldCause::Conflict(lost.clone()))));
+        }
+        if !self.rules.has_forge || change.pull_in(self.pulls).is_none() {
+            return Ok(None);
+        }
+
+        let Some(reviews) = &facts.of_pull.reviews else {
+            // It is held even if it would merge after another: it has no patch for votes to be on.
+            return match need(&facts.on_base.merge, change, Question::Merge)?.conflict() {
+                Some(it) => Ok(Some(ChangeStatus::held_alone(HoldCause::Conflict(it.clone())))),
+                None => Err((change, Question::Reviews)),
+            };
+        };
+        if let Some(reason) = self.objection_of_reviewers(reviews) {
+            return waits(reason);
+        }
+        Ok(self.objection_of_forge(change)?.map(ChangeStatus::Waits))
+    }
+
+    /// A change that did not merge, or landed nothing, stays out for as long as that is so.
+    fn earlier_merge_that_stands(&self, change: &'a Change) -> Ruling<'a, Option<ChangeStatus>> {
+        let merge = || need(&self.facts[&change.id].on_base.merge, change, Question::Merge);
+        Ok(match self.records.status(change) {
+            Some(ChangeStatus::Held { cause: HoldCause::Conflict(earlier), with }) => {
+                merge()?.conflict().map(|today| {
+                    // The words of git name commits, which every landing changes.
+                    let conflict = if today.paths == earlier.paths { earlier } else { today };
+                    let cause = HoldCause::Conflict(conflict.clone());
+                    ChangeStatus::Held { cause, with: with.clone() }
+                })
+            }
+            Some(ChangeStatus::Held { cause: HoldCause::Error(_), .. }) => merge().map(|_| None)?,
+            Some(ChangeStatus::Empty(_)) if self.rules.method != Method::Merge => {
+                let is_empty = matches!(merge()?, Landing::Clean(it) if it.tree == self.base.tree);
+                is_empty.then_some(ChangeStatus::Empty(None))
+            }
+            _ => None,
+        })
+    }
+
+    /// Applies the policy's votes, approvals and required checks.
+    fn objection_of_reviewers(&self, reviews: &ReviewCount) -> Option<WaitReason> {
+        let AdmissionRules { votes, approvals, .. } = *self.rules;
+        if !reviews.vetoes.is_empty() {
+            Some(WaitReason::VetoedBy(reviews.vetoes.clone()))
+        } else if reviews.votes < votes {
+            Some(WaitReason::LacksVotes { has: reviews.votes, needs: votes })
+        } else if votes > 0 && !reviews.has_vote_on_patch {
+            // A vote need not be on today's tree, which every landing changes and the queue checks itself.
+            Some(WaitReason::LacksNewVote)
+        } else if reviews.approvals < approvals {
+            Some(WaitReason::LacksApprovals { has: reviews.approvals, needs: approvals })
+        } else if !reviews.not_green.is_empty() {
+            Some(WaitReason::NotGreen(reviews.not_green.clone()))
+        } else {
+            None
+        }
+    }
+
+    /// Applies the forge's own rules, and sees that a merge by the forge would give the tested tree.
+    fn objection_of_forge(&self, change: &'a Change) -> Ruling<'a, Option<WaitReason>> {
+        let facts = &self.facts[&change.id];
+        if !self.rules.has_forge_rules {
+            return Ok(None);
+        }
+        let mut obstacles =
+            need(&facts.of_pull.forge_obstacles, change, Question::ForgeObstacles)?.clone();
+        // The author's work comes before the reviewers', since a push may void their approval.
+        obstacles.sort_by_key(|obstacle| {
+            !matches!(obstacle, MergeObstacle::NotGreen(it) if it.iter().any(RequiredCheck::has_failed))
+        });
+        for obstacle in obstacles {
+            return Ok(Some(match obstacle {
+                MergeObstacle::LacksApprovals { has, needs } => {
+                    WaitReason::LacksApprovals { has, needs }
+                }
+                MergeObstacle::NotGreen(checks) => WaitReason::NotGreen(checks),
+                MergeObstacle::IsBehind if self.rules.lands_by_forge => WaitReason::IsBehind,
+                MergeObstacle::IsBehind => continue,
+                MergeObstacle::Other { problem, remedy } => WaitReason::Rule { problem, remedy },
+            }));
+        }
+        if !self.rules.lands_by_forge {
+            return Ok(None);
+        }
+        match need(&facts.of_pull.forge_merge, change, Question::ForgeMerge)? {
+            ForgeMerge::GivesAnotherTree => return Ok(Some(WaitReason::ForgeWouldDiffer)),
+            ForgeMerge::KeepsUnfitMessage => return Ok(Some(WaitReason::UnfitMessage)),
+            ForgeMerge::IsSame => {}
+        }
+        let is_too_far_behind = !self.graph.is_on_top_of(change, self.base.commit)
+            && (knows_up_to_date_rule(self.records, self.now)
+                || *need(&facts.of_look.needs_up_to_date, change, Question::NeedsUpToDate)?);
+        Ok(is_too_far_behind.then_some(WaitReason::IsBehind))
+    }
+
+    /// Whether `other`, which is not admitted, keeps out `change`, with which it shares commits. `status` is
+    /// that of `other`, if it is listed.
+    fn is_blocked_by(
+        &self,
+        change: &'a Change,
+        other: &'a Change,
+        status: Option<&ChangeStatus>,
+        admitted: &[&Change],
+    ) -> Ruling<'a, bool> {
+        if !self.graph.contains(change, other) {
+            // A push to a vetoed parent must not set free the child that has its older commits.
+            let is_older = change.pull.is_none() || other.pull < change.pull;
+            return Ok(is_older
+                && self.graph.share_unadmitted(change, other, admitted)
+                && self.is_vetoed(other)?);
+        }
+        if !self.lands_inside(change, other) {
+            return self.is_vetoed(other);
+        }
+        let Some(status) = status else {
+            return Ok(self.objection_to_state(other)?.is_some()
+                || self.objection_to_content(other)?.is_some());
+        };
+        // A rebase by the forge leaves no sign in git that it has landed.
+        let is_merged = |pull: &PullRequest| pull.is_merged_into(&self.rules.branch);
+        Ok(!matches!(status, ChangeStatus::Empty(_))
+            && !other.pull_in(self.pulls).is_some_and(is_merged))
+    }
+
+    /// Whether `change` contains `other`, and that is more than a later offer of the same commits. Anybody can
+    /// open such a pull request, and must not be able to hold up the first with it.
+    fn lands_inside(&self, change: &Change, other: &Change) -> bool {
+        let is_copy = match (change.pull_in(self.pulls), other.pull_in(self.pulls)) {
+            (Some(pull), Some(other)) => {
+                let is_strangers = other.branch.is_none() && other.author != pull.author;
+                other.number > pull.number && (other.head == pull.head || is_strangers)
+            }
+            _ => false,
+        };
+        self.graph.contains(change, other) && !is_copy
+    }
+
+    /// A pull request whose reviews cannot be read counts as vetoed.
+    fn is_vetoed(&self, change: &'a Change) -> Ruling<'a, bool> {
+        let facts = &self.facts[&change.id];
+        if !self.rules.has_forge || change.pull_in(self.pulls).is_none() {
+            return Ok(false);
+        }
+        Ok(facts.error.is_some() || *need(&facts.of_look.is_vetoed, change, Question::IsVetoed)?)
+    }
+
+    fn may_mend_policy(&self, change: &'a Change) -> Ruling<'a, bool> {
+        let facts = &self.facts[&change.id].of_head;
+        Ok(*need(&facts.edits_only_policy, change, Question::EditsOnlyPolicy)?
+            && self.has_consent(change)?)
+    }
+
+    /// Consent is for one head. It comes from `--allow`, or from another writer's approval on the forge.
+    fn has_consent(&self, change: &'a Change) -> Ruling<'a, bool> {
+        if self.records.get(&change.id).is_some_and(|it| it.allowed == Some(change.head)) {
+            return Ok(true);
+        }
+        let facts = &self.facts[&change.id].of_pull;
+        Ok(self.rules.has_forge
+            && change.pull_in(self.pulls).is_some()
+            && *need(&facts.is_approved_at_head, change, Question::IsApprovedAtHead)?)
+    }
+
+    fn is_urgent(&self, change: &Change) -> bool {
+        let labelled = change.pull_in(self.pulls).zip(self.rules.urgent_label.as_ref());
+        self.rules.first.contains(&change.id)
+            || labelled.is_some_and(|(pull, label)| pull.has_label(label))
+    }
+
+    /// Whether the change, if it is admitted, is back by itself after a run that gave no verdict.
+    fn is_retry(&self, change: &Change) -> bool {
+        self.hold_of(change).is_some_and(Hold::is_unmeasured)
+    }
+
+    fn hold_of(&self, change: &Change) -> Option<&'a Hold> {
+        let rules = self.rules.holds.as_ref()?;
+        self.records.hold(&change.id).filter(|hold| hold.applies_to(change, rules))
+    }
+
+    fn has_lapsed(&self, hold: &Hold) -> bool {
+        let rules = self.rules.holds.as_ref();
+        rules.is_some_and(|rules| hold.has_lapsed(rules, self.flakiness, self.now))
+    }
+}
+
+fn waits<'a>(reason: WaitReason) -> Ruling<'a, Option<ChangeStatus>> {
+    Ok(Some(ChangeStatus::Waits(reason)))
+}
+
+/// Whether a recent refusal shows that the forge merges only a pull request that is up to date.
+pub fn knows_up_to_date_rule(records: &Records, now: Millis) -> bool {
+    records.refused_as_behind.is_some_and(|at| now.abs_diff(at) < BEHIND_MEMORY)
+}
+
+impl Admitted {
+    /// Whether a run of this one says as much of `other`.
+    pub fn is_tested_like(&self, other: &Self, is_text_tested: bool) -> bool {
+        let has_same_text = self.change.title == other.change.title
+            && self.change.description == other.change.description;
+        self.change.head == other.change.head && (has_same_text || !is_text_tested)
+    }
+}
+
+impl Admission {
+    /// Finds a change that has passed as `tested` in this later admission, or says why it may not land.
+    /// `listed` holds all the changes that this admission is about.
+    pub fn confirm(
+        &self,
+        tested: &Admitted,
+        listed: &[Change],
+        is_text_tested: bool,
+    ) -> Result<&Admitted, StaleReason> {
+        let Change { id, head, .. } = &tested.change;
+        if listed.iter().any(|change| change.id == *id && change.head != *head) {
+            return Err(StaleReason::HeadMoved(id.clone()));
+        }
+        let Some(now) = self.admitted.iter().find(|it| it.change.id == *id) else {
+            return Err(StaleReason::NoLongerAdmitted(id.clone()));
+        };
+        if tested.may_mend_policy && !now.may_mend_policy {
+            Err(StaleReason::NoLongerAdmitted(id.clone()))
+        } else if now.parents.iter().any(|parent| !tested.parents.contains(parent)) {
+            Err(StaleReason::NewParent(id.clone()))
+        } else if !tested.is_tested_like(now, is_text_tested) {
+            Err(StaleReason::TextEdited(id.clone()))
+        } else {
+            Ok(now)
+        }
+    }
+}

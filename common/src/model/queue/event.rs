@@ -1,0 +1,137 @@
+//! What can happen in a queue. The journal stores these events, and all that is shown follows from them.
+//!
+//! Their JSON is a stored format. Add variants and optional fields freely, and rename none.
+
+use serde::{Deserialize, Serialize};
+
+use super::hold::{Hold, Millis};
+use super::status::QueueEntry;
+use crate::Error;
+use crate::model::change::{Change, ChangeId};
+use crate::model::ids::CommitId;
+use crate::model::machine::{Purpose, Trial, TrialStage};
+use crate::model::verdict::CheckResult;
+
+/// Something that has happened in the queue of one base.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueEvent {
+    pub time: Millis,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What has happened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum EventKind {
+    /// A watcher has found the set-up for this base sound. Each change counts as gone until it sees that.
+    Watching {
+        base: String,
+    },
+    /// The base is at this commit, which contains the one before.
+    BaseMoved {
+        commit: CommitId,
+    },
+    /// The base is at this commit, and has lost the `dropped` ones.
+    BaseRewritten {
+        commit: CommitId,
+        dropped: Vec<CommitId>,
+    },
+    /// A change has a new status.
+    Decided(QueueEntry),
+    /// A change is kept out for a failure, or more is known of that failure.
+    Held {
+        change: Change,
+        hold: Hold,
+    },
+    /// Somebody has let this head in again.
+    Retried {
+        change: Change,
+    },
+    /// Somebody has given consent to this head.
+    Allowed {
+        change: Change,
+    },
+    /// The change is no longer among those that the remote and the forge list.
+    Left {
+        change: ChangeId,
+    },
+    RunStarted(RunSummary),
+    RunEnded {
+        #[serde(flatten)]
+        run: RunSummary,
+        seconds: f64,
+        checks: Vec<CheckResult>,
+    },
+    /// The run's answer no longer mattered.
+    RunStopped(RunSummary),
+    /// The forge has refused a pull request for being behind the base, at this time.
+    RefusedAsBehind {
+        at: Millis,
+    },
+    /// The queue cannot get on for now, and keeps trying.
+    Trouble {
+        error: Error,
+    },
+    /// The trouble is over.
+    Recovered,
+}
+
+/// What a run tests, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunSummary {
+    /// The changes on top of the base, in order.
+    pub changes: Vec<ChangeId>,
+    pub reason: RunReason,
+}
+
+/// Why the queue has started a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunReason {
+    Land,
+    TraceGuard,
+    MeasureBase,
+    ConfirmFailure,
+    RepairBase,
+    FindPartners,
+}
+
+impl EventKind {
+    /// Whether it binds every process that serves this base. The other events say only how the process that
+    /// wrote them saw things, and each process forms its own view from the remote and the forge.
+    pub fn binds_others(&self) -> bool {
+        matches!(
+            self,
+            Self::BaseMoved { .. }
+                | Self::BaseRewritten { .. }
+                | Self::Held { .. }
+                | Self::Retried { .. }
+                | Self::Allowed { .. }
+                | Self::RefusedAsBehind { .. }
+        )
+    }
+
+    /// The change whose status it sets, if any.
+    pub fn decides_on(&self) -> Option<&ChangeId> {
+        match self {
+            Self::Decided(entry) => Some(entry.id()),
+            Self::Held { change, hold } if !hold.is_lifted => Some(&change.id),
+            Self::Left { change } => Some(change),
+            _ => None,
+        }
+    }
+}
+
+impl RunReason {
+    pub fn of(trial: &Trial) -> Self {
+        match trial.purpose {
+            Purpose::Line if trial.stage == TrialStage::Guards => Self::TraceGuard,
+            Purpose::Line => Self::Land,
+            Purpose::Base { .. } => Self::MeasureBase,
+            Purpose::Retry(_) => Self::ConfirmFailure,
+            Purpose::Repair(_) => Self::RepairBase,
+            Purpose::Partners(_) => Self::FindPartners,
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The merge queue's records and rules. `machine` beside it searches for what passes.
+//!
+//! `admission` decides whether a change waits, `line` hands the others to the machine, and all that comes
+//! of it is an `event`. Applying the events in order gives the `records`, one for each change.
+
+mod admission;
+mod event;
+mod hold;
+mod line;
+mod records;
+mod recovery;
+mod status;
+
+pub use admission::*;
+pub use event::*;
+pub use hold::*;
+pub use line::*;
+pub use records::*;
+pub use recovery::*;
+pub use status::*;

@@ -1,0 +1,194 @@
+//! All that the queue knows of each change. Only an event alters it, so a journal's events give it again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
+
+use serde::{Deserialize, Serialize};
+
+use super::event::{EventKind, QueueEvent};
+use super::hold::{Hold, Millis};
+use super::status::{ChangeStatus, QueueEntry};
+use crate::model::change::{Change, ChangeId};
+use crate::model::ids::CommitId;
+
+/// The records of this many changes that have landed or left are kept.
+const MAX_PAST: usize = 200;
+/// A run that names its changes never sees them leave, so the others have a limit too.
+const MAX_RECORDS: usize = 6_000;
+/// The queue remembers this many commits that its base has lost.
+pub const MAX_DROPPED: usize = 4_000;
+
+/// The state of the queue for one base.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Records {
+    changes: BTreeMap<ChangeId, ChangeRecord>,
+    /// The base was last seen at this commit.
+    pub base: Option<CommitId>,
+    /// The commits that the base has lost, in the order in which it lost them.
+    dropped: Vec<CommitId>,
+    /// When the forge last refused a pull request for being behind. A token may be unable to read that
+    /// rule, and then learns it in this way.
+    pub refused_as_behind: Option<Millis>,
+    /// How many turns have been given out.
+    turns: u64,
+}
+
+/// What is known of one change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ChangeRecord {
+    /// Its latest head and status. It has none if only a request has named it so far.
+    pub entry: Option<QueueEntry>,
+    /// When the last event about it happened.
+    pub updated: Millis,
+    /// It has landed, or is no longer listed.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_left: bool,
+    /// While it waits for the queue alone, this orders it among the others by arrival.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u64>,
+    /// Its latest hold. That outlasts other statuses, as when a label is taken off and put back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    /// This head has been named or retried since the base last lost commits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retried: Option<CommitId>,
+    /// This head has been given to `--allow`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed: Option<CommitId>,
+}
+
+impl Records {
+    pub fn get(&self, id: &ChangeId) -> Option<&ChangeRecord> {
+        self.changes.get(id)
+    }
+
+    pub fn entry(&self, id: &ChangeId) -> Option<&QueueEntry> {
+        self.get(id)?.entry.as_ref()
+    }
+
+    /// The status of `change`, if it has one at that head.
+    pub fn status(&self, change: &Change) -> Option<&ChangeStatus> {
+        let entry = self.entry(&change.id)?;
+        (entry.change.head == change.head).then_some(&entry.status)
+    }
+
+    pub fn hold(&self, id: &ChangeId) -> Option<&Hold> {
+        self.get(id)?.hold.as_ref()
+    }
+
+    /// The turn of `change`, if it has one at that head.
+    pub fn turn(&self, change: &Change) -> Option<u64> {
+        self.status(change)?;
+        self.get(&change.id)?.turn
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &QueueEntry> {
+        self.changes.values().filter_map(|record| record.entry.as_ref())
+    }
+
+    /// The entries of the changes that have not left.
+    pub fn present(&self) -> impl Iterator<Item = &QueueEntry> {
+        let present = self.changes.values().filter(|record| !record.has_left);
+        present.filter_map(|record| record.entry.as_ref())
+    }
+
+    pub fn dropped(&self) -> BTreeSet<CommitId> {
+        self.dropped.iter().copied().collect()
+    }
+
+    /// Whether recording `status` would alter anything.
+    pub fn is_news(&self, change: &Change, status: &ChangeStatus) -> bool {
+        self.status(change) != Some(status) || self.changes[&change.id].has_left
+    }
+
+    pub fn apply(&mut self, QueueEvent { time, kind }: &QueueEvent) {
+        match kind {
+            EventKind::Watching { .. } => {
+                for record in self.changes.values_mut() {
+                    record.has_left = true;
+                }
+            }
+            EventKind::BaseMoved { commit } => self.base = Some(*commit),
+            EventKind::BaseRewritten { commit, dropped } => {
+                self.base = Some(*commit);
+                self.dropped.extend(dropped);
+                self.dropped.drain(..self.dropped.len().saturating_sub(MAX_DROPPED));
+                for record in self.changes.values_mut() {
+                    record.retried = None;
+                }
+            }
+            EventKind::Decided(entry) => self.set_status(entry.clone(), *time),
+            EventKind::Held { change, hold } => {
+                self.record_of(&change.id, *time).hold = Some(hold.clone());
+                if !hold.is_lifted {
+                    self.set_status(QueueEntry::new(change, hold.status()), *time);
+                }
+            }
+            EventKind::Retried { change } => {
+                let record = self.record_of(&change.id, *time);
+                record.retried = Some(change.head);
+                if let Some(hold) = record.hold.as_mut().filter(|it| it.head == change.head) {
+                    hold.is_lifted = true;
+                    hold.checks.clear();
+                }
+            }
+            EventKind::Allowed { change } => {
+                self.record_of(&change.id, *time).allowed = Some(change.head);
+            }
+            EventKind::Left { change } => {
+                let record = self.record_of(change, *time);
+                record.has_left = true;
+                record.turn = None;
+            }
+            EventKind::RefusedAsBehind { at } => {
+                self.refused_as_behind = self.refused_as_behind.max(Some(*at));
+            }
+            EventKind::RunStarted(_)
+            | EventKind::RunEnded { .. }
+            | EventKind::RunStopped(_)
+            | EventKind::Trouble { .. }
+            | EventKind::Recovered => {}
+        }
+        // A landing begins with this event, so the records of all its changes are there until the next.
+        if matches!(kind, EventKind::BaseMoved { .. }) || self.changes.len() > 2 * MAX_RECORDS {
+            self.forget_oldest();
+        }
+    }
+
+    fn set_status(&mut self, entry: QueueEntry, time: Millis) {
+        let mut turn = self.turn(&entry.change);
+        if !entry.status.keeps_turn() {
+            turn = None;
+        } else if turn.is_none() {
+            self.turns += 1;
+            turn = Some(self.turns);
+        }
+        let record = self.record_of(entry.id(), time);
+        record.turn = turn;
+        record.has_left = matches!(entry.status, ChangeStatus::Landed { .. });
+        record.entry = Some(entry);
+    }
+
+    fn record_of(&mut self, id: &ChangeId, time: Millis) -> &mut ChangeRecord {
+        let record = self.changes.entry(id.clone()).or_default();
+        record.updated = time;
+        record
+    }
+
+    fn forget_oldest(&mut self) {
+        let past = self.changes.values().filter(|record| record.has_left).count();
+        let excess =
+            past.saturating_sub(MAX_PAST).max(self.changes.len().saturating_sub(MAX_RECORDS));
+        if excess == 0 {
+            return;
+        }
+        let mut by_age = Vec::new();
+        for (id, record) in &self.changes {
+            by_age.push((!record.has_left, record.updated, id.clone()));
+        }
+        by_age.sort();
+        for (_, _, id) in &by_age[..excess] {
+            self.changes.remove(id);
+        }
+    }
+}
