@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::watch::Watcher;
-use super::{landed_files, offer, remote, with_branches};
-use crate::support::World;
+use super::{during_the_suite, landed_files, offer, remote, with_branches};
+use crate::support::{World, wait_until};
 
 /// The file `secret` has landed from a branch that is still there, and another is made on top of the base.
 fn after_a_leak(world: &World) -> String {
@@ -77,4 +77,46 @@ fn a_clone_that_is_behind_does_not_look_like_a_force_push_offline() {
     after_a_leak(&world);
     world.json("queue --offline").exits(0);
     assert!(world.has_stored("base-moved") && !world.has_stored("base-rewritten"));
+}
+
+#[test]
+fn a_later_landing_that_survives_the_rewrite_excuses_only_what_is_stacked_on_it() {
+    let world = with_branches("[merge]\nmethod = 'squash'");
+    let before = after_a_leak(&world);
+    world.author("git push -q origin later:refs/heads/land/later");
+    world.json("queue --land").exits(0);
+    world.author(&format!(
+        "git fetch -q origin main; git checkout -q FETCH_HEAD; git rebase -q --onto {before} HEAD^; git push -qf origin HEAD:main"
+    ));
+    offer(&world, "a", "git reset -q --hard later^; touch on-the-secret");
+    offer(&world, "b", "git reset -q --hard later; touch on-later");
+    world.json("queue --land").exits(0);
+    assert_eq!(landed_files(&world), "later on-later");
+}
+
+#[test]
+fn what_a_preview_has_seen_on_the_base_counts() {
+    let world = with_branches("");
+    world.json("queue --land").exits(0);
+    let before = remote(&world, "rev-parse main");
+    world.advance("touch secret");
+    offer(&world, "a", "touch a");
+    world.json("queue").exits(0);
+    remote(&world, &format!("update-ref refs/heads/main {before}"));
+    assert_eq!(world.json("queue --land").exits(0).each("state"), json!(["waits"]));
+}
+
+#[test]
+fn what_another_run_lands_and_loses_during_the_suite_does_not_land_again() {
+    let world = with_branches("");
+    let before = remote(&world, "rev-parse main");
+    offer(&world, "a", "touch secret");
+    offer(&world, "b", "touch b");
+    during_the_suite(&world, "touch ../began; until test -e ../dropped; do sleep 0.02; done");
+    let running = world.landgate("queue --land").spawn();
+    wait_until("the suite runs", || world.path("began").exists());
+    world.json("queue --land origin/land/a").exits(0);
+    remote(&world, &format!("update-ref refs/heads/main {before}; touch ../dropped"));
+    running.wait().exits(0);
+    assert_eq!(landed_files(&world), "b");
 }

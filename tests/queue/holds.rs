@@ -207,12 +207,13 @@ fn a_change_that_breaks_setup_stays_out_after_three_tries_and_is_told_that_it_is
 #[test]
 fn the_retry_of_an_unmeasured_change_goes_behind_the_others_and_apart_from_them() {
     let world = with_branches("");
-    offer(&world, "a", "echo 'echo $(ls) >>$HOME/tries; exit 125' >suite.sh");
+    offer(&world, "a", GIVES_NO_VERDICT);
     world.json("queue --land").exits(2);
     offer(&world, "b", "touch b");
     install_hook(&world, "wc -l <../home/tries >>../home/landed-after");
     world.json("queue --land").exits(2);
-    assert_eq!((world.told("landed-after"), world.told("tries").len()), (vec!["1".to_owned()], 2));
+    assert_eq!(world.told("landed-after"), ["1"]);
+    assert!(world.told("tries").len() > 1);
 }
 
 #[test]

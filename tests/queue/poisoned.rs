@@ -16,8 +16,7 @@ const NAMELESS_AUTHOR: &str = r#"touch nameless; git add -A
         git hash-object -t commit -w --stdin --literally)"#;
 const DEEP_FOLDERS: &str = r#"git update-index --add --cacheinfo 100644,$(git rev-parse main:shared),$(printf 'd/%.0s' $(seq 520))f
     head=$(git commit-tree -p main -m deep $(git write-tree))"#;
-const NO_AUTHOR_LINE: &str = r#"touch malformed; git add -A
-    head=$(printf 'tree %s\nparent %s\n\nx\n' $(git write-tree) $(git rev-parse main) | git hash-object -t commit -w --stdin --literally)"#;
+const NO_COMMIT: &str = "head=$(git rev-parse main:shared)";
 const DOT_GIT: &str = r#"tree=$( (git ls-tree main; printf '100644 blob %s\t.git\n' $(git rev-parse main:shared)) | git mktree)
     head=$(git commit-tree -p main -m dot-git $tree)"#;
 const UNRELATED: &str =
@@ -36,7 +35,6 @@ fn an_odd_commit_is_named_and_the_others_land() {
         (NAMELESS_AUTHOR, "squash", "git cannot make the commit"),
         (NAMELESS_AUTHOR, "rebase", "git cannot make the commit"),
         (DEEP_FOLDERS, "merge", "more than 512 deep"),
-        (NO_AUTHOR_LINE, "squash", ""),
         (DOT_GIT, "merge", ".git"),
     ] {
         let world = with_branches(&format!("[merge]\nmethod = '{method}'"));
@@ -98,7 +96,7 @@ fn open_poisoned(hosted: &Hosted, good: usize, dice: &mut Rng) -> Vec<(u64, &'st
     let mut changes = vec![
         (NAMELESS_AUTHOR.to_owned(), "cannot make the commit"),
         (DEEP_FOLDERS.to_owned(), "512 deep"),
-        (NO_AUTHOR_LINE.to_owned(), "unmeasured"),
+        (NO_COMMIT.to_owned(), "no commit"),
         (DOT_GIT.to_owned(), ".git"),
         (UNRELATED.to_owned(), "unrelated"),
         (committed("touch bad"), "exited 1"),

@@ -170,3 +170,25 @@ fn a_new_policy_lets_in_only_the_changes_whose_failing_check_it_alters() {
     assert_eq!(world.json("queue --land").exits(1).each("state"), json!(["held", "landed"]));
     assert_eq!(suite_runs(&world), runs + 1);
 }
+
+#[test]
+fn a_repair_gets_no_variable_that_the_base_withholds() {
+    let world = with_policy("[suite.s]\nrun = 'false'\n[env]\nset = { CARGO_HOME = 'hidden' }");
+    let edit = r#"sed -i "s/^set.*/pass = ['DEPLOY']/; s|^run.*|run = 'echo \$DEPLOY,\$CARGO_HOME >\$HOME/seen'|" landgate.toml"#;
+    offer(&world, "a", edit);
+    let run = world.landgate("queue --land --allow origin/land/a");
+    run.env("DEPLOY", "private").env("CARGO_HOME", "/private").run().exits(0);
+    assert_eq!(world.told("seen"), [",hidden"]);
+}
+
+#[test]
+fn a_repair_is_one_by_what_it_lands_and_not_by_its_own_diff() {
+    let world = with_branches("[merge]\nmethod = 'squash'");
+    offer(&world, "parent", "touch keep");
+    world.json("queue --land").exits(0);
+    world.author("git checkout -q main; git pull -q origin main");
+    world.advance("echo nonsense >>landgate.toml");
+    offer(&world, "sly", "git reset -q --hard parent; rm keep; echo nonsense >>landgate.toml");
+    world.json("queue --land --allow origin/land/sly").refuses("does not load");
+    assert_eq!(landed_files(&world), "keep");
+}

@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 
 use super::mask::Secrets;
 use crate::config::{EnvTable, VariableName};
-use crate::model::variables::{is_forge_token, is_named_like_secret, is_proxy, may_pass_to_check};
+use crate::model::variables::{is_forge_token, is_named_like_secret, may_pass_to_check};
 use crate::model::{key, redact};
 
 const BASICS: &[&str] = &["HOME", "LOGNAME", "PATH", "USER"];
@@ -64,6 +64,9 @@ const CERTIFICATES: &[&str] = &[
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
 ];
+
+/// These match in upper or lower case.
+const PROXIES: &[&str] = &["all_proxy", "http_proxy", "https_proxy", "no_proxy"];
 
 const LANG: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 const FIXED: [(&str, &str); 3] = [("CI", "true"), ("LANG", LANG), ("TZ", "UTC")];
@@ -325,6 +328,15 @@ impl Environment {
 pub(super) fn callers_path() -> impl Iterator<Item = PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     Vec::from_iter(std::env::split_paths(&path)).into_iter().filter(|it| it.is_absolute())
+}
+
+/// Whether a check gets the caller's value of this variable, though the policy does not name it.
+pub fn passes_by_default(name: &str) -> bool {
+    is_proxy(name) || is_allowed_by_default(name)
+}
+
+fn is_proxy(name: &str) -> bool {
+    PROXIES.contains(&name.to_lowercase().as_str())
 }
 
 fn is_allowed_by_default(name: &str) -> bool {

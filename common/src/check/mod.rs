@@ -13,7 +13,7 @@ mod shell;
 mod syntax;
 
 pub use ending::{is_generic_remedy, is_remedy_of_failed_setup};
-pub use env::{Environment, VariableDifference};
+pub use env::{Environment, VariableDifference, passes_by_default};
 pub use log::Log;
 pub use mask::Secrets;
 pub use run::{Confinement, RunContext, RunResult};

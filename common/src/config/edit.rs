@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::{Check, Config, EnvTable, HostPath, LandBy, SandboxTable};
-use crate::model::variables::is_proxy;
 
 impl Config {
-    /// The same policy, but with no variable, path or network that `base` does not give.
-    pub fn confined_to(&self, base: &Self) -> Self {
+    /// The same policy, but with no variable, path or network that `base` does not give. `passes_by_default`
+    /// tells the variables that checks get from the caller without being named.
+    pub fn confined_to(&self, base: &Self, passes_by_default: fn(&str) -> bool) -> Self {
         let mut env = EnvTable { set: self.env.set.clone(), ..EnvTable::default() };
         for name in &base.env.secret {
             if self.env.secret.contains(name) || self.env.pass.contains(name) {
@@ -23,7 +23,10 @@ impl Config {
         }
         // A value that the base sets hides the caller's, which may be a secret.
         for (name, value) in &base.env.set {
-            if is_proxy(name.as_str()) || env.secret.contains(name) || env.pass.contains(name) {
+            if passes_by_default(name.as_str())
+                || env.secret.contains(name)
+                || env.pass.contains(name)
+            {
                 env.set.entry(name.clone()).or_insert_with(|| value.clone());
             }
         }
@@ -56,6 +59,8 @@ impl Config {
         if self.all_checks().is_empty() && !base.all_checks().is_empty() {
             return Some("it has no check left, so nothing could land after it".to_owned());
         }
+        // A job that only measures may not be told of the forge that such a base must have.
+        let has_forge = has_forge || (base.has_admission_rule() && base.queue.branches.is_none());
         let admits_by_itself = |policy: &Self| {
             policy.queue.branches.is_some() || (has_forge && policy.has_admission_rule())
         };
@@ -113,6 +118,10 @@ mod tests {
 
     const SUITE: &str = "[suite.s]\nrun = 'true'\n";
 
+    fn is_proxy(name: &str) -> bool {
+        name == "HTTPS_PROXY"
+    }
+
     fn policy(rest: &str) -> Config {
         Config::parse(format!("{SUITE}{rest}").as_bytes(), "it").unwrap()
     }
@@ -127,12 +136,12 @@ mod tests {
         let expected = policy(
             "[env]\npass = ['A']\nsecret = ['S']\nset = { N = '1' }\n[sandbox]\nread = ['/opt/x']",
         );
-        let confined = greedy.confined_to(&base);
+        let confined = greedy.confined_to(&base, is_proxy);
         assert_eq!((confined.env, confined.sandbox), (expected.env, expected.sandbox));
-        assert_eq!(policy("").confined_to(&base).sandbox, base.sandbox);
+        assert_eq!(policy("").confined_to(&base, is_proxy).sandbox, base.sandbox);
 
         let hides_proxy = policy("[env]\nset = { HTTPS_PROXY = '', N = '1' }");
-        let confined = policy("").confined_to(&hides_proxy);
+        let confined = policy("").confined_to(&hides_proxy, is_proxy);
         assert_eq!(confined.env, policy("[env]\nset = { HTTPS_PROXY = '' }").env);
     }
 

@@ -4,6 +4,7 @@
 use super::checks::{CheckOptions, Checker, sandbox_problem};
 use super::{Inputs, Policy, Workspace};
 use crate::Result;
+use crate::check::passes_by_default;
 use crate::config::{Check, Config, FILE_NAME, LandBy};
 use crate::model::TreeId;
 
@@ -78,7 +79,7 @@ impl EditedPolicy {
         let base = &inputs.policy.config;
         let of_base = base.all_checks();
         let mut checks = Vec::new();
-        for check in self.0.confined_to(base).checks_altered_since(base) {
+        for check in self.0.confined_to(base, passes_by_default).checks_altered_since(base) {
             let mut name = check.name().to_owned();
             if of_base.iter().any(|other| other.name() == name) {
                 name.push_str(" (edited)");
@@ -88,30 +89,21 @@ impl EditedPolicy {
         checks
     }
 
-    /// Makes the checker for [`Self::further_checks`], which get nothing that the base's do not.
-    pub fn second_checker<'a>(
+    /// Makes a checker for `checks` under this policy. They get nothing that the base's checks do not.
+    pub fn checker<'a>(
         &self,
         workspace: &'a Workspace<'a>,
         inputs: &'a Inputs<'a>,
-        options: &'a CheckOptions,
-    ) -> Result<Option<Checker<'a>>> {
-        let checks = self.further_checks(inputs);
-        if checks.is_empty() {
-            return Ok(None);
-        }
-        let mut base = inputs.policy.config.clone();
-        base.sandbox = options.sandbox_under(&base);
-        let confined = self.0.confined_to(&base);
-        Checker::under(workspace, inputs, checks, options, &confined, &base).map(Some)
-    }
-
-    /// Makes the checker for a tree that is judged by this policy alone, as if that had landed.
-    pub fn sole_checker<'a>(
-        &self,
-        workspace: &'a Workspace<'a>,
-        inputs: &'a Inputs<'a>,
+        checks: Vec<Check>,
         options: &'a CheckOptions,
     ) -> Result<Checker<'a>> {
-        Checker::under(workspace, inputs, self.0.all_checks(), options, &self.0, &self.0)
+        let mut base = inputs.policy.config.clone();
+        base.sandbox = options.sandbox_under(&base);
+        let confined = self.0.confined_to(&base, passes_by_default);
+        Checker::under(workspace, inputs, checks, options, &confined)
+    }
+
+    pub fn all_checks(&self) -> Vec<Check> {
+        self.0.all_checks()
     }
 }

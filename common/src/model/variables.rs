@@ -58,8 +58,3 @@ pub fn may_pass_to_check(name: &str) -> bool {
         .any(|part| name.strip_prefix("GIT_CONFIG_").is_some_and(|rest| rest.starts_with(part)));
     !(leads_to_checkout || is_git_config || is_set_by_landgate(name) || is_forge_token(name))
 }
-
-/// Whether it names a proxy, in upper or lower case. The address may hold a password.
-pub fn is_proxy(name: &str) -> bool {
-    ["all_proxy", "http_proxy", "https_proxy", "no_proxy"].contains(&name.to_lowercase().as_str())
-}

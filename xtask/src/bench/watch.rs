@@ -1,4 +1,4 @@
-//! Whether a queue that watches all day levels off: in memory, open files, its state folder and time.
+//! Whether a queue that watches all day levels off: in memory, open files, its state folder, its journal and time.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -31,6 +31,7 @@ struct Usage {
     memory_kib: u64,
     open_files: usize,
     state_kib: u64,
+    journal_kib: u64,
 }
 
 pub fn run(args: &Args, binary: &Path) -> Result<()> {
@@ -65,7 +66,7 @@ fn feed(queue: &Queue, watcher: &mut Child, landings: usize) -> Result<()> {
         })
     };
 
-    println!("landings  memory  open files  state folder  each landing");
+    println!("landings  memory  open files  state folder  journal  each landing");
     let per_row = landings.div_ceil(ROWS);
     for row in 0..ROWS {
         let mut peak = Usage::default();
@@ -77,11 +78,12 @@ fn feed(queue: &Queue, watcher: &mut Child, landings: usize) -> Result<()> {
             }
         }
         println!(
-            "{:8}{:5} MB{:12}{:11.1} MB{:11.0} ms",
+            "{:8}{:5} MB{:12}{:11.1} MB{:6.1} MB{:11.0} ms",
             (row + 1) * per_row,
             peak.memory_kib / 1024,
             peak.open_files,
             peak.state_kib as f64 / 1024.0,
+            peak.journal_kib as f64 / 1024.0,
             seconds * 1000.0 / per_row as f64,
         );
     }
@@ -94,11 +96,16 @@ impl Usage {
         let first_number = |text: &str| text.split_whitespace().next()?.parse().ok();
         let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
         let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-        let on_disk = command("du", state).arg("-sk").output()?.stdout;
+        let kib_in = |folder: &Path| -> Result<u64> {
+            let on_disk = command("du", folder).arg("-sk").output()?.stdout;
+            first_number(str::from_utf8(&on_disk)?).context("no answer from du")
+        };
+        let of_repository = fs::read_dir(state)?.next().context("no state")??.path();
         Ok(Self {
             memory_kib: resident.and_then(first_number).context("no resident size")?,
             open_files: fs::read_dir(format!("/proc/{pid}/fd"))?.count(),
-            state_kib: first_number(str::from_utf8(&on_disk)?).context("no answer from du")?,
+            state_kib: kib_in(state)?,
+            journal_kib: kib_in(&of_repository.join("journal"))?,
         })
     }
 
@@ -107,6 +114,7 @@ impl Usage {
             memory_kib: self.memory_kib.max(other.memory_kib),
             open_files: self.open_files.max(other.open_files),
             state_kib: self.state_kib.max(other.state_kib),
+            journal_kib: self.journal_kib.max(other.journal_kib),
         }
     }
 }

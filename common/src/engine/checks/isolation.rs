@@ -20,7 +20,6 @@ pub(super) fn prepare(
     checks: &[&LocalCheck],
     options: &CheckOptions,
     policy: &Config,
-    ruling: &Config,
 ) -> Result<(Environment, Option<Sandbox>)> {
     let mut environment = environment_for(inputs, &policy.env, options);
     if checks.is_empty() {
@@ -31,6 +30,7 @@ pub(super) fn prepare(
         return Ok((environment, None));
     };
     // A sandbox shows the folders that variables such as `PATH` name, so a change must not choose those.
+    let ruling = &inputs.policy.config;
     let opening = if options.sandbox_under(ruling).is_some() { ruling } else { policy };
     let opening = environment_for(inputs, &opening.env, options);
     let sandbox = sandbox_for(workspace, table, &opening, options.signing_key.as_ref())?;

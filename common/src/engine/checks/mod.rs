@@ -70,25 +70,23 @@ impl<'a> Checker<'a> {
         checks: Vec<Check>,
         options: &'a CheckOptions,
     ) -> Result<Self> {
-        let policy = &inputs.policy.config;
-        Self::under(workspace, inputs, checks, options, policy, policy)
+        Self::under(workspace, inputs, checks, options, &inputs.policy.config)
     }
 
-    /// The checks get the variables and the sandbox of `policy`, as far as the `ruling` one opens the way.
+    /// The checks get the variables and the sandbox of `policy`, which a change may have brought.
     pub fn under(
         workspace: &'a Workspace<'a>,
         inputs: &'a Inputs<'a>,
         checks: Vec<Check>,
         options: &'a CheckOptions,
         policy: &Config,
-        ruling: &Config,
     ) -> Result<Self> {
         let Workspace { user, state, scratch, run, observer, .. } = workspace;
         let Inputs { base, remotes, .. } = inputs;
         let local: Vec<&LocalCheck> = checks.iter().filter_map(Check::local).collect();
         let needs_tags = local.iter().any(|check| check.table.history);
         let (environment, sandbox) =
-            isolation::prepare(workspace, inputs, &local, options, policy, ruling)?;
+            isolation::prepare(workspace, inputs, &local, options, policy)?;
         let shared_passes =
             SharedPasses::open(workspace, inputs, &local, options, sandbox.is_some())?;
         let context = Arc::new(CheckContext {
@@ -103,7 +101,7 @@ impl<'a> Checker<'a> {
             secrets: environment.secrets(),
             environment,
             sandbox: sandbox.map(Arc::new),
-            ruling: ruling.all_checks(),
+            ruling: inputs.policy.config.all_checks(),
             visible_parts: Memo::default(),
         });
 

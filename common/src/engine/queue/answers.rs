@@ -11,6 +11,7 @@ use crate::engine::inputs::RefTarget;
 use crate::engine::stacks::is_reverted;
 use crate::engine::trials::unless_of_change;
 use crate::engine::{ChangeFinder, Merger, VoteCounter};
+use crate::error::Owner;
 use crate::events::Note;
 use crate::forge::Forge;
 use crate::git::RemoteRefs;
@@ -62,15 +63,16 @@ impl<'a> Answers<'a> {
         let remote = remotes.require_main()?;
         let targets = Vec::from_iter(wanted.iter().map(|it| RefTarget::on(remote, it.head.into())));
         match remotes.fetch(&targets, false) {
-            Err(error) if error.kind == ErrorKind::Remote => self.require_service(error)?,
-            fetched => return fetched,
-        };
+            Ok(()) => return Ok(()),
+            Err(error) if error.owner() == Owner::Change => {}
+            Err(error) => _ = self.require_service(error)?,
+        }
+        let suspects = self.setup.suspects;
         for (change, target) in wanted.into_iter().zip(&targets) {
-            match remotes.fetch([target], false) {
-                Err(error) if error.kind == ErrorKind::Remote => {
-                    cache.fail_to_read(change, self.require_service(error)?);
-                }
-                fetched => fetched?,
+            match suspects.try_twice(change.head, || remotes.fetch([target], false)) {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => cache.fail_to_read(change, error),
+                Err(error) => cache.fail_to_read(change, self.require_service(error)?),
             }
         }
         Ok(())
@@ -82,6 +84,13 @@ impl<'a> Answers<'a> {
         let base = self.base.tip.commit;
         let mut open = changes.to_vec();
         open.retain(|change| cache.is_readable(change) && !cache.landed.contains_key(&change.head));
+        for change in &open {
+            if !scratch.has_commit(change.head)? {
+                let remedy = "push a commit to it";
+                cache.fail_to_read(change, Error::change("its head is no commit", remedy));
+            }
+        }
+        open.retain(|change| cache.is_readable(change));
         if unless_of_change(scratch.lineages(base, open.iter().map(|it| it.head)))?.is_none() {
             for change in &open {
                 let read = || scratch.lineages(base, [change.head]);
@@ -98,10 +107,10 @@ impl<'a> Answers<'a> {
             graph.landed.extend(scratch.named_in_trailers(base, &heads)?);
         }
         let lineages = scratch.lineages(base, heads.iter().copied())?;
-        let contained = lineages.iter().flat_map(|it| &it.landed).map(|it| it.head);
-        for copied in scratch.lineages(base, BTreeSet::from_iter(contained))? {
-            graph.copied.extend(&copied.commits);
-        }
+        let contained =
+            BTreeSet::from_iter(lineages.iter().flat_map(|it| &it.landed).map(|it| it.head));
+        let copied = scratch.lineages(base, contained.iter().copied())?;
+        graph.copied.extend(contained.into_iter().zip(copied));
         graph.lineages.extend(heads.into_iter().zip(lineages));
         for change in changes.iter().filter(|change| !cache.is_readable(change)) {
             graph.add_unread(change.head);
@@ -178,8 +187,14 @@ impl<'a> Answers<'a> {
         let merger = self.setup.inputs.merger;
         let base = self.base.tip;
         match question {
-            Question::EditsOnlyPolicy => {
-                facts.of_head.edits_only_policy = Some(self.edits_only_policy(change)?);
+            Question::EditsPolicy => facts.of_head.edits_policy = Some(self.edits_policy(change)?),
+            Question::LandsOnlyPolicy => {
+                let mut is_only_policy = false;
+                if let Some(tree) = self.landing_tree(change, facts)? {
+                    is_only_policy =
+                        merger.scratch().delta(base.tree, tree)?.files.keys().eq([FILE_NAME]);
+                }
+                facts.on_base.lands_only_policy = Some(is_only_policy);
             }
             Question::LostByRebase => {
                 facts.of_head.lost_by_rebase = Some(merger.lost_by_rebase(base, change.head)?);
@@ -246,7 +261,7 @@ impl<'a> Answers<'a> {
         (*forge, votes, pull)
     }
 
-    fn edits_only_policy(&self, change: &Change) -> Result<bool> {
+    fn edits_policy(&self, change: &Change) -> Result<bool> {
         let scratch = &self.setup.workspace.scratch;
         let finder = ChangeFinder { base: self.base, ..self.setup.inputs.finder() };
         if self.listing.to_fetch.contains(&change.id) && change.pull.is_some() {
@@ -255,9 +270,7 @@ impl<'a> Answers<'a> {
         let lineage = &scratch.lineages(self.base.tip.commit, [change.head])?[0];
         let Some(&fork) = lineage.merge_bases.first() else { return Ok(false) };
         let edits = scratch.delta(scratch.tip(fork)?.tree, scratch.tip(change.head)?.tree)?.files;
-        Ok(lineage.only_merge_base().is_some()
-            && edits.len() == 1
-            && edits.keys().all(|it| it == FILE_NAME))
+        Ok(edits.keys().any(|path| path == FILE_NAME))
     }
 
     /// The tree that `change` lands alone, unless it conflicts.

@@ -173,7 +173,13 @@ fn passed_plan(setup: Setup<'_>, saved: &SavedReport, look: &Look) -> Result<Opt
     let tips: Vec<Tip> = candidates.iter().map(|candidate| candidate.tip).collect();
     let unchecked = if setup.tests_every_step() { 0 } else { tips.len().saturating_sub(1) };
     let trees: Vec<_> = tips[unchecked..].iter().map(|tip| tip.tree).collect();
-    let passes = trust::require_passes(saved, inputs, planned, &trees, true)?;
+    let passes = trust::require_passes(saved, inputs, planned, &trees, true).map_err(|error| {
+        if !look.admission.admitted.iter().any(|it| it.may_mend_policy) {
+            return error;
+        }
+        let instead = "a repair that only its own policy can pass must land without --report";
+        Error { remedy: format!("{}; {instead}", error.remedy), ..error }
+    })?;
     if tips.len() < saved.changes.len() || landed > 0 {
         return Err(refusal("its plan conflicts, or has landed in part".into()));
     }

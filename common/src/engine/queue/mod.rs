@@ -185,7 +185,11 @@ fn record_base(setup: Setup<'_>, session: &mut Session<'_>) -> Result<(), Stop> 
     }
     let dropped = past_landings::dropped_commits(inputs, records)?;
     if dropped.is_empty() {
-        return Ok(session.recorder.record([EventKind::BaseMoved { commit }])?);
+        // A preview starts no journal, but what it has seen may be what a force-push drops.
+        if setup.mode().lands() || records.base.is_some() {
+            session.recorder.record_for_all(EventKind::BaseMoved { commit })?;
+        }
+        return Ok(());
     }
     // Another queue may have landed something, and recorded that, since the base was pinned.
     if inputs.tip_now(commit)? != Some(commit) {

@@ -83,16 +83,14 @@ pub(super) fn dropped_commits(inputs: &Inputs<'_>, records: &Records) -> Result<
                 heads.push(head);
             }
         }
-    } else {
-        // The base has all of its history here, so only the records can say what that has lost.
-        for entry in records.entries() {
-            if let Some(commit) = entry.status.commit()
-                && !(scratch.has_commit(commit)?
-                    && scratch.commits_outside(new, &[commit])?.is_empty())
-            {
-                dropped.insert(commit);
-                heads.push(entry.change.head);
-            }
+    }
+    // A rebase by the forge leaves no trailer, and the old commits may be gone. The base's own are all here.
+    for entry in records.entries() {
+        if let Some(commit) = entry.status.commit()
+            && (dropped.contains(&commit) || !scratch.has_commit(commit)?)
+        {
+            dropped.insert(commit);
+            heads.push(entry.change.head);
         }
     }
     for &head in &heads {

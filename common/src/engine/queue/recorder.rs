@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::outcome::QueueResult;
 use crate::model::{
-    Change, ChangeStatus, EventKind, QueueEntry, QueueEvent, QueueMode, Records, RunSummary,
+    Change, ChangeStatus, CommitId, EventKind, QueueEntry, QueueEvent, QueueMode, Records,
+    RunSummary,
 };
 use crate::retry::unix_millis;
 use crate::store::{Journal, State};
@@ -58,6 +59,12 @@ impl<'l> Recorder<'l> {
 
     pub fn records(&self) -> &Records {
         &self.records
+    }
+
+    /// Whether `commit` is the last that any queue has seen the base at. If the base is there and this is not so,
+    /// another queue may have landed something that has been taken out again.
+    pub fn is_base_at(&self, commit: CommitId) -> bool {
+        self.records.base == Some(commit)
     }
 
     /// Goes on from the journal of the base with this full name.

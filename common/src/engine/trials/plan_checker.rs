@@ -138,20 +138,23 @@ impl PlanChecker<'_> {
             Some(_) => None,
             None => EditedPolicy::in_tree(inputs, base.tree, tip.tree)?,
         };
-        let Some(edited) = edited else { return self.run_stages(&[checker], run) };
+        let Some(edited) = edited else {
+            if inputs.policy.error.is_some() && !run.trial.plan.is_empty() {
+                return self.fail_for_policy("it does not load, as on the base".to_owned());
+            }
+            return self.run_stages(&[checker], run);
+        };
 
         let mut obstacle = edited.obstacle_to_queue(inputs)?;
         if obstacle.is_none() {
             obstacle = edited.obstacle_to_sandbox(workspace, inputs, options)?;
         }
         if let Some(reason) = obstacle {
-            let checks = vec![checker.policy_failure(reason)?];
-            let failure = self.failure_among(&checks, TrialStage::Guards);
-            return Ok(RunEnd { checks, result: TrialResult { passed: Vec::new(), failure } });
+            return self.fail_for_policy(reason);
         }
         if run.is_judged_by_own_policy {
-            let mut end =
-                self.run_stages(&[&edited.sole_checker(workspace, inputs, options)?], run)?;
+            let own = edited.checker(workspace, inputs, edited.all_checks(), options)?;
+            let mut end = self.run_stages(&[&own], run)?;
             // These checks only share their names with the base's, and say nothing of those.
             end.result.passed.clear();
             if let Some(failure) = &mut end.result.failure {
@@ -159,10 +162,17 @@ impl PlanChecker<'_> {
             }
             return Ok(end);
         }
-        match edited.second_checker(workspace, inputs, options)? {
-            Some(second) => self.run_stages(&[checker, &second], run),
-            None => self.run_stages(&[checker], run),
+        let further = edited.further_checks(inputs);
+        if further.is_empty() {
+            return self.run_stages(&[checker], run);
         }
+        self.run_stages(&[checker, &edited.checker(workspace, inputs, further, options)?], run)
+    }
+
+    fn fail_for_policy(&self, reason: String) -> Result<RunEnd> {
+        let checks = vec![self.checker.policy_failure(reason)?];
+        let failure = self.failure_among(&checks, TrialStage::Guards);
+        Ok(RunEnd { checks, result: TrialResult { passed: Vec::new(), failure } })
     }
 
     /// Runs the guards and then the suites, up to the run's stage or the first that does not pass.

@@ -40,6 +40,10 @@ impl Driver<'_, '_, '_> {
                 self.line.remove(entry.id());
                 self.evidence.unlanded.push(entry);
             }
+            // A preview has only the base's policy to judge the rest by, and that is known to be broken.
+            if tips.iter().any(|tip| self.evidence.mends.contains(&tip.tree)) {
+                return Err(Stop::Done);
+            }
             self.trees.bases.extend(steps.pop());
             return Ok(MachineEvent::Landed(plan));
         }

@@ -5,7 +5,7 @@
 mod landing;
 mod reporting;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::num::NonZeroUsize;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -57,6 +57,8 @@ struct Driver<'scope, 'a, 'l> {
 #[derive(Default)]
 struct Evidence {
     passes: HashMap<TreeId, Vec<CheckResult>>,
+    /// These of the trees that have passed were judged by their own policy alone.
+    mends: HashSet<TreeId>,
     failures: HashMap<RunId, HoldCause>,
     /// Maps the last change of a plan that the remote refused to that refusal.
     refusals: HashMap<Key, HoldCause>,
@@ -211,10 +213,8 @@ impl Driver<'_, '_, '_> {
     fn look_again(&mut self) -> Result<MachineEvent, Stop> {
         let Session { intake, recorder, .. } = &mut *self.session;
         let look = intake.look_again(self.setup, &self.base, recorder)?;
-        // Another queue may have landed something that has been taken out again since the last look.
-        let is_as_recorded = recorder.records().base == Some(self.base.tip.commit);
         match look {
-            Some(look) if is_as_recorded => self.look = look,
+            Some(look) if recorder.is_base_at(self.base.tip.commit) => self.look = look,
             _ => return Err(Stop::Stale(StaleReason::BaseMoved)),
         }
         Ok(self.take_in(&BTreeMap::new())?)
@@ -332,6 +332,9 @@ impl Driver<'_, '_, '_> {
         }
         if is_full_pass {
             self.evidence.passes.insert(tree, checks);
+            if run.is_judged_by_own_policy {
+                self.evidence.mends.insert(tree);
+            }
         } else if result.failure.is_some() {
             self.evidence.failures.insert(id, HoldCause::Checks { tree, checks });
         }

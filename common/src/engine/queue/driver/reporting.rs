@@ -174,7 +174,7 @@ impl Driver<'_, '_, '_> {
             return self.evidence.refusal.clone();
         }
         let check = self.evidence.of_base.iter().find(|check| check.verdict != Verdict::Pass)?;
-        let has_passed = check.flaky || !result.plan.is_empty();
+        let has_passed = check.flaky || (!result.plan.is_empty() && self.evidence.mends.is_empty());
         if !is_base_broken || !has_passed {
             return None;
         }

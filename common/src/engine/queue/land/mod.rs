@@ -232,6 +232,9 @@ impl Transfer<'_, '_> {
         }
         let look = intake.look_again(self.setup, base, recorder)?;
         let look = look.ok_or(LandingFailure::Stale(StaleReason::BaseMoved))?;
+        if self.commits.is_empty() && !recorder.is_base_at(base.tip.commit) {
+            return Err(LandingFailure::Stale(StaleReason::BaseMoved));
+        }
         for step in steps {
             let now =
                 look.admission.confirm(&step.admitted, &look.changes, self.setup.is_text_tested());

@@ -11,7 +11,8 @@ use crate::model::votes::RequiredCheck;
 /// A request for the field of [`Facts`] that has the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Question {
-    EditsOnlyPolicy,
+    EditsPolicy,
+    LandsOnlyPolicy,
     LostByRebase,
     Merge,
     IsReverted,
@@ -39,7 +40,7 @@ pub struct Facts {
 #[derive(Clone, Debug, Default)]
 pub struct HeadFacts {
     /// Finding this out reads all that the change edits, and so shows that it can be read.
-    pub edits_only_policy: Option<bool>,
+    pub edits_policy: Option<bool>,
     pub lost_by_rebase: Option<Option<Conflict>>,
 }
 
@@ -48,6 +49,8 @@ pub struct HeadFacts {
 pub struct BaseFacts {
     /// What comes of landing it alone.
     pub merge: Option<Landing>,
+    /// Its landing tree differs from the base's in the policy, and in nothing else.
+    pub lands_only_policy: Option<bool>,
     /// The base has undone its earlier landing.
     pub is_reverted: Option<bool>,
     /// The forge would not merge it when it was about to land, for this reason.

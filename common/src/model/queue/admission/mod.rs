@@ -16,6 +16,7 @@ use super::hold::{Hold, HoldRules, Millis};
 use super::records::Records;
 use super::recovery::StaleReason;
 use super::status::{ChangeStatus, HoldCause, QueueEntry, WaitReason};
+use crate::Error;
 use crate::error::Owner;
 use crate::model::change::{Change, ChangeId};
 use crate::model::flakiness::Flakiness;
@@ -268,7 +269,7 @@ impl<'a> Applications<'a> {
         if retried == Some(change.head) || (self.rules.is_preview && change.is_named) {
             return None;
         }
-        self.graph.first_among(change, dropped)
+        self.graph.first_among(change, dropped, self.rules.method)
     }
 
     /// Says why a change that asks to land may not.
@@ -279,13 +280,10 @@ impl<'a> Applications<'a> {
         {
             return Ok(Some(hold.status()));
         }
-        if let Some(error) = facts.error.clone() {
-            return match error.owner() {
-                Owner::World => waits(WaitReason::NoAnswer(error)),
-                _ => Ok(Some(ChangeStatus::held_alone(HoldCause::Error(error)))),
-            };
+        if let Some(error) = &facts.error {
+            return Ok(Some(self.status_after_error(change, error)));
         }
-        need(&facts.of_head.edits_only_policy, change, Question::EditsOnlyPolicy)?;
+        need(&facts.of_head.edits_policy, change, Question::EditsPolicy)?;
         if let Some(status) = self.earlier_merge_that_stands(change)? {
             return Ok(Some(status));
         }
@@ -315,6 +313,20 @@ impl<'a> Applications<'a> {
             return waits(reason);
         }
         Ok(self.objection_of_forge(change)?.map(ChangeStatus::Waits))
+    }
+
+    /// git words one fault differently from try to try, so a status that says as much already is kept.
+    fn status_after_error(&self, change: &Change, error: &Error) -> ChangeStatus {
+        let message = error.message.lines().next().unwrap_or_default().trim_end().to_owned();
+        let error = Error { message, ..error.clone() };
+        match (error.owner(), self.records.status(change)) {
+            (Owner::World, Some(same @ ChangeStatus::Waits(WaitReason::NoAnswer(_)))) => {
+                same.clone()
+            }
+            (Owner::World, _) => ChangeStatus::Waits(WaitReason::NoAnswer(error)),
+            (_, Some(same @ ChangeStatus::Held { cause: HoldCause::Error(_), .. })) => same.clone(),
+            _ => ChangeStatus::held_alone(HoldCause::Error(error)),
+        }
     }
 
     /// A change that did not merge, or landed nothing, stays out for as long as that is so.
@@ -446,8 +458,9 @@ impl<'a> Applications<'a> {
     }
 
     fn may_mend_policy(&self, change: &'a Change) -> Ruling<'a, bool> {
-        let facts = &self.facts[&change.id].of_head;
-        Ok(*need(&facts.edits_only_policy, change, Question::EditsOnlyPolicy)?
+        let facts = &self.facts[&change.id];
+        Ok(*need(&facts.of_head.edits_policy, change, Question::EditsPolicy)?
+            && *need(&facts.on_base.lands_only_policy, change, Question::LandsOnlyPolicy)?
             && self.has_consent(change)?)
     }
 

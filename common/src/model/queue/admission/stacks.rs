@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::model::ancestry::Lineage;
 use crate::model::change::{Change, ChangeId};
 use crate::model::ids::CommitId;
+use crate::model::landing::Method;
 
 /// Which changes have landed already, and which share commits with which.
 #[derive(Default)]
@@ -14,8 +15,8 @@ pub struct StackGraph {
     pub lineages: HashMap<CommitId, Arc<Lineage>>,
     /// Maps a head to the base's commit whose `Landgate-Head` trailer names it.
     pub landed: HashMap<CommitId, CommitId>,
-    /// The commits that have landed as copies, and that some change still contains.
-    pub copied: BTreeSet<CommitId>,
+    /// Maps each head that has landed as a copy, and that some change still contains, to its lineage.
+    pub copied: HashMap<CommitId, Arc<Lineage>>,
 }
 
 impl StackGraph {
@@ -56,9 +57,22 @@ impl StackGraph {
         self.lineages[&change.head].only_merge_base() == Some(base)
     }
 
-    /// Finds one of `commits` that `change` would bring into the base.
-    pub fn first_among(&self, change: &Change, commits: &BTreeSet<CommitId>) -> Option<CommitId> {
-        self.commits(change).intersection(commits).copied().find(|it| !self.copied.contains(it))
+    /// Finds one of `commits` that `change` would bring into the base by `method`.
+    pub fn first_among(
+        &self,
+        change: &Change,
+        commits: &BTreeSet<CommitId>,
+        method: Method,
+    ) -> Option<CommitId> {
+        let mut found = self.commits(change).intersection(commits).copied();
+        // A merge brings every commit into the base's history, even one whose edits are there already.
+        found.find(|commit| method == Method::Merge || !self.has_landed_in(change, commit))
+    }
+
+    /// Whether `commit` belongs to a head that `change` contains, and that has landed as a copy.
+    fn has_landed_in(&self, change: &Change, commit: &CommitId) -> bool {
+        let mut landed = self.lineages[&change.head].landed.iter();
+        landed.any(|it| self.copied[&it.head].commits.contains(commit))
     }
 
     /// Pairs each of `admitted` with each of `others` that has not landed and shares a commit with it.
@@ -89,7 +103,9 @@ impl StackGraph {
         let parents: Vec<_> =
             admitted.iter().filter(|parent| self.contains(other, parent)).collect();
         let shared = self.commits(change).intersection(self.commits(other));
-        let mut shared = shared.filter(|commit| !self.copied.contains(commit));
+        let mut shared = shared.filter(|commit| {
+            !self.has_landed_in(change, commit) && !self.has_landed_in(other, commit)
+        });
         shared.any(|commit| parents.iter().all(|parent| !self.commits(parent).contains(commit)))
     }
 

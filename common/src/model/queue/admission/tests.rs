@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::Error;
 use crate::model::{
     ChangeName, CheckResult, Conflict, EventKind, Lineage, Measurement, QueueEvent, TestSummary,
 };
@@ -78,7 +77,7 @@ impl Scene {
             updated: None,
         };
         let mut facts = Facts::default();
-        facts.of_head.edits_only_policy = Some(false);
+        facts.of_head.edits_policy = Some(false);
         facts.on_base.merge = Some(Landing::Clean(Tip { commit: id(number), tree: id(number) }));
         facts.of_pull.reviews = Some(ReviewCount::default());
         facts.of_pull.forge_obstacles = Some(Vec::new());
@@ -151,7 +150,7 @@ impl Scene {
                 let known = facts.get_mut(&change.id).unwrap();
                 let all = self.answers[&change.id].clone();
                 match question {
-                    Question::EditsOnlyPolicy => known.of_head = all.of_head,
+                    Question::EditsPolicy => known.of_head = all.of_head,
                     Question::Merge => known.on_base = all.on_base,
                     Question::Reviews => known.of_pull.reviews = all.of_pull.reviews,
                     Question::IsVetoed => known.of_look = all.of_look,
@@ -189,7 +188,7 @@ fn a_change_that_has_not_asked_or_is_held_costs_no_question() {
     scene.hold(2, fails(), &[]);
     assert_eq!(scene.admitted(), [3]);
     let asked =
-        [Question::EditsOnlyPolicy, Question::Merge, Question::Reviews, Question::ForgeObstacles];
+        [Question::EditsPolicy, Question::Merge, Question::Reviews, Question::ForgeObstacles];
     assert_eq!(scene.asked, asked.map(|question| (3, question)));
 }
 
@@ -337,7 +336,8 @@ fn a_broken_policy_admits_only_an_edit_of_itself_that_has_consent_for_its_head()
     let mut scene = Scene::new(4);
     scene.rules.is_policy_broken = true;
     for number in 1..=3 {
-        scene.answer(number).of_head.edits_only_policy = Some(true);
+        scene.answer(number).of_head.edits_policy = Some(true);
+        scene.answer(number).on_base.lands_only_policy = Some(true);
     }
     scene.answer(1).of_pull.is_approved_at_head = Some(true);
     scene.record(EventKind::Allowed { change: scene.change(2) });
