@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 use crate::Result;
 use crate::process::signals;
 
-const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
+const PAUSES: ExponentialBuilder = doubling(Duration::from_secs(1)).with_max_times(2);
 /// A [`Budget`] allows one use in this time on average, which stays well within the forges' rate limits.
 const BUDGET_INTERVAL: Duration = Duration::from_secs(6);
 /// So many uses may be saved up.
@@ -21,16 +23,27 @@ pub fn unix_millis() -> u64 {
     unix_time().as_millis() as u64
 }
 
-/// A count of the retries so far, which decides the next pause and when to give up.
-#[derive(Default)]
+/// Describes pauses that start at `first`, and double without end.
+pub const fn doubling(first: Duration) -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(first).without_max_delay().without_max_times()
+}
+
+/// The retries of one call to a remote: the pauses that are left, and how many have been taken.
 pub struct RetryPolicy {
+    pauses: ExponentialBackoff,
     retries: usize,
+}
+
+impl Default for RetryPolicy {
+    fn default() -> Self {
+        Self { pauses: PAUSES.build(), retries: 0 }
+    }
 }
 
 impl RetryPolicy {
     /// Tells `announce` the pause, and sleeps. Returns false at once if no retry is left.
     pub fn pause(&mut self, announce: impl FnOnce(Duration)) -> Result<bool> {
-        let Some(&pause) = PAUSES.get(self.retries) else { return Ok(false) };
+        let Some(pause) = self.pauses.next() else { return Ok(false) };
         self.retries += 1;
         announce(pause);
         signals::sleep(pause).map(|()| true)
@@ -54,6 +67,10 @@ impl Budget {
         let now = Instant::now();
         let earliest = now.checked_sub(BUDGET_INTERVAL * MAX_SAVED).unwrap_or(now);
         let next = self.spent_until.map_or(earliest, |spent| spent.max(earliest)) + BUDGET_INTERVAL;
-        (next <= now).then(|| self.spent_until = Some(next)).is_some()
+        if next > now {
+            return false;
+        }
+        self.spent_until = Some(next);
+        true
     }
 }

@@ -1,5 +1,9 @@
 //! Reads a pull request's description, which is Markdown, for what belongs in a commit message.
 
+use std::ops::Range;
+
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+
 /// These words close an issue on at least one of GitHub, GitLab and Gitea.
 const CLOSING_WORDS: [&str; 16] = [
     "close",
@@ -74,23 +78,49 @@ fn is_reference(word: &str) -> bool {
 /// Leaves out the comments, and puts what `show_code` gives in place of each piece of code.
 fn visible<'d>(description: &'d str, show_code: impl Fn(&'d str) -> &'d str) -> String {
     let mut shown = String::new();
-    let mut rest = description;
-    while let Some(start) = rest.find(['`', '<']) {
-        shown += &rest[..start];
-        rest = &rest[start..];
-        // Code ends in as many backticks as it starts with.
-        let ticks = &rest[..rest.len() - rest.trim_start_matches('`').len()];
-        let (opening, closing) = if ticks.is_empty() { ("<!--", "-->") } else { (ticks, ticks) };
-        let inside = rest.strip_prefix(opening).and_then(|inside| inside.find(closing));
-        let length = inside.map_or(ticks.len().max(1), |it| opening.len() + it + closing.len());
-        shown += match inside {
-            None => &rest[..length],
-            Some(_) if ticks.is_empty() => "",
-            Some(_) => show_code(&rest[..length]),
-        };
-        rest = &rest[length..];
+    let mut done = 0;
+    for code in code_in(description) {
+        done = copy_text(description, done..code.start, &mut shown);
+        // Otherwise a comment has swallowed the code.
+        if done == code.start {
+            shown += show_code(&description[code.clone()]);
+            done = code.end;
+        }
     }
-    shown + rest
+    copy_text(description, done..description.len(), &mut shown);
+    shown
+}
+
+/// Finds the code between backticks or fences. Indented text is not taken for code, since commit
+/// messages are read too, and are often indented.
+fn code_in(description: &str) -> Vec<Range<usize>> {
+    let mut code = Vec::new();
+    for (event, place) in Parser::new(description).into_offset_iter() {
+        if matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))))
+        {
+            code.push(place);
+        }
+    }
+    code
+}
+
+/// Adds this `part` of the description to `shown`, without comments. Returns where it stopped, which is
+/// past the part if a comment goes on after it.
+fn copy_text(description: &str, part: Range<usize>, shown: &mut String) -> usize {
+    let mut at = part.start;
+    while at < part.end {
+        let text = &description[at..part.end];
+        if let Some((before, _)) = text.split_once("<!--")
+            && let Some((_, after)) = description[at + before.len()..].split_once("-->")
+        {
+            *shown += before;
+            at = description.len() - after.len();
+        } else {
+            *shown += text;
+            at = part.end;
+        }
+    }
+    at
 }
 
 #[cfg(test)]
@@ -113,6 +143,9 @@ mod tests {
             ("a < b, ` fix #3", &["fix #3"]),
             ("See #7, prefixes #8, fixes UTF-8, fix the #9, fixes #", &[]),
             ("<!-- Fixes #1 -->\n`fixes #2`\n```\nfixes #3\n```", &[]),
+            ("~~~\nfixes #1\n~~~\n``a ` fixes #2``", &[]),
+            ("A stray `.\n\nFixes #1\n\nAnd `code`.", &["Fixes #1"]),
+            ("Merge it\n\n    Fixes #1", &["Fixes #1"]),
         ] {
             assert_eq!(closing_references(description), phrases, "{description}");
         }
@@ -121,5 +154,10 @@ mod tests {
     #[test]
     fn a_comment_in_code_is_shown() {
         assert_eq!(without_comments("a<!-- `b\n -->c `<!-- d -->` <!--"), "ac `<!-- d -->` <!--");
+    }
+
+    #[test]
+    fn code_in_a_comment_is_not() {
+        assert_eq!(without_comments("a <!--\n\n`b` `c`\n\n--> `d`"), "a  `d`");
     }
 }

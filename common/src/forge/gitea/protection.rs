@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use globset::Glob;
 use serde::Deserialize;
 use serde_json::json;
@@ -18,13 +19,14 @@ use crate::model::{
     RequiredCheck, STATUS_NAME,
 };
 use crate::process::signals;
+use crate::retry::doubling;
 use crate::{Error, Result};
 
 /// After each move of the base, Gitea tries every open pull request anew, and merges none until then.
 /// It does not tell a conflict from a try that is under way, so a conflict that only it sees costs this long.
 const MAX_CHECKING_TIME: Duration = Duration::from_mins(1);
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
+const PAUSES: ExponentialBuilder = doubling(Duration::from_millis(200)).with_max_delay(MAX_PAUSE);
 /// These reasons not to sign a merge hold for every pull request alike.
 const KEY_PROBLEMS: [&str; 5] = ["nokey", "never", "pubkey", "twofa", "basesigned"];
 
@@ -174,7 +176,7 @@ impl Gitea<'_> {
         });
         let path = self.api.in_repo(format!("pulls/{}/merge", pull.number));
         let began = Instant::now();
-        let mut pause = FIRST_PAUSE;
+        let mut pauses = PAUSES.build();
         loop {
             let reply = self.api.send(Http::POST, &path, Some(&request))?;
             let Err(refusal) = self.api.ensure_success(&reply) else {
@@ -193,8 +195,7 @@ impl Gitea<'_> {
                 _ if now.base != pull.base => "point it at the base again",
                 405 if says("behind the base") => return Ok(MergeReply::IsBehind),
                 405 if says("try again later") && began.elapsed() < MAX_CHECKING_TIME => {
-                    signals::sleep(pause)?;
-                    pause = MAX_PAUSE.min(pause * 2);
+                    signals::sleep(pauses.next().unwrap_or(MAX_PAUSE))?;
                     continue;
                 }
                 405 if says("not allowed to merge") => {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::Method as Http;
@@ -11,12 +12,11 @@ use super::protection::{GitHubProtection, needs_merge_queue};
 use crate::forge::http::{Api, Reply};
 use crate::model::{MergeReply, Method, PullRequest};
 use crate::process::signals;
+use crate::retry::doubling;
 use crate::{Error, Result};
 
-/// How often to ask while GitHub works out whether it can merge. The pauses add up to half a minute.
-const ATTEMPTS: u32 = 8;
-/// The pause before the second attempt. It doubles with each one.
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// The pauses while GitHub works out whether it can merge. They add up to half a minute.
+const PAUSES: ExponentialBuilder = doubling(Duration::from_millis(250)).with_max_times(7);
 
 pub fn merge(
     api: &Api<'_>,
@@ -31,10 +31,10 @@ pub fn merge(
     }
     let path = api.in_repo(format!("pulls/{}", pull.number));
     let request = request(pull, method, message);
-    let mut attempt = 0;
+    let mut pauses = PAUSES.build();
     loop {
-        attempt += 1;
-        let is_last = attempt == ATTEMPTS;
+        let pause = pauses.next();
+        let is_last = pause.is_none();
         let state: MergeState = api.get(&path)?;
         if let Some(reply) = state.settled(pull) {
             return Ok(reply);
@@ -53,7 +53,7 @@ pub fn merge(
                 return settled.map_or_else(|| refusal(api, pull, &reply), Ok);
             }
         }
-        signals::sleep(FIRST_PAUSE * 2u32.pow(attempt - 1))?;
+        signals::sleep(pause.unwrap_or_default())?;
     }
 }
 

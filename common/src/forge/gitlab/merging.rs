@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::Deserialize;
 use serde_json::json;
 use ureq::http;
@@ -11,11 +12,13 @@ use super::rules::PIPELINE;
 use crate::forge::http::Reply;
 use crate::model::{CheckState, MergeObstacle, MergeReply, Method, PullRequest, RequiredCheck};
 use crate::process::signals;
+use crate::retry::doubling;
 use crate::{Error, Result};
 
 const MAX_WAIT: Duration = Duration::from_secs(120);
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+const PAUSES: ExponentialBuilder =
+    doubling(Duration::from_millis(200)).with_max_delay(LONGEST_PAUSE);
 
 /// REST gives only the first check that fails, so there a draft or a conflict would hide the rest.
 const MERGE_CHECKS: &str = "query($path: ID!, $iid: String!) {
@@ -125,7 +128,7 @@ impl GitLab<'_> {
         }
         let path = self.request_path(pull.number);
         let start = Instant::now();
-        let mut pause = FIRST_PAUSE;
+        let mut pauses = PAUSES.build();
         let mut reply = None;
         loop {
             let progress: Progress = self.api.get(&path)?;
@@ -136,8 +139,7 @@ impl GitLab<'_> {
             } else if progress.is_busy() && start.elapsed() < MAX_WAIT {
                 // A refusal that came while GitLab was busy says nothing.
                 reply = None;
-                signals::sleep(pause)?;
-                pause = LONGEST_PAUSE.min(pause * 2);
+                signals::sleep(pauses.next().unwrap_or(LONGEST_PAUSE))?;
             } else if progress.state == "locked" {
                 let problem = format!("is still merging !{}", pull.number);
                 return Err(self.api.error(problem, "run again when it has finished"));

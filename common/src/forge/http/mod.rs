@@ -7,6 +7,7 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -20,11 +21,12 @@ pub(super) use reply::Reply;
 use super::location::Location;
 use crate::events::{Detail, Note};
 use crate::process::{signals, silence};
+use crate::retry::doubling;
 use crate::{Error, Observer, Result};
 
 const ATTEMPTS: u32 = 3;
-/// The pause before the first retry. It doubles with each attempt.
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const PAUSES: ExponentialBuilder =
+    doubling(Duration::from_millis(500)).with_max_times(ATTEMPTS as usize - 1);
 /// The total time that one request may spend waiting for rate limits.
 const MAX_RATE_LIMIT_WAIT: Duration = Duration::from_secs(120);
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -105,22 +107,22 @@ impl<'a> Api<'a> {
         self.require_token()?;
         let url = self.url(path)?;
         let before = count_copies()?;
-        let mut attempt = 1;
+        // Even the last attempt is followed by a pause, in which the post can still show up.
+        let mut pauses = PAUSES.with_max_times(ATTEMPTS as usize).build().peekable();
         loop {
             let failure = match self.send_following(&Method::POST, &url, Some(body)) {
                 Ok(reply) => return self.parse::<serde_json::Map<_, _>>(&reply).map(drop),
                 Err(failure) if failure.state == RequestState::Failed => return Err(failure.error),
                 Err(failure) => failure,
             };
-            self.pause(attempt, &failure.error)?;
+            self.pause(pauses.next().unwrap_or_default(), &failure.error)?;
             if count_copies()? > before {
                 return Ok(());
             }
-            if failure.state == RequestState::InFlight || attempt == ATTEMPTS {
+            if failure.state == RequestState::InFlight || pauses.peek().is_none() {
                 let remedy = "the post may yet arrive: look on the forge before you try again";
                 return Err(Error { remedy: remedy.into(), ..failure.error });
             }
-            attempt += 1;
         }
     }
 
@@ -144,21 +146,19 @@ impl<'a> Api<'a> {
     }
 
     fn send_to(&self, method: &Method, url: &Url, body: Option<&Value>) -> Result<Reply> {
-        let mut attempt = 1;
-        loop {
+        for pause in PAUSES.build() {
             match self.send_following(method, url, body) {
-                Err(failure) if failure.state != RequestState::Failed && attempt < ATTEMPTS => {
-                    self.pause(attempt, &failure.error)?;
-                }
-                result => return result.map_err(|failure| failure.error),
+                Ok(reply) => return Ok(reply),
+                Err(failure) if failure.state == RequestState::Failed => return Err(failure.error),
+                Err(failure) => self.pause(pause, &failure.error)?,
             }
-            attempt += 1;
         }
+        self.send_following(method, url, body).map_err(|failure| failure.error)
     }
 
-    fn pause(&self, attempt: u32, cause: &Error) -> Result<()> {
+    fn pause(&self, pause: Duration, cause: &Error) -> Result<()> {
         self.observer.detail(Detail::RequestFailed(cause));
-        signals::sleep(FIRST_PAUSE * 2u32.pow(attempt - 1))
+        signals::sleep(pause)
     }
 
     /// Sends a request, follows redirects and waits out rate limits. Both of those mean that
