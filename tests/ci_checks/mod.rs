@@ -2,6 +2,7 @@
 
 mod branches;
 mod clearance;
+mod outages;
 mod verdicts;
 
 use landgate_test_forges::{Fake, NewPull, TestForge};

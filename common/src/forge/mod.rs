@@ -78,6 +78,9 @@ pub trait Forge: Send + Sync {
     fn can_push(&self) -> Result<bool>;
 
     fn commit_url(&self, commit: CommitId) -> String;
+
+    /// Tells whether this client's last request met an outage, which waiting may end. A refusal is none.
+    fn is_down(&self) -> bool;
 }
 
 impl Location {

@@ -33,7 +33,7 @@ pub use merge_files::Versions;
 pub use merge_submodules::{SubmoduleFetches, SubmoduleMerger};
 pub use own_objects::Common;
 pub use push::{PushResult, RefUpdate};
-pub use remote::{Remote, RemoteRefs};
+pub use remote::{Remote, RemoteRefs, is_outage};
 pub use scratch::{Commit, NewCommit, Scratch, ScratchMode, within_depth};
 pub use sources::Sources;
 pub use user_checkout::Obstacle;

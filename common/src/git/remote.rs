@@ -125,6 +125,11 @@ impl Remote {
     }
 }
 
+/// Tells whether git's message blames the network or the server, so that waiting may help.
+pub fn is_outage(message: &str) -> bool {
+    FailureKind::of(message) == FailureKind::Transient
+}
+
 /// Why a command failed to reach a remote, judging by git's message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum FailureKind {

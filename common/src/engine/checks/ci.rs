@@ -1,9 +1,10 @@
 //! Runs a check on the team's own CI: it pushes the tree to a branch, and asks the forge for the result.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use humantime::format_duration;
 
 use super::runner::{CheckJob, CheckRunner, LoggedRun, VerdictKey};
@@ -12,33 +13,84 @@ use crate::config::CiCheck;
 use crate::engine::{Inputs, VoteCounter};
 use crate::events::{Detail, Note};
 use crate::forge::Forge;
-use crate::git::{Fetcher, NewCommit, PushResult, RefUpdate, Remote, RemoteRefs};
+use crate::git::{Fetcher, NewCommit, PushResult, RefUpdate, Remote, RemoteRefs, is_outage};
 use crate::memo::Memo;
 use crate::model::{
     Change, CheckRun, CheckState, CiBranch, CommitId, Measurement, Tip, first_ci_definition, key,
 };
 use crate::process::{Cancel, signals};
-use crate::retry::unix_time;
+use crate::retry::{doubling, unix_time};
 use crate::store::Run;
 use crate::text::BEFORE_CI_LINK;
-use crate::{Result, TreeError};
+use crate::{ErrorKind, Result, TreeError};
 
 /// A branch expires this long after its timeout, to allow for a slow push and for clocks that disagree.
 const EXPIRY_MARGIN: Duration = Duration::from_hours(1);
 /// One run removes at most this many expired branches, which keeps git's arguments short.
 const MAX_REMOVED: usize = 200;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// The pause between polls grows up to this, since forges limit their requests.
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const PAUSES: ExponentialBuilder =
+    doubling(Duration::from_millis(100)).with_factor(1.5).with_max_delay(LONGEST_PAUSE);
+const OUTAGE_REMEDY: &str = "try again when the forge has recovered";
 
 /// The runner for a check with `ci`.
 pub(super) struct CiRunner<'a> {
     inputs: &'a Inputs<'a>,
     run: &'a Run,
     check: CiCheck,
+    remote: OnceLock<Remote>,
     expired_removed: Once,
     /// Maps a pull request and its head to whether a writer vouches for it.
     vouched: Memo<(u64, CommitId), bool>,
+}
+
+/// A wait for the forge, which lasts at most for the check's timeout.
+struct Wait<'a> {
+    start: Instant,
+    timeout: Duration,
+    pauses: ExponentialBackoff,
+    cancel: &'a Cancel,
+    is_outage_logged: bool,
+}
+
+impl<'a> Wait<'a> {
+    fn new(timeout: Duration, cancel: &'a Cancel) -> Self {
+        Self {
+            start: Instant::now(),
+            timeout,
+            pauses: PAUSES.build(),
+            cancel,
+            is_outage_logged: false,
+        }
+    }
+
+    /// Sleeps until the next try. Returns false at once if the time is up.
+    fn pause(&mut self) -> Result<bool> {
+        let left = self.timeout.saturating_sub(self.start.elapsed());
+        if left.is_zero() {
+            return Ok(false);
+        }
+        self.cancel.sleep(self.pauses.next().unwrap_or(LONGEST_PAUSE).min(left))?;
+        Ok(true)
+    }
+
+    /// Logs an outage, unless this wait has logged one already.
+    fn log_outage(&mut self, cause: &str, log: &mut Log) -> Result<()> {
+        if !self.is_outage_logged {
+            self.is_outage_logged = true;
+            log.note(&format!("the forge is down, and is tried until the timeout: {cause}"))?;
+        }
+        Ok(())
+    }
+
+    /// Words the reason for having no verdict when an outage has outlasted the wait.
+    fn still_down(&self, cause: &str) -> String {
+        format!(
+            "the forge was down when the timeout of {} ran out: {cause}",
+            format_duration(self.timeout)
+        )
+    }
 }
 
 impl CheckRunner for CiRunner<'_> {
@@ -73,8 +125,17 @@ impl CheckRunner for CiRunner<'_> {
             let _removal =
                 scopeguard::guard((), |()| signals::defer(|| self.remove(&remote, &[pushed])));
             let update = RefUpdate { name: branch, from: None, to: Some(tip.commit) };
-            if let PushResult::Failed(message) = remote.push(scratch, &[update])? {
-                return Err(push_failed(&message));
+            let updates = [update];
+            let mut wait = Wait::new(self.check.timeout(), job.cancel);
+            // If a push arrived and only its answer was lost, the next finds the branch up to date.
+            while let PushResult::Failed(message) = remote.push(scratch, &updates)? {
+                if !is_outage(&message) {
+                    return Err(push_failed(&message));
+                }
+                wait.log_outage(&message, log)?;
+                if !wait.pause()? {
+                    return Err(TreeError::unmeasured(wait.still_down(&message), OUTAGE_REMEDY));
+                }
             }
             observer.detail(Detail::WaitingForCi { check, candidate: job.candidate, branch });
             log.note(&format!("pushed tree {} to {branch}", job.tree))?;
@@ -92,16 +153,32 @@ impl CheckRunner for CiRunner<'_> {
 
 impl<'a> CiRunner<'a> {
     pub fn new(inputs: &'a Inputs<'a>, run: &'a Run, check: CiCheck) -> Self {
-        Self { inputs, run, check, expired_removed: Once::new(), vouched: Memo::default() }
+        Self {
+            inputs,
+            run,
+            check,
+            remote: OnceLock::new(),
+            expired_removed: Once::new(),
+            vouched: Memo::default(),
+        }
     }
 
     fn connect(&self) -> Result<(Box<dyn Forge + 'a>, Remote), TreeError> {
         let Inputs { forge, remotes, .. } = self.inputs;
         let no_forge = || TreeError::unmeasured(forge.missing().message, forge.missing().remedy);
         let client = forge.client()?.ok_or_else(no_forge)?;
-        let listing = remotes.listing(remotes.require_main()?)?;
-        let remote = listing.remote.clone().ok_or_else(no_forge)?;
-        self.expired_removed.call_once(|| self.remove_expired(&remote, &listing.refs));
+        let name = remotes.require_main()?;
+        let remote = match self.remote.get() {
+            Some(remote) => remote.clone(),
+            None => Remote::named(name, remotes.user, remotes.fetcher.scratch)?,
+        };
+        self.remote.get_or_init(|| remote.clone());
+        self.expired_removed.call_once(|| {
+            // If the remote is down just now, a later run removes them.
+            if let Ok(listing) = remotes.listing(name) {
+                self.remove_expired(&remote, &listing.refs);
+            }
+        });
         Ok((client, remote))
     }
 
@@ -125,7 +202,7 @@ impl<'a> CiRunner<'a> {
         let is_by_writer =
             |change: &Change| change.is_named || self.inputs.queue_branch(change).is_some();
         for change in job.candidate.changes().filter(|change| !is_by_writer(change)) {
-            if !self.is_vouched_for(forge, change)? {
+            if !self.await_vouching(forge, change, job.cancel)? {
                 let label = change.label();
                 return Err(TreeError::unmeasured(
                     format!(
@@ -136,6 +213,29 @@ impl<'a> CiRunner<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Tells whether a writer vouches for `change`, and waits for the forge if it is down.
+    fn await_vouching(
+        &self,
+        forge: &dyn Forge,
+        change: &Change,
+        cancel: &Cancel,
+    ) -> Result<bool, TreeError> {
+        let mut wait = Wait::new(self.check.timeout(), cancel);
+        loop {
+            match self.is_vouched_for(forge, change) {
+                Err(error) if error.kind == ErrorKind::Forge && forge.is_down() => {
+                    if !wait.pause()? {
+                        return Err(TreeError::unmeasured(
+                            wait.still_down(&error.message),
+                            error.remedy,
+                        ));
+                    }
+                }
+                answer => return Ok(answer?),
+            }
+        }
     }
 
     /// Nobody vouches for a local branch, which may be a checkout of anybody's work.
@@ -181,14 +281,27 @@ impl<'a> CiRunner<'a> {
         log: &mut Log,
     ) -> Result<Measurement> {
         let names = self.check.table.ci.as_slice();
-        let timeout = self.check.timeout();
-        let start = Instant::now();
-        let limit = format_duration(timeout);
-        let mut pause = FIRST_PAUSE;
+        let limit = format_duration(self.check.timeout());
+        let mut wait = Wait::new(self.check.timeout(), cancel);
         let mut before = Vec::new();
         loop {
+            let all = match forge.checks(commit) {
+                Ok(all) => all,
+                // The CI goes on meanwhile, so its verdict may still come.
+                Err(error) if error.kind == ErrorKind::Forge && forge.is_down() => {
+                    wait.log_outage(&error.message, log)?;
+                    if wait.pause()? {
+                        continue;
+                    }
+                    return Ok(Measurement::unmeasured(
+                        wait.still_down(&error.message),
+                        error.remedy,
+                    ));
+                }
+                Err(error) => return Err(error),
+            };
             let (runs, others): (Vec<_>, Vec<_>) =
-                forge.checks(commit)?.into_iter().partition(|run| names.contains(&run.name));
+                all.into_iter().partition(|run| names.contains(&run.name));
             for run in runs.iter().filter(|run| !before.contains(*run)) {
                 log.note(&describe(run))?;
             }
@@ -197,7 +310,6 @@ impl<'a> CiRunner<'a> {
                 return Ok(Measurement::Fail { reason });
             }
             let absent = names.iter().find(|name| runs.iter().all(|run| run.name != **name));
-            let left = timeout.saturating_sub(start.elapsed());
             match (absent, first_in(CheckState::Pending)) {
                 (None, None) => {
                     let remedy = "see why the CI skipped or stopped it";
@@ -206,7 +318,7 @@ impl<'a> CiRunner<'a> {
                             Measurement::unmeasured(reason, remedy)
                         }));
                 }
-                _ if !left.is_zero() => cancel.sleep(pause.min(left))?,
+                _ if wait.pause()? => {}
                 (Some(name), _) => {
                     for other in &others {
                         log.note(&format!("not asked for: {}", describe(other)))?;
@@ -224,7 +336,6 @@ impl<'a> CiRunner<'a> {
                     ));
                 }
             }
-            pause = LONGEST_PAUSE.min(pause * 3 / 2);
             before = runs;
         }
     }

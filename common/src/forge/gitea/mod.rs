@@ -223,6 +223,10 @@ impl Forge for Gitea<'_> {
         shared::can_push(&self.api)
     }
 
+    fn is_down(&self) -> bool {
+        self.api.is_down()
+    }
+
     fn commit_url(&self, commit: CommitId) -> String {
         shared::commit_url(&self.api, commit)
     }

@@ -172,6 +172,10 @@ impl Forge for GitHub<'_> {
         shared::can_push(&self.api)
     }
 
+    fn is_down(&self) -> bool {
+        self.api.is_down()
+    }
+
     fn commit_url(&self, commit: CommitId) -> String {
         shared::commit_url(&self.api, commit)
     }

@@ -205,6 +205,10 @@ impl Forge for GitLab<'_> {
         self.has_write_access(&self.account()?)
     }
 
+    fn is_down(&self) -> bool {
+        self.api.is_down()
+    }
+
     fn commit_url(&self, commit: CommitId) -> String {
         format!("{}/-/commit/{commit}", self.api.location.web_url())
     }

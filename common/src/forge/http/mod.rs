@@ -4,6 +4,7 @@ mod paging;
 mod reply;
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -39,6 +40,7 @@ pub(super) struct Api<'a> {
     pub observer: &'a dyn Observer,
     agent: Agent,
     account: OnceLock<String>,
+    is_down: AtomicBool,
 }
 
 /// A request that got no usable answer.
@@ -66,7 +68,18 @@ impl From<Error> for FailedRequest {
 
 impl<'a> Api<'a> {
     pub fn new(location: Location, observer: &'a dyn Observer) -> Self {
-        Self { agent: agent(&location.site), location, observer, account: OnceLock::new() }
+        Self {
+            agent: agent(&location.site),
+            location,
+            observer,
+            account: OnceLock::new(),
+            is_down: AtomicBool::new(false),
+        }
+    }
+
+    /// Tells whether the last request got no reply, or a server's error.
+    pub fn is_down(&self) -> bool {
+        self.is_down.load(Ordering::SeqCst)
     }
 
     /// Returns the API path of something in the repository, on GitHub or Gitea.
@@ -175,7 +188,13 @@ impl<'a> Api<'a> {
         loop {
             signals::check()?;
             self.observer.detail(Detail::Request { method: method.as_str(), path: url.path() });
-            let reply = self.send_raw(method, &url, body).map_err(|cause| self.no_reply(&cause))?;
+            let reply = self.send_raw(method, &url, body).map_err(|cause| self.no_reply(&cause));
+            let is_down = match &reply {
+                Ok(reply) => reply.status >= 500,
+                Err(failure) => failure.state != RequestState::Failed,
+            };
+            self.is_down.store(is_down, Ordering::SeqCst);
+            let reply = reply?;
             if let Some(wait) = reply.rate_limit() {
                 waited = waited.saturating_add(wait);
                 if waited > MAX_RATE_LIMIT_WAIT {
