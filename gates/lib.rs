@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use landgate_common::config::Config;
-use landgate_common::engine::Invocation;
+use landgate_common::engine::{FirstFound, Invocation};
 use landgate_common::model::Outcome;
 use landgate_common::model::redact::CommandLine;
 use landgate_common::process::{signals, silence};
@@ -128,6 +128,7 @@ fn run(cli: &Cli, command_line: &CommandLine, console: &Console) -> Result<Comma
         })?;
     }
     let here = folder.map(|_| Path::new("."));
-    let invocation = Invocation { folder: here, command_line, observer: console };
+    let first_found = &FirstFound::default();
+    let invocation = Invocation { folder: here, first_found, command_line, observer: console };
     cli.command.run(&CommandContext { invocation, folder, console })
 }

@@ -54,6 +54,7 @@ mod recipes;
 mod refs;
 mod released;
 mod remotes;
+mod removed_folder;
 mod reuse;
 mod sandbox;
 mod schemas;

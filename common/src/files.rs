@@ -90,8 +90,18 @@ pub fn is_younger_than(file: &Path, age: Duration) -> bool {
     written.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed < age))
 }
 
+pub const CURRENT_FOLDER_REMOVED: &str = "the current folder has been removed";
+
+/// A new folder of the same name does not bring it back.
+pub fn is_current_folder_removed() -> bool {
+    std::env::current_dir().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
 /// Returns where `path` really is, or would be once created.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    if path.is_relative() && is_current_folder_removed() {
+        return Err(io::Error::new(io::ErrorKind::NotFound, CURRENT_FOLDER_REMOVED));
+    }
     let mut real = PathBuf::new();
     for component in std::path::absolute(path)?.components() {
         if component == Component::ParentDir {

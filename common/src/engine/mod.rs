@@ -20,6 +20,7 @@ mod trust;
 mod vote_counter;
 mod workspace;
 
+pub use crate::git::FirstFound;
 pub use calls::*;
 pub use checks::CheckOptions;
 use checks::{CheckJob, Checker, LocalRunner, Reuse, sandbox_for};

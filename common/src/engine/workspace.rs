@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use crate::events::{Event, Note};
-use crate::git::{self, Fetcher, Scratch, ScratchMode, SubmoduleFetches, UserRepo};
+use crate::git::{self, Fetcher, FirstFound, Scratch, ScratchMode, SubmoduleFetches, UserRepo};
 use crate::model::redact::CommandLine;
 use crate::model::{Conclude, Findings};
 use crate::store::{Attempt, Run, State};
@@ -15,6 +15,7 @@ use crate::{Error, ErrorKind, Observer, Result};
 pub struct Invocation<'a> {
     /// The folder in which to look for the repository. With `None`, git looks as it would from here.
     pub folder: Option<&'a Path>,
+    pub first_found: &'a FirstFound,
     pub command_line: &'a CommandLine,
     pub observer: &'a dyn Observer,
 }
@@ -70,9 +71,9 @@ impl<'a> Workspace<'a> {
         offline: bool,
         mode: ScratchMode,
     ) -> Result<Self> {
-        let Invocation { folder, command_line, observer } = *invocation;
+        let Invocation { folder, first_found, command_line, observer } = *invocation;
         let git_version = git::require_supported_git()?;
-        let user = UserRepo::discover(folder)?;
+        let user = first_found.discover(folder)?;
         let state = state.map_or_else(|| State::locate(&user.common_dir), Ok)?;
         if user.contains(&state.root) {
             let folder = state.root.display();

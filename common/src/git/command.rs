@@ -37,7 +37,10 @@ const LOCATING_VARIABLES: &[&str] = &["GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DI
 
 /// Returns what `git version` prints, or fails if that version is too old.
 pub fn require_supported_git() -> Result<String> {
-    let text = Git::new().args(["version"]).run()?.stdout.trim().as_bstr().to_string();
+    // The current folder may have been removed, which a script that stands in for git can stumble over.
+    let finished = Git::new().in_folder(Path::new("/")).args(["version"]).run()?;
+    let text = finished.or(|stderr| unsupported_git(format!("cannot run git: {stderr}")))?;
+    let text = text.trim().as_bstr().to_string();
     let mut numbers = text.split([' ', '.', '\n']).filter_map(|part| part.parse::<u32>().ok());
     if numbers.next().zip(numbers.next()).is_some_and(|version| version >= OLDEST_GIT) {
         return Ok(text);
@@ -105,9 +108,10 @@ impl Git {
         }
     }
 
-    /// Reads the user's repository, with the user's config.
+    /// Reads the user's repository, with the user's config. It does not depend on the current folder,
+    /// which may be removed during a run.
     pub fn reading(git_dir: &Path) -> Self {
-        Self::read_only().env("GIT_DIR", git_dir)
+        Self::read_only().env("GIT_DIR", git_dir).in_folder(git_dir)
     }
 
     /// Writes to the user's repository, with their config, filters and hooks.

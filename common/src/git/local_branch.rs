@@ -192,7 +192,7 @@ impl LocalBranch<'_> {
 
     fn hook_path(&self, name: &str) -> Result<PathBuf> {
         let git_dir = &self.user.common_dir;
-        let git = Git::reading(git_dir).in_folder(git_dir);
+        let git = Git::reading(git_dir);
         let git = git.args(["rev-parse", "--git-path", &format!("hooks/{name}")]);
         Ok(git_dir.join(path(git.run()?.or(unreadable)?.trim_ascii_end())))
     }

@@ -38,5 +38,5 @@ pub use scratch::{Commit, NewCommit, Scratch, ScratchMode, within_depth};
 pub use sources::Sources;
 pub use user_checkout::Obstacle;
 pub use user_objects::UserObjects;
-pub use user_repo::{TrackingName, UserRepo};
+pub use user_repo::{FirstFound, TrackingName, UserRepo};
 pub use work_tree::{Unfit, WorkTree, WorkTreeCommit};

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use bstr::{BString, ByteSlice};
 
@@ -23,8 +24,45 @@ pub struct UserRepo {
     pub(super) settings: Settings,
 }
 
+/// Where a run first found its repository. It is looked for there if the current folder is removed.
+#[derive(Default)]
+pub struct FirstFound(OnceLock<Place>);
+
+struct Place {
+    root: PathBuf,
+    git_dir: PathBuf,
+}
+
+impl FirstFound {
+    /// Finds the repository as [`UserRepo::discover`] does, or else where it was the first time.
+    pub(crate) fn discover(&self, folder: Option<&Path>) -> Result<UserRepo> {
+        if let Some(Place { root, git_dir }) = self.0.get()
+            && files::is_current_folder_removed()
+        {
+            if root.exists() && git_dir.exists() {
+                return UserRepo::discover(Some(root));
+            }
+            return Err(Error::repository(
+                format!("{} has been removed while landgate was using it", root.display()),
+                "put it back, or start landgate in another clone",
+            ));
+        }
+        let user = UserRepo::discover(folder)?;
+        self.0
+            .get_or_init(|| Place { root: user.root().to_owned(), git_dir: user.git_dir.clone() });
+        Ok(user)
+    }
+}
+
 impl UserRepo {
     pub fn discover(folder: Option<&Path>) -> Result<Self> {
+        let starts_here = folder.is_none_or(Path::is_relative);
+        if starts_here && files::is_current_folder_removed() {
+            return Err(Error::repository(
+                files::CURRENT_FOLDER_REMOVED,
+                "change to a folder in a clone, or give its full path with -C DIR",
+            ));
+        }
         let found = Git::discover(folder)
             .args(["rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"])
             .args(["--show-object-format", "--is-inside-work-tree", "--show-toplevel"])
