@@ -43,6 +43,7 @@ mod manual;
 mod markdown;
 mod naming;
 mod next;
+mod old_changes;
 mod open_pulls;
 mod output;
 mod parked_refs;

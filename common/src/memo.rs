@@ -28,6 +28,13 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         self.0.read().get(key).cloned()
     }
 
+    pub fn keys(&self) -> Vec<K>
+    where
+        K: Clone,
+    {
+        self.0.read().keys().cloned().collect()
+    }
+
     pub fn insert(&self, key: K, value: V) -> V {
         self.0.write().insert(key, value.clone());
         value

@@ -123,17 +123,21 @@ impl MergeTree<'_> {
         let list = ["rev-list", "--reverse", "--topo-order", "--no-merges"];
         if !merged.is_empty() {
             let git = self.scratch.git().args(list).args(["--stdin", &format!("{onto}..{head}")]);
-            let listing = git.input_lines(merged.iter().map(|it| format!("^{it}"))).output()?;
+            let git = git.input_lines(merged.iter().map(|it| format!("^{it}")));
+            let listing = self.scratch.walk(git, self.scratch.shortcut_to(head))?;
             return listing.lines().map(parse).collect();
         }
         // Whether two patches are the same depends on the attributes that are checked out.
         let attributes = self.attributes(self.scratch.tip(head)?.tree)?;
         let work_tree = attributes.work_tree(self.scratch, self.temporary)?;
-        let listing = (self.scratch.git().in_work_tree(&work_tree))
-            .args(list)
-            .args(["--right-only", "--cherry-pick", &format!("{onto}...{head}"), "--"])
-            .output()?;
-        listing.lines().map(parse).collect()
+        let git = (self.scratch.git().in_work_tree(&work_tree)).args(list).args([
+            "--right-only",
+            "--cherry-pick",
+            &format!("{onto}...{head}"),
+            "--",
+        ]);
+        let shortcut = self.scratch.shortcut_past_other_patches(head, self.temporary)?;
+        self.scratch.walk(git, shortcut)?.lines().map(parse).collect()
     }
 
     /// Lists the paths in which `commit` differs from the automatic merge of its parents.

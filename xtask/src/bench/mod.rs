@@ -3,6 +3,7 @@
 mod baseline;
 mod checkout;
 mod day;
+mod old;
 mod order;
 mod passes;
 mod queue;
@@ -32,6 +33,8 @@ pub enum Bench {
     Order(order::Args),
     /// How time and memory grow with the job, up to the limits and under a cap
     Scale(scale::Args),
+    /// Changes that branched off long ago, beside git's search for their merge bases
+    Old(old::Args),
     /// Runs one program for `scale`
     #[command(hide = true)]
     Capped(scale::Capped),
@@ -59,6 +62,7 @@ impl Bench {
         match self {
             Self::Order(args) => order::race(&args, &release_binary()?),
             Self::Scale(args) => scale::run(&args, &release_binary()?),
+            Self::Old(args) => old::race(&args, &release_binary()?),
             Self::Capped(program) => program.run(),
             Self::Checkout(args) => checkout::race(&args, &release_binary()?),
             Self::Watch(args) => watch::run(&args, &release_binary()?),

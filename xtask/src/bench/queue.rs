@@ -40,10 +40,24 @@ impl Queue {
     }
 
     pub fn generate(changes: usize, files: usize, shape: Shape) -> Result<Self> {
+        Self::import(&history(changes, files, shape)?)
+    }
+
+    /// Each change edits a file of its own, and the base has gained `behind` commits since.
+    pub fn left_behind(changes: usize, behind: usize) -> Result<Self> {
+        let mut stream = history(changes, changes + 1, Shape::Apart)?;
+        for number in 0..behind {
+            stream += &commit("refs/heads/main", 3 + changes + number);
+            writeln!(stream, "M 644 inline NEWS\ndata <<END\n{number}\nEND")?;
+        }
+        Self::import(&stream)
+    }
+
+    fn import(stream: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let remote = folder.path().join("remote.git");
         git(folder.path(), &["init", "-q", "--bare", "-b", "main", "remote.git"], "")?;
-        git(&remote, &["fast-import", "--quiet"], &history(changes, files, shape)?)?;
+        git(&remote, &["fast-import", "--quiet"], stream)?;
         git(&remote, &["pack-refs", "--all"], "")?;
         Self::around(remote, folder)
     }

@@ -256,10 +256,10 @@ impl LocalRunner<'_> {
         let result = run.measure(&self.check, log)?;
         context.run.record(|attempt| attempt.update_peak_memory(result.peak_memory_bytes))?;
         // A check that could not read an object has said nothing about the tree.
-        context
-            .scratch
-            .require_objects(job.candidate.base.commit, job.candidate.tip.commit)
-            .map(|()| result)
+        let candidate = job.candidate;
+        let heads = Vec::from_iter(candidate.changes().map(|change| change.head));
+        context.scratch.require_objects(candidate.base.commit, candidate.tip.commit, &heads)?;
+        Ok(result)
     }
 
     /// Runs the check, and again after a `refill` while it fails and has `retries` left. It is told

@@ -1,5 +1,6 @@
 //! Answers questions about ancestry, also in a shallow clone.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -12,6 +13,9 @@ use crate::model::{Ancestry, CommitId, HEAD_TRAILER, LandedHead, Lineage, Tip, c
 use crate::{Error, Result};
 
 const MAX_HEADS_TO_BOUND: usize = 64;
+/// git may walk the history once for each head to find their common ancestor. With more heads than this, it
+/// is quicker to walk it once for the commits that they fork from, and to start from those.
+const MAX_HEADS_TO_WALK: usize = 3;
 
 /// Each commit that a trailer names, with the commit that names it.
 pub(super) type Named = Vec<(CommitId, CommitId)>;
@@ -55,6 +59,7 @@ impl Scratch {
         base: CommitId,
         heads: impl IntoIterator<Item = CommitId>,
     ) -> Result<Vec<Arc<Lineage>>> {
+        *self.latest_base.lock() = Some(base);
         let heads: Vec<CommitId> = heads.into_iter().collect();
         let known = |&head: &CommitId| self.lineages.lookup(&(base, head));
         let new: Vec<CommitId> = heads.iter().copied().filter(|it| known(it).is_none()).collect();
@@ -164,10 +169,47 @@ impl Scratch {
         if heads.len() > MAX_HEADS_TO_BOUND {
             return Ok(Vec::new());
         }
-        let git = self.git().args(["merge-base", "--octopus", &base.to_string()]);
-        let found = git.args(heads.iter().map(CommitId::to_string)).run()?.stdout;
+        for &head in heads {
+            // A shallow clone may lack the parent that a change forks from.
+            if !self.has_commit(head)? {
+                return Ok(Vec::new());
+            }
+        }
+        let mut commits = heads.to_vec();
+        if heads.len() > MAX_HEADS_TO_WALK {
+            commits = self.fork_points(base, heads)?;
+        }
+        commits.push(base);
         // In a shallow clone the parents may be missing, which `^@` allows for.
-        Ok(parse::<CommitId>(&found).iter().map(|ancestor| format!("^{ancestor}^@")).collect())
+        Ok(self
+            .common_ancestor(&commits)?
+            .iter()
+            .map(|ancestor| format!("^{ancestor}^@"))
+            .collect())
+    }
+
+    /// Lists the commits of `base` that are among `heads`, or are parents of the commits that they add.
+    fn fork_points(&self, base: CommitId, heads: &[CommitId]) -> Result<Vec<CommitId>> {
+        let git = self.git().args(["rev-list", "--boundary", "--stdin", &format!("^{base}")]);
+        let mut forks = BTreeSet::from_iter(heads.iter().copied());
+        for line in git.input_lines(heads).output()?.lines() {
+            match line.strip_prefix(b"-") {
+                Some(fork) => forks.insert(parse(fork)?),
+                None => forks.remove(&parse(line)?),
+            };
+        }
+        Ok(Vec::from_iter(forks))
+    }
+
+    /// Finds a commit that all of `commits` contain.
+    pub(super) fn common_ancestor(&self, commits: &[CommitId]) -> Result<Option<CommitId>> {
+        // git takes them in turn. With the newest first, each walk starts where the last one ended.
+        let mut dated = BTreeSet::new();
+        for &id in commits {
+            dated.insert((Reverse(self.commit(id)?.committed_at), id));
+        }
+        let git = self.git().args(["merge-base", "--octopus"]);
+        Ok(parse(&git.args(dated.iter().map(|(_, id)| id.to_string())).run()?.stdout).ok())
     }
 
     /// Lists the commits that tell where `heads` leave `base`, each with its parents, parents first.
@@ -188,14 +230,6 @@ impl Scratch {
             .lines()
             .map(read)
             .collect()
-    }
-
-    /// Fails if `tip` needs an object that is gone. No ref of the user's protects what we borrow
-    /// for a change, so their `git gc` can take it away at any moment.
-    pub fn require_objects(&self, base: CommitId, tip: CommitId) -> Result<()> {
-        let git = self.git().args(["rev-list", "--objects", "--quiet"]);
-        let git = git.args(self.is_partial().then_some("--missing=allow-any"));
-        git.args([format!("{base}..{tip}")]).output().map(drop)
     }
 
     /// Tells whether the shallow boundary may hide the true merge base of `base` and `head`.

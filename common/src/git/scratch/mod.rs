@@ -9,6 +9,7 @@ mod diff;
 mod lineage;
 mod messages;
 mod objects;
+mod shortcut;
 mod trees;
 
 use std::collections::{BTreeSet, HashMap};
@@ -62,7 +63,11 @@ pub struct Scratch {
     pub(super) promisor: Option<Promisor>,
     special_entries: Memo<TreeId, Vec<(BString, Entry)>>,
     /// This maps a base and a head to where their histories part.
-    lineages: Memo<(CommitId, CommitId), Arc<Lineage>>,
+    lineages: Arc<Memo<(CommitId, CommitId), Arc<Lineage>>>,
+    /// This is the base that lineages were last asked for.
+    latest_base: Arc<Mutex<Option<CommitId>>>,
+    /// This maps a base and a head to whether the base may have one of the head's patches.
+    repeats: Arc<Mutex<HashMap<(CommitId, CommitId), bool>>>,
     /// This maps the latest base, and a question about its trailers, to the answer.
     named: Mutex<HashMap<(CommitId, Vec<String>), lineage::Named>>,
     borrowed: Vec<PathBuf>,
@@ -91,8 +96,11 @@ impl Scratch {
 
     /// Creates a repository at `path` that borrows all of this one, for objects needed only once.
     pub fn throwaway(&self, path: &Path) -> Result<Self> {
-        let throwaway = Self::create(path, self.object_folders(), self.promisor.clone(), None)?;
+        let mut throwaway = Self::create(path, self.object_folders(), self.promisor.clone(), None)?;
         write_shallow(path, &self.shallow())?;
+        throwaway.lineages = self.lineages.clone();
+        throwaway.latest_base = self.latest_base.clone();
+        throwaway.repeats = self.repeats.clone();
         Ok(throwaway)
     }
 
@@ -107,7 +115,9 @@ impl Scratch {
             path: path.to_owned(),
             promisor,
             special_entries: Memo::default(),
-            lineages: Memo::default(),
+            lineages: Arc::default(),
+            latest_base: Arc::default(),
+            repeats: Arc::default(),
             named: Mutex::default(),
             borrowed,
             handles: ThreadLocal::new(),
