@@ -29,14 +29,20 @@ fn land(world: &World, name: &str) {
 
 #[test]
 fn a_run_goes_on_without_the_folder_that_it_started_in() {
-    let world = World::with_guard("rm -rf $HOME/../clone/inner", "", "touch file");
+    // Losing its objects makes the run start afresh, and look for the repository again.
+    let remove = "cd $HOME/..; if rmdir clone/inner; then rm -r state/*/scratch.git/objects/??; fi";
+    let world = World::with_guard(remove, "", "touch file");
     give_identity(&world);
-    world.sh("git checkout -qb topic; touch two; save; git checkout -q main; git remote remove origin; mkdir inner");
-    let ran =
-        world.landgate("queue topic --base main --land --json").in_folder("clone/inner").run();
+    world.sh("mkdir inner");
+    let ran = world.landgate("queue 1 --land --json").in_folder("clone/inner").run();
     assert!(!world.path("clone/inner").exists());
     assert_eq!(ran.exits(0).each("state"), json!(["landed"]));
-    assert!(world.path("clone/two").exists());
+}
+
+#[test]
+fn a_run_whose_clone_is_removed_says_so() {
+    let world = World::with_guard("rm -rf $HOME/../clone", "", "touch file");
+    world.landgate("tree-health 1").run().refuses("clone has been removed");
 }
 
 #[test]
