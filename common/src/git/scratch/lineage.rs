@@ -1,6 +1,5 @@
 //! Answers questions about ancestry, also in a shallow clone.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -13,9 +12,6 @@ use crate::model::{Ancestry, CommitId, HEAD_TRAILER, LandedHead, Lineage, Tip, c
 use crate::{Error, Result};
 
 const MAX_HEADS_TO_BOUND: usize = 64;
-/// git may walk the history once for each head to find their common ancestor. With more heads than this, it
-/// is quicker to walk it once for the commits that they fork from, and to start from those.
-const MAX_HEADS_TO_WALK: usize = 3;
 
 /// Each commit that a trailer names, with the commit that names it.
 pub(super) type Named = Vec<(CommitId, CommitId)>;
@@ -169,47 +165,16 @@ impl Scratch {
         if heads.len() > MAX_HEADS_TO_BOUND {
             return Ok(Vec::new());
         }
-        for &head in heads {
-            // A shallow clone may lack the parent that a change forks from.
-            if !self.has_commit(head)? {
-                return Ok(Vec::new());
-            }
-        }
-        let mut commits = heads.to_vec();
-        if heads.len() > MAX_HEADS_TO_WALK {
-            commits = self.fork_points(base, heads)?;
-        }
-        commits.push(base);
+        let ancestor = self.common_ancestor(&[&[base], heads].concat())?;
         // In a shallow clone the parents may be missing, which `^@` allows for.
-        Ok(self
-            .common_ancestor(&commits)?
-            .iter()
-            .map(|ancestor| format!("^{ancestor}^@"))
-            .collect())
-    }
-
-    /// Lists the commits of `base` that are among `heads`, or are parents of the commits that they add.
-    fn fork_points(&self, base: CommitId, heads: &[CommitId]) -> Result<Vec<CommitId>> {
-        let git = self.git().args(["rev-list", "--boundary", "--stdin", &format!("^{base}")]);
-        let mut forks = BTreeSet::from_iter(heads.iter().copied());
-        for line in git.input_lines(heads).output()?.lines() {
-            match line.strip_prefix(b"-") {
-                Some(fork) => forks.insert(parse(fork)?),
-                None => forks.remove(&parse(line)?),
-            };
-        }
-        Ok(Vec::from_iter(forks))
+        Ok(ancestor.iter().map(|ancestor| format!("^{ancestor}^@")).collect())
     }
 
     /// Finds a commit that all of `commits` contain.
     pub(super) fn common_ancestor(&self, commits: &[CommitId]) -> Result<Option<CommitId>> {
-        // git takes them in turn. With the newest first, each walk starts where the last one ended.
-        let mut dated = BTreeSet::new();
-        for &id in commits {
-            dated.insert((Reverse(self.commit(id)?.committed_at), id));
-        }
         let git = self.git().args(["merge-base", "--octopus"]);
-        Ok(parse(&git.args(dated.iter().map(|(_, id)| id.to_string())).run()?.stdout).ok())
+        let found = git.args(commits.iter().map(CommitId::to_string)).run()?;
+        Ok(parse(&found.stdout).ok())
     }
 
     /// Lists the commits that tell where `heads` leave `base`, each with its parents, parents first.

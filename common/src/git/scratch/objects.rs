@@ -27,7 +27,7 @@ pub struct Commit {
     pub parents: Vec<CommitId>,
     /// This holds the name, the email address and the date.
     pub author: BString,
-    pub(super) committed_at: i64,
+    committed_at: i64,
     pub message: BString,
     /// The author and the message may be in another encoding than UTF-8.
     pub(super) declares_encoding: bool,

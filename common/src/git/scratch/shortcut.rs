@@ -123,14 +123,14 @@ impl Scratch {
         work_tree: &Path,
     ) -> Result<HashSet<CommitId>> {
         let mut lineages = Vec::new();
-        let mut merge_bases = Vec::new();
+        let mut merge_bases = BTreeSet::new();
         for (&head, lineage) in heads.iter().zip(self.lineages(base, heads.iter().copied())?) {
             if is_worth_copying(base, &lineage) {
                 merge_bases.extend(&lineage.merge_bases);
                 lineages.push((head, lineage));
             }
         }
-        let Some(mut branch) = self.common_ancestor(&merge_bases)? else {
+        let Some(mut branch) = self.common_ancestor(&Vec::from_iter(merge_bases))? else {
             return Ok(HashSet::new());
         };
 
