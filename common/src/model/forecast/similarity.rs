@@ -3,6 +3,10 @@
 //! git cuts a file into chunks, at each newline and after 64 bytes, and hashes them into 107,927
 //! buckets. Two files are similar if the bytes in their common buckets make up half of the larger
 //! one. The same buckets are used here, since their collisions add to git's score.
+//!
+//! Without this copy, a change to a file that the base has moved would be merged whole with every other
+//! change. On real queues after a project has moved its sources, `order` then takes from 1.4 to 3.2 times
+//! the processor time. `docs/performance.md` has the figures.
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
