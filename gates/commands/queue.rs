@@ -198,7 +198,7 @@ fn view(result: &QueueResult, next: String) -> View {
 
     let cost = result.effort.and_then(explain::effort).or_else(|| explain::cost(findings.checks()));
     let is_earlier_hold =
-        |it: &CheckResult| it.cached && it.verdict != Verdict::Pass && it.log.is_some();
+        |it: &CheckResult| it.cached && it.verdict != Verdict::Pass && result.effort.is_some();
     let hint = "a change that has failed stays out until a push or --retry CHANGE lets it in again";
     let hint = findings.checks().any(is_earlier_hold).then(|| Fact::prose("", hint.to_owned()));
     explain::view_with(findings, answer(result), rows, next).with_footer(cost).with_footer(hint)

@@ -1,5 +1,6 @@
 //! The journal gives the records that the live queue had, however that ended.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 
@@ -129,4 +130,28 @@ fn a_preview_writes_none() {
     assert_eq!(world.kept_in("journal"), [] as [std::path::PathBuf; 0]);
     world.json("queue --land").exits(1);
     assert!(history(&world).len() > 3);
+}
+
+#[test]
+fn a_journal_of_version_1_opens_whole() {
+    let world = with_branches("");
+    offer(&world, "a", "touch a");
+    world.json("queue --land").exits(0);
+    let sample = include_str!("journal-1.jsonl");
+    fs::write(segment(&world), sample).unwrap();
+
+    let mut kinds = BTreeSet::new();
+    for line in sample.lines().skip(1) {
+        let stored: Value = serde_json::from_str(line).unwrap();
+        let event: QueueEvent = serde_json::from_str(line).unwrap();
+        assert_eq!(serde_json::to_value(event).unwrap(), stored);
+        kinds.insert(stored["event"].as_str().unwrap().to_owned());
+    }
+    assert_eq!(kinds.len(), 14, "{kinds:?}");
+    let records = State::at(world.state()).journal("refs/remotes/origin/main").replay().unwrap();
+    assert_eq!(history(&world).last(), Some(&records));
+    let record = |id: &str| records.get(&serde_json::from_value(json!(id)).unwrap()).unwrap();
+    assert!(record("origin/land/bad").hold.as_ref().is_some_and(|hold| !hold.is_lifted));
+    assert!(record("origin/land/good").allowed.is_some());
+    assert_eq!(records.dropped().len(), 2);
 }

@@ -497,3 +497,39 @@ fn only_the_latest_logs_of_a_long_run_stay_whole() {
     assert!(size("logs").max(size("verdicts")) < 1 << 20);
     assert!(fs::read_to_string(&logs[0]).unwrap().contains("removed to save space"));
 }
+
+#[test]
+fn a_parent_that_leaves_and_comes_back_does_not_keep_its_child_from_landing() {
+    let world = with_branches("[merge]\nmethod = 'squash'");
+    world.author(
+        "git checkout -qb p main; git commit -q --allow-empty -m p
+        git push -q origin p:refs/heads/land/p",
+    );
+    let watcher = Watcher::start(&world, "");
+    watcher.says("empty       origin/land/p");
+    world.author("git push -q origin :refs/heads/land/p");
+    watcher.says("withdrawn   origin/land/p");
+    during_the_suite(&world, "git push -q origin p:refs/heads/land/p");
+    world.author("git checkout -qb c p; touch c; save c; git push -q origin c:refs/heads/land/c");
+    watcher.lands("c");
+    assert!(!watcher.read("err").contains("at each try"), "{}", watcher.read("err"));
+}
+
+#[test]
+fn once_a_repair_has_landed_the_base_is_no_longer_reported_red() {
+    let world = with_branches("");
+    world.author("git checkout -q main; touch bad; save bad; git push -q origin main");
+    offer(&world, "a", "touch a");
+    let watcher = Watcher::start(&world, "--json");
+    watcher.says("the base does not pass");
+    offer(&world, "repair", "touch repair");
+    watcher.says("landed      origin/land/a");
+    offer(&world, "untidy", "touch untidy");
+    let is_held = |report: &Value| report["changes"].to_string().contains(r#""state":"held""#);
+    wait_until("it is held", || watcher.reports().last().is_some_and(is_held));
+    let reports = watcher.kill();
+    assert!(reports.iter().any(|it| it["base"].to_string().contains(r#""verdict":"fail""#)));
+    let base = &reports[reports.len() - 1]["base"];
+    assert!(!base.to_string().contains(r#""verdict":"fail""#), "{base}");
+    assert_eq!(base["commit"], remote(&world, "rev-parse main"));
+}

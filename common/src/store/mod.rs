@@ -2,7 +2,7 @@
 //! knows: holds that the forge does not show, consent, and the commits that a base has lost.
 
 mod clean;
-mod holds;
+mod hold_logs;
 mod journal;
 mod merge_cache;
 mod places;
@@ -14,7 +14,7 @@ mod state;
 mod verdicts;
 
 pub use clean::Cleaned;
-pub use holds::HoldFolder;
+pub use hold_logs::HoldFolder;
 pub use journal::Journal;
 pub use merge_cache::MergeCache;
 pub use record::Record;

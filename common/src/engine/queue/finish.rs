@@ -1,7 +1,7 @@
 //! Finishes a landing on the forge and the remote: it retargets what was stacked on the change, closes its
 //! pull request, and removes its branch. All of it can be done twice, so the run after a crash does the rest.
 
-use super::comments::Comments;
+use super::comment_cache::CommentCache;
 use crate::engine::Inputs;
 use crate::events::Note;
 use crate::forge::Forge;
@@ -55,8 +55,8 @@ impl<'a> Finisher<'a> {
         forge: &dyn Forge,
         QueueEntry { change, status }: &QueueEntry,
         commit: CommitId,
-        comments: &mut Comments,
-        record: impl FnOnce(&PullRequest, Extent, &mut Comments) -> Result<()>,
+        comments: &mut CommentCache,
+        record: impl FnOnce(&PullRequest, Extent, &mut CommentCache) -> Result<()>,
     ) -> Result<()> {
         let inputs = self.inputs;
         let head = change.head;

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use super::answers::Answers;
-use super::comments::Comments;
+use super::comment_cache::CommentCache;
 use super::fact_cache::FactCache;
 use super::listing::{Listing, Names};
 use super::obstacles::Obstructed;
@@ -24,7 +24,7 @@ use crate::retry::unix_millis;
 #[derive(Default)]
 pub(super) struct Intake {
     pub facts: FactCache,
-    pub comments: Comments,
+    pub comments: CommentCache,
     pub obstructed: Obstructed,
     names: Names,
 }

@@ -4,7 +4,7 @@
 //! that goes from one base to the next, through outages, new policies and damage to the state folder.
 
 mod answers;
-mod comments;
+mod comment_cache;
 mod driver;
 mod fact_cache;
 mod finish;

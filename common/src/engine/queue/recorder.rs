@@ -167,7 +167,7 @@ impl<'l> Recorder<'l> {
             EventKind::Left { change } => change,
             _ => return true,
         };
-        let record = self.records.get(id).filter(|record| !record.has_left);
+        let record = self.records.get(id).filter(|record| !record.is_absent);
         record.and_then(|it| it.entry.as_ref()).is_some_and(|it| it.status.commit().is_none())
     }
 }

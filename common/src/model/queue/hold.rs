@@ -65,10 +65,14 @@ impl Hold {
         flakiness: &Flakiness,
         now: Millis,
     ) -> Self {
+        let repeated = earlier.filter(|earlier| earlier.applies_to(change, rules));
+        let earlier_holds = repeated.map_or(0, |earlier| earlier.earlier_holds + 1);
         if Verdict::of(&checks) == Verdict::Unmeasured {
+            let is_last = earlier_holds >= MAX_HOLDS - 1;
+            let last = if is_last { "it now stays out until it is let in again; " } else { "" };
             for remedy in checks.iter_mut().filter_map(|check| check.remedy.as_mut()) {
                 *remedy = format!(
-                    "other trees can be measured, so look for the cause in this change, and push a fix. If it is not there, {remedy}"
+                    "{last}other trees can be measured, so look for the cause in this change, and push a fix. If it is not there, {remedy}"
                 );
             }
         }
@@ -80,7 +84,6 @@ impl Hold {
                 flakes.insert(test.clone(), flakiness.flakes_of(&check.name, test));
             }
         }
-        let repeated = earlier.filter(|earlier| earlier.applies_to(change, rules));
         Self {
             head: change.head,
             rules: rules.whole.clone(),
@@ -89,7 +92,7 @@ impl Hold {
             tree,
             checks,
             flakes,
-            earlier_holds: repeated.map_or(0, |earlier| earlier.earlier_holds + 1),
+            earlier_holds,
             // Holds are told apart by their times, and the earlier one's clock may have been ahead.
             held_at: now.max(earlier.map_or(0, |earlier| earlier.held_at.saturating_add(1))),
             is_lifted: false,

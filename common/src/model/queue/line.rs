@@ -56,7 +56,7 @@ impl Line {
             // A held change stays while the machine looks for its partners.
             let status = records.status(&self.admitted[key.0].change);
             let lacks_partners = matches!(status, Some(ChangeStatus::Held { with: None, .. }))
-                && records.get(id).is_some_and(|record| !record.has_left);
+                && records.get(id).is_some_and(|record| !record.is_absent);
             let stays = wanted.contains_key(id) || (machine.is_held(*key) && lacks_partners);
             if !stays {
                 withdrawn.push(*key);
@@ -78,6 +78,8 @@ impl Line {
                     && old.may_mend_policy == new.may_mend_policy
                     && parents.iter().all(|parent| known.parents.contains(parent))
                 {
+                    // Its runs still count, but a landing must be compared with what is known today.
+                    self.admitted[known.key.0] = new.clone();
                     continue;
                 }
                 withdrawn.push(known.key);
@@ -106,7 +108,12 @@ impl Line {
                 Standing::Suspected => WaitReason::Suspected,
                 Standing::Conflicts => WaitReason::ConflictsAhead,
                 Standing::Refused => WaitReason::Refused,
-                Standing::Behind(parent) => WaitReason::Contains(self.change(parent).id.clone()),
+                Standing::Behind(parent) if machine.is_held(parent) => {
+                    WaitReason::Contains(self.change(parent).id.clone())
+                }
+                Standing::Behind(parent) => {
+                    WaitReason::AwaitsParent(self.change(parent).id.clone())
+                }
                 Standing::BaseIsBroken => WaitReason::BaseDoesNotPass,
             };
             let change = self.change(key);

@@ -40,9 +40,9 @@ pub struct ChangeRecord {
     pub entry: Option<QueueEntry>,
     /// When the last event about it happened.
     pub updated: Millis,
-    /// It has landed, or is no longer listed.
+    /// It has landed, or the last look did not list it. A watcher that starts has listed none yet.
     #[serde(default, skip_serializing_if = "Not::not")]
-    pub has_left: bool,
+    pub is_absent: bool,
     /// While it waits for the queue alone, this orders it among the others by arrival.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<u64>,
@@ -88,7 +88,7 @@ impl Records {
 
     /// The entries of the changes that have not left.
     pub fn present(&self) -> impl Iterator<Item = &QueueEntry> {
-        let present = self.changes.values().filter(|record| !record.has_left);
+        let present = self.changes.values().filter(|record| !record.is_absent);
         present.filter_map(|record| record.entry.as_ref())
     }
 
@@ -98,14 +98,14 @@ impl Records {
 
     /// Whether recording `status` would alter anything.
     pub fn is_news(&self, change: &Change, status: &ChangeStatus) -> bool {
-        self.status(change) != Some(status) || self.changes[&change.id].has_left
+        self.status(change) != Some(status) || self.changes[&change.id].is_absent
     }
 
     pub fn apply(&mut self, QueueEvent { time, kind }: &QueueEvent) {
         match kind {
             EventKind::Watching { .. } => {
                 for record in self.changes.values_mut() {
-                    record.has_left = true;
+                    record.is_absent = true;
                 }
             }
             EventKind::BaseMoved { commit } => self.base = Some(*commit),
@@ -137,7 +137,7 @@ impl Records {
             }
             EventKind::Left { change } => {
                 let record = self.record_of(change, *time);
-                record.has_left = true;
+                record.is_absent = true;
                 record.turn = None;
             }
             EventKind::RefusedAsBehind { at } => {
@@ -165,7 +165,7 @@ impl Records {
         }
         let record = self.record_of(entry.id(), time);
         record.turn = turn;
-        record.has_left = matches!(entry.status, ChangeStatus::Landed { .. });
+        record.is_absent = matches!(entry.status, ChangeStatus::Landed { .. });
         record.entry = Some(entry);
     }
 
@@ -176,7 +176,7 @@ impl Records {
     }
 
     fn forget_oldest(&mut self) {
-        let past = self.changes.values().filter(|record| record.has_left).count();
+        let past = self.changes.values().filter(|record| record.is_absent).count();
         let excess =
             past.saturating_sub(MAX_PAST).max(self.changes.len().saturating_sub(MAX_RECORDS));
         if excess == 0 {
@@ -184,7 +184,7 @@ impl Records {
         }
         let mut by_age = Vec::new();
         for (id, record) in &self.changes {
-            by_age.push((!record.has_left, record.updated, id.clone()));
+            by_age.push((!record.is_absent, record.updated, id.clone()));
         }
         by_age.sort();
         for (_, _, id) in &by_age[..excess] {

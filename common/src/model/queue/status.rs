@@ -122,6 +122,8 @@ pub enum WaitReason {
     Suspected,
     /// It conflicts with a change ahead of it, which may yet fail to land.
     ConflictsAhead,
+    /// It contains this change, on which the queue has yet to decide.
+    AwaitsParent(ChangeId),
     /// The remote refused it, and has taken nothing else since.
     Refused,
 }
@@ -201,6 +203,7 @@ impl ChangeStatus {
             WaitReason::InLine
                 | WaitReason::Suspected
                 | WaitReason::ConflictsAhead
+                | WaitReason::AwaitsParent(_)
                 | WaitReason::Contains(_)
                 | WaitReason::Refused
                 | WaitReason::NoAnswer(_)
@@ -246,6 +249,7 @@ impl WaitReason {
             Self::InLine
                 | Self::Suspected
                 | Self::ConflictsAhead
+                | Self::AwaitsParent(_)
                 | Self::HeadIsDisputed
                 | Self::NoAnswer(_)
         )
@@ -291,7 +295,7 @@ impl WaitReason {
             Self::HeadIsDisputed => {
                 "if that lasts, push to it again; if it is so for every pull request, check `[forge] pr_ref`"
             }
-            Self::IsNotOpen | Self::NoAnswer(_) => return None,
+            Self::IsNotOpen | Self::NoAnswer(_) | Self::AwaitsParent(_) => return None,
             Self::InLine | Self::Suspected | Self::ConflictsAhead => return None,
         })
     }
@@ -358,6 +362,9 @@ impl fmt::Display for WaitReason {
             Self::InLine => write!(f, "it is in line to be tested"),
             Self::Suspected => write!(f, "it may have broken a run, which is being confirmed"),
             Self::ConflictsAhead => write!(f, "it conflicts with a change that is ahead in line"),
+            Self::AwaitsParent(id) => {
+                write!(f, "it contains {}, which has yet to pass", id.label())
+            }
             Self::Refused => write!(f, "the remote refuses to move the base"),
         }
     }

@@ -1,7 +1,6 @@
 //! Carries out the machine's wish to land a plan, and takes in what came of it.
 
 use super::Driver;
-use crate::Result;
 use crate::config::FILE_NAME;
 use crate::engine::queue::land::{LandingFailure, PassedPlan};
 use crate::engine::queue::past_landings::HalfLanded;
@@ -10,6 +9,9 @@ use crate::model::machine::{Key, MachineEvent, PUSH, Plan};
 use crate::model::{
     Base, Candidate, CheckResult, HoldCause, Measurement, StaleReason, Stop, Tip, Verdict,
 };
+use crate::{Error, Result};
+
+const MAX_FRUITLESS_LANDINGS: usize = 3;
 
 impl Driver<'_, '_, '_> {
     /// Lands `plan`, or in a preview goes on as if it had landed.
@@ -63,7 +65,7 @@ impl Driver<'_, '_, '_> {
                     && result.landed == 0
                     && reason != StaleReason::BaseMoved =>
             {
-                self.look_again()
+                self.look_after_stale_plan(&reason)
             }
             Some(LandingFailure::Stale(reason)) => Err(Stop::Stale(reason)),
             Some(LandingFailure::Failed(error)) => Err(Stop::Failed(error)),
@@ -84,6 +86,26 @@ impl Driver<'_, '_, '_> {
                 Ok(MachineEvent::Refused(plan))
             }
         }
+    }
+
+    /// Finds out what has changed. If nothing has, the machine asks for the same landing again, and only a
+    /// pause keeps that from flooding the remote.
+    fn look_after_stale_plan(&mut self, reason: &StaleReason) -> Result<MachineEvent, Stop> {
+        let event = self.look_again()?;
+        if let MachineEvent::Changed { admitted, withdrawn } = &event
+            && !(admitted.is_empty() && withdrawn.is_empty())
+        {
+            self.evidence.fruitless_landings = 0;
+            return Ok(event);
+        }
+        self.evidence.fruitless_landings += 1;
+        if self.evidence.fruitless_landings < MAX_FRUITLESS_LANDINGS {
+            return Ok(event);
+        }
+        Err(Stop::Failed(Error::landing(
+            format!("at each try to land, {reason}, but not at the look after it"),
+            "see what keeps altering that change",
+        )))
     }
 
     /// Starts over without the changes of `plan` that would overwrite work in a checkout of the base.
@@ -118,6 +140,7 @@ impl Driver<'_, '_, '_> {
         self.trees.bases.push(Candidate::base(tip));
         self.evidence.unlanded.clear();
         self.evidence.refusal = None;
+        self.evidence.fruitless_landings = 0;
         for &key in landed {
             self.line.remove(&self.line.change(key).id.clone());
         }

@@ -64,7 +64,11 @@ struct Evidence {
     refusals: HashMap<Key, HoldCause>,
     /// The remote's latest refusal, unless it has taken a push since, or one change has proved to be the cause.
     refusal: Option<Error>,
+    /// The latest checks of the base alone, and how many landings had gone into that base.
     of_base: Vec<CheckResult>,
+    base_landings: usize,
+    /// So many tries in a row to land have been called off, and the next look has shown no reason.
+    fruitless_landings: usize,
     /// The steps of a preview, or of a plan that has passed and could not be landed.
     unlanded: Vec<QueueEntry>,
     /// The base is as a batch that was cut short has left it.
@@ -329,6 +333,7 @@ impl Driver<'_, '_, '_> {
         let tree = run.candidate.tip.tree;
         if run.trial.plan.is_empty() && (run.trial.landings == 0 || result.failure.is_some()) {
             self.evidence.of_base.clone_from(&checks);
+            self.evidence.base_landings = run.trial.landings;
         }
         if is_full_pass {
             self.evidence.passes.insert(tree, checks);

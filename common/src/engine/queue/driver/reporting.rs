@@ -1,6 +1,7 @@
 //! Passes the queue's news on to those who take it in batches: the forge's pages, `--json`, and the caller.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use super::Driver;
 use crate::engine::queue::notify::Pages;
@@ -104,7 +105,13 @@ impl Driver<'_, '_, '_> {
         if !news.is_empty() {
             self.session.recorder.listener.on_result(&result);
         }
-        // What has landed is told once.
+        // What has landed is told once, and the next result is about the base that it has left.
+        if !self.session.plan.steps.is_empty() {
+            self.conditions.base = self.base.clone();
+            if self.evidence.base_landings < self.trees.landings() {
+                self.evidence.of_base.clear();
+            }
+        }
         self.session.plan.steps.clear();
         self.session.plan.conditions = None;
         result.failure
@@ -127,6 +134,13 @@ impl Driver<'_, '_, '_> {
             {
                 for check in checks {
                     check.cached = true;
+                }
+            }
+            // `clean` and pruning remove a hold's logs, and leave the hold.
+            if let ChangeStatus::Held { cause: HoldCause::Checks { checks, .. }, .. } = &mut status
+            {
+                for check in checks {
+                    check.log.take_if(|log| !Path::new(log).exists());
                 }
             }
             entries.push(QueueEntry::new(change, status));

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use self::notice::Notice;
 use self::page::{Page, PageWriter, StatusSetter};
-use super::comments::Comments;
+use super::comment_cache::CommentCache;
 use super::finish::Finisher;
 use super::past_landings::RecentCommits;
 use super::setup::Setup;
@@ -103,7 +103,7 @@ impl Notifier {
         &mut self,
         news: &[QueueEvent],
         pages: &Pages<'_>,
-        comments: &mut Comments,
+        comments: &mut CommentCache,
     ) -> Result<()> {
         let setup = pages.setup;
         let inputs = setup.inputs;

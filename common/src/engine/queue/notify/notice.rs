@@ -1,6 +1,6 @@
 //! Words what the queue tells an author: one line for the commit status, and the comment.
 
-use crate::engine::queue::comments::RETRY_COMMAND;
+use crate::engine::queue::comment_cache::RETRY_COMMAND;
 use crate::model::machine::PUSH;
 use crate::model::{
     COMMIT_CHECK, ChangeId, ChangeResult, CheckResult, CheckState, CommitId, MERGE_CHECK,
@@ -72,7 +72,7 @@ impl Notice {
         let next = reason.remedy().map(|it| format!("What to do: {}.", sentence_in_markdown(it)));
         let mut notice =
             Self::new(CheckState::Pending, heading, &reason.to_string(), Vec::from_iter(next));
-        if let WaitReason::Contains(id) = reason {
+        if let WaitReason::Contains(id) | WaitReason::AwaitsParent(id) = reason {
             // The joiner that keeps a user's `#1` from being a link must not stand in this one.
             let escaped = escape_markdown(&format!(" {}", id.label()));
             notice.comment = notice.comment.replace(&escaped, &format!(" {}", refer(id, prefix)));
@@ -104,6 +104,7 @@ impl Notice {
         };
         let sentence =
             |partners: &[String]| format!("{what} {}", first_few(partners)).trim_end().to_owned();
+        let fails_alone = with.is_some_and(<[_]>::is_empty);
         let with = with.unwrap_or_default();
         let plain =
             |id: &ChangeId| id.pull().map_or_else(|| id.to_string(), |it| format!("{prefix}{it}"));
@@ -128,7 +129,7 @@ impl Notice {
         let remedy = match (result.verdict(), own_remedy) {
             (Verdict::Conflict, _) => "rebase it onto the base, and push".to_owned(),
             (_, Some(remedy)) => sentence_in_markdown(remedy),
-            _ if with.is_empty() => "push a fix".to_owned(),
+            _ if fails_alone => "push a fix".to_owned(),
             _ => "bring it up to date with the base, and push a fix".to_owned(),
         };
         let retry = format!(" To have it tried again as it is, comment `{RETRY_COMMAND}`.");

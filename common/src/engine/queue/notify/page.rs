@@ -3,7 +3,7 @@
 use super::notice::Notice;
 use crate::Result;
 use crate::engine::Inputs;
-use crate::engine::queue::comments::{CommentRecord, Comments};
+use crate::engine::queue::comment_cache::{CommentCache, CommentRecord};
 use crate::engine::queue::finish::{Extent, Finisher};
 use crate::engine::queue::setup::Setup;
 use crate::events::Note;
@@ -41,7 +41,7 @@ pub(super) struct PageWriter<'w, 'a> {
     pub setup: Setup<'a>,
     pub forge: &'w dyn Forge,
     pub records: &'w Records,
-    pub comments: &'w mut Comments,
+    pub comments: &'w mut CommentCache,
     pub statuses: &'w mut StatusSetter,
     pub finisher: &'w mut Finisher<'a>,
 }

@@ -1,4 +1,5 @@
-//! Decides whether each change waits, and why, before any check runs. Every such rule is in this file.
+//! Decides whether each change waits, and why, before any check runs.
+//! Once a change is admitted, `model/machine` decides when it is tested.
 //!
 //! The rules are written as if they could ask git and the forge. Where one lacks an answer it returns the
 //! question, and [`Applications::decide`] is called again once that has been answered.

@@ -1,4 +1,4 @@
-//! Finds and rewrites the queue's one comment on each pull request.
+//! Keeps the comments of each pull request as they were last read, and the queue's own in step with the forge.
 //!
 //! A hidden line of the comment records what a queue with no state folder could only learn by another run.
 
@@ -24,7 +24,7 @@ const DATE_PRECISION: Duration = Duration::from_secs(2);
 
 /// The comments that have been read, which are read again only when their pull request has a new date.
 #[derive(Default)]
-pub(super) struct Comments {
+pub(super) struct CommentCache {
     account: Option<String>,
     threads: HashMap<u64, Thread>,
 }
@@ -67,7 +67,7 @@ impl Thread {
     }
 }
 
-impl Comments {
+impl CommentCache {
     pub fn read(&mut self, forge: &dyn Forge, pull: &PullRequest) -> Result<&Thread> {
         let known = self.threads.get(&pull.number);
         let known = known.filter(|it| it.updated.is_some() && it.updated == pull.updated);
