@@ -199,7 +199,7 @@ fn good_changes_land_among_poisoned_ones(seed: u64) {
     let is_named = |report: &Value, (number, cause): (u64, &str)| {
         let mut changes = report["changes"].as_array().unwrap().iter();
         changes
-            .any(|change| change["id"] == number.to_string() && change.to_string().contains(cause))
+            .any(|change| change["id"] == *number.to_string() && change.to_string().contains(cause))
     };
     for &change in &poisoned {
         // A refusal is a change's own only if the remote takes another push afterwards.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run::Run;
 use super::slots::{Slot, is_busy};
-use super::state::{Folder, PRUNE_STAMP, State, create_private_dir};
+use super::state_folder::{Folder, PRUNE_STAMP, State, create_private_dir};
 use crate::error::InState;
 use crate::files::size;
 use crate::process::{end_orphans, signals};

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::record::{self, Record};
-use super::state::{Folder, State, create_private_dir};
+use super::json_file::{self, Versioned};
+use super::state_folder::{Folder, State, create_private_dir};
 use crate::error::InState;
 use crate::model::{ChangeId, CheckResult, Hold, key};
 use crate::{Result, files};
@@ -12,7 +12,7 @@ use crate::{Result, files};
 /// Release 0.1.0 kept each hold in a file of this name, beside its logs.
 const RELEASED_FILE: &str = "hold.json";
 
-impl Record for Hold {
+impl Versioned for Hold {
     const VERSION: u32 = 1;
 }
 
@@ -43,7 +43,7 @@ impl HoldFolder {
     /// Has `store` move a hold of release 0.1.0 into the journal, if there is one, and then removes its file.
     pub fn migrate(&self, store: impl FnOnce(Hold) -> Result<()>) -> Result<()> {
         let file = self.0.join(RELEASED_FILE);
-        let Some(hold) = record::read(&file) else { return Ok(()) };
+        let Some(hold) = json_file::read(&file) else { return Ok(()) };
         store(hold)?;
         files::remove(&file).in_state(&file)
     }

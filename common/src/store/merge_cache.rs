@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::record::{self, Record};
-use super::state::{Folder, State, create_private_dir};
+use super::json_file::{self, Versioned};
+use super::state_folder::{Folder, State, create_private_dir};
 use crate::Result;
 
 /// Another run may be asking about other changes, so answers that this one has no use for are
@@ -49,18 +49,18 @@ impl State {
 #[derive(Serialize, Deserialize)]
 struct Entries<T>(BTreeMap<String, T>);
 
-impl<T: Serialize + DeserializeOwned> Record for Entries<T> {
+impl<T: Serialize + DeserializeOwned> Versioned for Entries<T> {
     const VERSION: u32 = 1;
 }
 
 impl MergeCache {
     /// Reads a file that holds one record, in place of keyed results.
-    pub fn read<R: Record>(&self) -> Option<R> {
-        self.reuse.then(|| record::read(&self.file))?
+    pub fn read<R: Versioned>(&self) -> Option<R> {
+        self.reuse.then(|| json_file::read(&self.file))?
     }
 
-    pub fn write(&self, record: &impl Record) -> Result<()> {
-        record::write(&self.file, record)
+    pub fn write(&self, record: &impl Versioned) -> Result<()> {
+        json_file::write(&self.file, record)
     }
 
     /// Returns the result for each key. `compute` is given the index of each unknown key, once.

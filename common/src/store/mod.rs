@@ -3,22 +3,22 @@
 
 mod clean;
 mod hold_logs;
-mod journal;
+mod json_file;
 mod merge_cache;
 mod places;
-mod record;
+mod queue_journal;
 mod run;
 mod slots;
 mod snapshot;
-mod state;
+mod state_folder;
 mod verdicts;
 
 pub use clean::Cleaned;
 pub use hold_logs::HoldFolder;
-pub use journal::Journal;
+pub use json_file::Versioned;
 pub use merge_cache::MergeCache;
-pub use record::Record;
+pub use queue_journal::Journal;
 pub use run::{Attempt, AttemptState, AttemptStatus, Run};
 pub use slots::{Landed, Slot};
-pub use state::State;
+pub use state_folder::State;
 pub use verdicts::{LastResults, StoredVerdict, VerdictFolder, VerdictSource, VerdictStore};

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::record::{self, Record};
-use super::state::{Folder, PRUNE_STAMP, State, create_private_dir, safe_name};
+use super::json_file::{self, Versioned};
+use super::state_folder::{Folder, PRUNE_STAMP, State, create_private_dir, safe_name};
 use crate::error::InState;
 use crate::files::{Access, Lock};
 use crate::model::redact::CommandLine;
@@ -95,7 +95,7 @@ impl State {
         let id = folder.file_name()?.to_str()?.to_owned();
         // This comes before the read, since a run writes its end first and then releases its lock.
         let is_live = self.is_live(&folder);
-        let attempt: Attempt = record::read(&folder.join(ATTEMPT_FILE))?;
+        let attempt: Attempt = json_file::read(&folder.join(ATTEMPT_FILE))?;
         let state = match (&attempt.ended, attempt.signal) {
             (Some(_), None) => AttemptState::Finished,
             (Some(_), Some(_)) => AttemptState::Interrupted,
@@ -115,7 +115,7 @@ impl Run {
     pub fn record(&self, add: impl FnOnce(&mut Attempt)) -> Result<()> {
         let mut attempt = self.attempt.lock();
         add(&mut attempt);
-        record::write(&create_private_dir(self.logs.clone())?.join(ATTEMPT_FILE), &*attempt)
+        json_file::write(&create_private_dir(self.logs.clone())?.join(ATTEMPT_FILE), &*attempt)
     }
 
     /// Cuts the oldest logs down to their ends, while all together are too large. Those that were written to
@@ -200,7 +200,7 @@ pub struct Head {
     pub head: CommitId,
 }
 
-impl Record for Attempt {
+impl Versioned for Attempt {
     const VERSION: u32 = 1;
 }
 

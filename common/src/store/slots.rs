@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::json_file::{self, Versioned};
 use super::places;
-use super::record::{self, Record};
 use super::snapshot::{COPIES, HOME, INDEXES, Scope, Snapshot, TREE};
-use super::state::{State, create_private_dir};
+use super::state_folder::{State, create_private_dir};
 use crate::Result;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
@@ -55,7 +55,7 @@ pub struct Landed {
     pub base_failed_at: u64,
 }
 
-impl Record for Landed {
+impl Versioned for Landed {
     const VERSION: u32 = 1;
 }
 
@@ -169,13 +169,13 @@ impl Slot {
     }
 
     pub fn landed(&self) -> Landed {
-        record::read(&self.root.join(LANDED)).unwrap_or_default()
+        json_file::read(&self.root.join(LANDED)).unwrap_or_default()
     }
 
     pub fn update_landed(&self, update: impl FnOnce(&mut Landed)) -> Result<()> {
         let mut landed = self.landed();
         update(&mut landed);
-        record::write(&self.root.join(LANDED), &landed)
+        json_file::write(&self.root.join(LANDED), &landed)
     }
 
     /// Copies the checkout and the home folder, for [`Self::restore_whole`].

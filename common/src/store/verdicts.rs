@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::{self, Record};
+use super::json_file::{self, Versioned};
 use super::run::Run;
-use super::state::{Folder, State, create_private_dir};
+use super::state_folder::{Folder, State, create_private_dir};
 use crate::Result;
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
@@ -88,7 +88,7 @@ impl StoredVerdict {
     }
 }
 
-impl Record for StoredVerdict {
+impl Versioned for StoredVerdict {
     const VERSION: u32 = 2;
 }
 
@@ -139,7 +139,7 @@ impl VerdictStore for VerdictFolder {
     }
 
     fn look_up(&self, key: &str) -> Option<(StoredVerdict, VerdictSource)> {
-        let verdict: StoredVerdict = record::read(&self.record_file(key))?;
+        let verdict: StoredVerdict = json_file::read(&self.record_file(key))?;
         let log = self.log_file(key, &verdict.run);
         // A verdict that has lost its log is no evidence any more.
         log.is_file().then_some((verdict, VerdictSource::Log(log)))
@@ -149,7 +149,7 @@ impl VerdictStore for VerdictFolder {
         let outdated = self.look_up(key).map(|(earlier, _)| self.log_file(key, &earlier.run));
         let kept = self.log_file(key, &verdict.run);
         files::remove(&kept).and_then(|()| fs::hard_link(log, &kept)).in_state(&kept)?;
-        record::write(&self.record_file(key), verdict)?;
+        json_file::write(&self.record_file(key), verdict)?;
         outdated.filter(|log| *log != kept).map_or(Ok(()), |log| files::remove(&log).in_state(&log))
     }
 }
@@ -158,7 +158,7 @@ impl VerdictStore for VerdictFolder {
 #[derive(Serialize, Deserialize)]
 struct LastPass(TreeId);
 
-impl Record for LastPass {
+impl Versioned for LastPass {
     const VERSION: u32 = 1;
 }
 
@@ -166,7 +166,7 @@ impl Record for LastPass {
 #[derive(Serialize, Deserialize)]
 struct LastFailures(Vec<Failure>);
 
-impl Record for LastFailures {
+impl Versioned for LastFailures {
     const VERSION: u32 = 1;
 }
 
@@ -177,13 +177,13 @@ pub struct LastResults {
     failures: PathBuf,
 }
 
-impl Record for Flakiness {
+impl Versioned for Flakiness {
     const VERSION: u32 = 1;
 }
 
 impl State {
     pub fn flakiness(&self) -> Flakiness {
-        record::read(&self.path(Folder::Flakiness).join("checks.json")).unwrap_or_default()
+        json_file::read(&self.path(Folder::Flakiness).join("checks.json")).unwrap_or_default()
     }
 
     pub fn update_flakiness(&self, update: impl FnOnce(&mut Flakiness)) -> Result<()> {
@@ -191,7 +191,7 @@ impl State {
         let _lock = Lock::take(&folder.join("lock"), Access::Exclusive)?;
         let mut flakiness = self.flakiness();
         update(&mut flakiness);
-        record::write(&folder.join("checks.json"), &flakiness)
+        json_file::write(&folder.join("checks.json"), &flakiness)
     }
 
     pub fn last_results(&self, key: &str) -> Result<LastResults> {
@@ -203,17 +203,17 @@ impl State {
 
 impl LastResults {
     pub fn last_pass(&self) -> Option<TreeId> {
-        record::read(&self.pass).map(|LastPass(tree)| tree)
+        json_file::read(&self.pass).map(|LastPass(tree)| tree)
     }
 
     pub fn passed_on(&self, tree: TreeId) -> Result<()> {
-        record::write(&self.pass, &LastPass(tree))
+        json_file::write(&self.pass, &LastPass(tree))
     }
 
     /// Records this run's failures, and gives those of the last run that had any.
     pub fn swap_failures(&self, failures: &[Failure]) -> Result<Vec<Failure>> {
-        let before = record::read(&self.failures).map(|LastFailures(before)| before);
-        record::write(&self.failures, &LastFailures(failures.to_vec()))?;
+        let before = json_file::read(&self.failures).map(|LastFailures(before)| before);
+        json_file::write(&self.failures, &LastFailures(failures.to_vec()))?;
         Ok(before.unwrap_or_default())
     }
 }

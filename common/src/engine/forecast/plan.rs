@@ -15,7 +15,7 @@ use crate::model::forecast::overlap::{FileMerge, Overlap, WriteSet};
 use crate::model::{
     CommitId, Delta, Entry, FileChange, Method, ObjectId, Tip, TreeId, parents_first,
 };
-use crate::store::Record;
+use crate::store::Versioned;
 
 /// The last plan that was merged. It is cached, so that appending a change costs only one step.
 #[derive(Serialize, Deserialize)]
@@ -29,7 +29,7 @@ struct Checkpoint {
     delta: Delta,
 }
 
-impl Record for Checkpoint {
+impl Versioned for Checkpoint {
     const VERSION: u32 = 1;
 }
 

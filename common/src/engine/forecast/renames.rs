@@ -15,7 +15,7 @@ use crate::memo::Memo;
 use crate::model::forecast::overlap::{Contents, Edit, MAX_RENAME_CANDIDATES, MissingFiles};
 use crate::model::forecast::similarity::{Fingerprint, Similarity, sizes_rule_out};
 use crate::model::{CommitId, Delta, Entry, FileChange, ObjectId, TreeId};
-use crate::store::Record;
+use crate::store::Versioned;
 
 /// Where git could find one change's missing files.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ struct Comparisons {
     alike: HashMap<ObjectId, HashMap<ObjectId, Similarity>>,
 }
 
-impl Record for Comparisons {
+impl Versioned for Comparisons {
     const VERSION: u32 = 1;
 }
 

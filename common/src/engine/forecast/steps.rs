@@ -17,7 +17,7 @@ use crate::Result;
 use crate::git::{MergeJob, Merged, Versions};
 use crate::model::forecast::overlap::FileMerge;
 use crate::model::{Delta, ObjectId};
-use crate::store::Record;
+use crate::store::Versioned;
 
 /// This many merges of one file are guessed at a time, which limits what a wrong guess wastes.
 const MAX_GUESSES: usize = 32;
@@ -33,7 +33,7 @@ pub(super) struct Answers {
     used: HashSet<String>,
 }
 
-impl Record for Answers {
+impl Versioned for Answers {
     const VERSION: u32 = 1;
 }
 

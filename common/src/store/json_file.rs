@@ -12,7 +12,7 @@ use crate::model::key;
 use crate::{Result, files};
 
 /// A type that is stored as one such file.
-pub trait Record: Serialize + DeserializeOwned {
+pub trait Versioned: Serialize + DeserializeOwned {
     const VERSION: u32;
 }
 
@@ -26,14 +26,14 @@ struct Envelope<'a> {
 }
 
 /// Returns `None` if the file is missing, damaged or renamed, or is of another version.
-pub fn read<R: Record>(path: &Path) -> Option<R> {
+pub fn read<R: Versioned>(path: &Path) -> Option<R> {
     let bytes = fs::read(path).ok()?;
     let Envelope { version, checksum: stated, content } = serde_json::from_slice(&bytes).ok()?;
     let is_valid = version == R::VERSION && stated == checksum(path, content);
     is_valid.then(|| serde_json::from_str(content.get()).ok())?
 }
 
-pub fn write<R: Record>(path: &Path, record: &R) -> Result<()> {
+pub fn write<R: Versioned>(path: &Path, record: &R) -> Result<()> {
     let write = || {
         let content = &serde_json::value::to_raw_value(record)?;
         let envelope = Envelope { version: R::VERSION, checksum: checksum(path, content), content };

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::state::{Folder, State, create_private_dir};
+use super::state_folder::{Folder, State, create_private_dir};
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
 use crate::model::{EventKind, QueueEvent, Records, key};
