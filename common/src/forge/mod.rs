@@ -45,9 +45,9 @@ pub trait Forge: Send + Sync {
     /// Points a pull request at another base branch.
     fn retarget(&self, number: u64, base: &str) -> Result<()>;
 
-    /// Sets the queue's status on the head of `pull`, unless it says that already. On GitLab a status
+    /// Sets the queue's status, which has this `name`, on the head of `pull`, unless it says that already. On GitLab a status
     /// would join or hide the head's pipeline, so there this does nothing.
-    fn set_status(&self, pull: &PullRequest, status: &QueueStatus) -> Result<()>;
+    fn set_status(&self, pull: &PullRequest, name: &str, status: &QueueStatus) -> Result<()>;
 
     /// Closes a pull request that has landed as `commit`, and marks it as merged if the forge
     /// allows that. A pull request that is no longer open is left as it is.

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::events::Note;
 use crate::model::{
     self, Authorship, CheckRun, CheckState, CommitId, ForgeKind, PullRequest, PullState,
-    QueueStatus, ReviewKind, STATUS_NAME,
+    QueueStatus, ReviewKind,
 };
 
 /// An account, as any of the forges describes it.
@@ -273,16 +273,17 @@ pub fn set_status(
     api: &Api<'_>,
     pull: &PullRequest,
     statuses: Vec<Status>,
+    name: &str,
     QueueStatus { state, description }: &QueueStatus,
 ) -> Result<()> {
-    let ours = statuses.into_iter().filter(|it| it.context == STATUS_NAME).max_by_key(|it| it.id);
+    let ours = statuses.into_iter().filter(|it| it.context == name).max_by_key(|it| it.id);
     if ours
         .is_some_and(|it| it.run().state == *state && it.description.as_ref() == Some(description))
     {
         return Ok(());
     }
     let status = json!({
-        "context": STATUS_NAME, "state": state, "description": description, "target_url": pull.url,
+        "context": name, "state": state, "description": description, "target_url": pull.url,
     });
     api.update(Method::POST, &api.in_repo(format!("statuses/{}", pull.head)), &status)
 }

@@ -10,6 +10,8 @@ pub struct BranchRules {
     pub approvals: usize,
     /// The names or patterns of the statuses that must be green, without the queue's own.
     pub required_checks: Vec<String>,
+    /// The statuses of a queue that must be green.
+    pub queue_statuses: Vec<String>,
     /// The rules ask for reviews or statuses, which only a pull request can have.
     pub needs_pull_request: bool,
     pub needs_up_to_date: Option<bool>,

@@ -147,8 +147,18 @@ pub struct CheckRun {
     pub url: Option<String>,
 }
 
-/// The name of the commit status that the queue sets.
-pub const STATUS_NAME: &str = "landgate";
+const STATUS_NAME: &str = "landgate";
+
+/// The name of the commit status that the queue for `branch` sets. A status is on a commit, which may be on
+/// its way to several bases, so each has its own.
+pub fn status_name(branch: &str, is_default: bool) -> String {
+    if is_default { STATUS_NAME.to_owned() } else { format!("{STATUS_NAME}/{branch}") }
+}
+
+/// Whether the queue for some base sets a status of this `name`.
+pub fn is_queue_status(name: &str) -> bool {
+    name.split('/').next() == Some(STATUS_NAME)
+}
 
 /// What the queue's commit status says.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -20,7 +20,7 @@ fn merge_requests(fake: &Fake) -> Vec<Value> {
 
 fn set_status(scene: &Scene<'_>, state: CheckState, description: &str) -> Result<()> {
     let (forge, status) = (scene.forge(), QueueStatus { state, description: description.into() });
-    forge.set_status(&forge.pull(scene.number).unwrap(), &status)
+    forge.set_status(&forge.pull(scene.number).unwrap(), "landgate", &status)
 }
 
 #[test]

@@ -68,6 +68,7 @@ fn a_writer_reads_the_rules() {
         let rules = scene.forge().rules("main").unwrap();
         up_to_date.borrow_mut().push(rules.needs_up_to_date);
         let expected = BranchRules {
+            queue_statuses: vec!["landgate".into()],
             is_protected: true,
             approvals: 1,
             required_checks: vec!["build".into()],
@@ -197,7 +198,9 @@ fn a_rule_that_only_github_can_evaluate_is_never_bypassed() {
     assert_eq!(obstacles(&scene, &scene.bot.token), []);
     let (forge, description) = (scene.forge(), "landing".into());
     let pull = forge.pull(1).unwrap();
-    forge.set_status(&pull, &QueueStatus { state: CheckState::Success, description }).unwrap();
+    forge
+        .set_status(&pull, "landgate", &QueueStatus { state: CheckState::Success, description })
+        .unwrap();
     assert!(matches!(forge.merge(&pull, Method::Merge, "A"), Ok(MergeReply::Refused { .. })));
 }
 

@@ -34,6 +34,7 @@ fn a_developer_reads_the_rules_once_and_a_maintainer_the_push_rules_too() {
     let scene = Scene::on(&fake);
     fake.protect(Protection { needs_signed_commits: true, ..strict() });
     let expected = BranchRules {
+        queue_statuses: Vec::new(),
         is_protected: true,
         approvals: 1,
         required_checks: vec!["pipeline".into()],

@@ -20,7 +20,7 @@ use crate::events::{Note, Stage};
 use crate::git::{MergeTree, SubmoduleMerger};
 use crate::model::{
     Base, Change, ChangeName, ChangeResult, CommitId, Conditions, Findings, Method, ObjectId,
-    PAUSE_BRANCH,
+    PAUSE_BRANCH, status_name,
 };
 use crate::{Error, Result};
 
@@ -164,6 +164,19 @@ impl<'a> Inputs<'a> {
     /// Whether the base is on the remote that the pull requests and branches come from.
     pub fn is_on_main_remote(&self) -> bool {
         self.base.remote().is_some_and(|remote| Some(remote) == self.remotes.main.as_deref())
+    }
+
+    /// The name of the default branch of the base's remote, if that is known and is not the base.
+    pub fn other_default_branch(&self) -> Result<Option<String>> {
+        let Some(remote) = self.base.remote() else { return Ok(None) };
+        let branch = self.base.branch_name()?;
+        let listing = self.remotes.listing(remote)?;
+        Ok(listing.refs.default_branch().filter(|name| *name != branch).map(str::to_owned))
+    }
+
+    /// The name of the commit status that the queue for this base sets.
+    pub fn status_name(&self) -> Result<String> {
+        Ok(status_name(self.base.branch_name()?, self.other_default_branch()?.is_none()))
     }
 
     /// Whether the forge is to merge. It has no say about a base that is somewhere else.

@@ -130,8 +130,8 @@ impl Forge for Gitea<'_> {
         shared::retarget(&self.api, number, base)
     }
 
-    fn set_status(&self, pull: &PullRequest, status: &QueueStatus) -> Result<()> {
-        shared::set_status(&self.api, pull, self.statuses(pull.head)?, status)
+    fn set_status(&self, pull: &PullRequest, name: &str, status: &QueueStatus) -> Result<()> {
+        shared::set_status(&self.api, pull, self.statuses(pull.head)?, name, status)
     }
 
     fn pull(&self, number: u64) -> Result<PullRequest> {

@@ -16,7 +16,7 @@ use crate::forge::http::escape;
 use crate::forge::shared;
 use crate::model::{
     BranchRules, CheckRun, CommitId, MergeObstacle, MergeReply, Method, PullRequest, PullState,
-    RequiredCheck, STATUS_NAME,
+    RequiredCheck, is_queue_status,
 };
 use crate::process::signals;
 use crate::retry::doubling;
@@ -96,7 +96,10 @@ impl GiteaProtection {
             (Method::Squash, repository.allow_squash_merge),
             (Method::Rebase, repository.allow_rebase),
         ];
+        let mut queue_statuses = branch.status_check_contexts.clone().unwrap_or_default();
+        queue_statuses.retain(|name| branch.enable_status_check && is_queue_status(name));
         BranchRules {
+            queue_statuses,
             is_protected: branch.protected,
             approvals: branch.required_approvals,
             required_checks: self.status_patterns(),
@@ -114,7 +117,7 @@ impl GiteaProtection {
     fn status_patterns(&self) -> Vec<String> {
         let named = self.branch.status_check_contexts.clone().filter(|names| !names.is_empty());
         let patterns = named.unwrap_or_else(|| vec!["*".into()]).into_iter();
-        patterns.filter(|it| self.branch.enable_status_check && it != STATUS_NAME).collect()
+        patterns.filter(|it| self.branch.enable_status_check && !is_queue_status(it)).collect()
     }
 
     /// Whether a setting holds. One that cannot be read does.
@@ -280,7 +283,7 @@ fn of_statuses(patterns: &[String], mut statuses: Vec<shared::Status>) -> Option
     for pattern in patterns {
         let glob = Glob::new(pattern).map(|glob| glob.compile_matcher());
         let matches = |name: &str| glob.as_ref().map_or(name == pattern, |it| it.is_match(name));
-        let matched = runs.iter().filter(|run| run.name != STATUS_NAME && matches(&run.name));
+        let matched = runs.iter().filter(|run| !is_queue_status(&run.name) && matches(&run.name));
         let mut checks: Vec<_> = matched.map(|run| RequiredCheck::find(&run.name, &runs)).collect();
         if checks.is_empty() {
             checks.push(RequiredCheck { name: pattern.clone(), state: None });

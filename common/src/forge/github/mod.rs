@@ -92,12 +92,12 @@ impl Forge for GitHub<'_> {
         shared::retarget(&self.api, number, base)
     }
 
-    fn set_status(&self, pull: &PullRequest, status: &QueueStatus) -> Result<()> {
+    fn set_status(&self, pull: &PullRequest, name: &str, status: &QueueStatus) -> Result<()> {
         let path = self.api.in_repo(format!("commits/{}/statuses", pull.head));
         // GitHub refuses a description that holds an emoji, or any other character of four bytes.
         let description = status.description.replace(|c: char| c.len_utf8() == 4, "?");
         let status = QueueStatus { description, ..*status };
-        shared::set_status(&self.api, pull, self.api.linked_list(&path)?, &status)
+        shared::set_status(&self.api, pull, self.api.linked_list(&path)?, name, &status)
     }
 
     fn pull(&self, number: u64) -> Result<PullRequest> {

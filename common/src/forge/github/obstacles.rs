@@ -10,7 +10,7 @@ use super::checks::CheckRuns;
 use super::protection::GitHubProtection;
 use crate::Result;
 use crate::forge::http::{Api, escape};
-use crate::model::{MergeObstacle, PullRequest, RequiredCheck, STATUS_NAME};
+use crate::model::{MergeObstacle, PullRequest, RequiredCheck, is_queue_status};
 
 /// GitHub itself dismisses a stale approval, so the setting for that is not needed.
 const STANDING: &str = "query($owner: String!, $name: String!, $number: Int!) {
@@ -70,7 +70,7 @@ fn checks_not_green(
     rules: &GitHubProtection,
     pull: &PullRequest,
 ) -> Result<Vec<RequiredCheck>> {
-    let required = Vec::from_iter(rules.checks.iter().filter(|it| it.context != STATUS_NAME));
+    let required = Vec::from_iter(rules.checks.iter().filter(|it| !is_queue_status(&it.context)));
     if required.is_empty() {
         return Ok(Vec::new());
     }
@@ -140,7 +140,7 @@ impl ReviewStanding {
         let state = self.merge_state_status.as_str();
         // These block every pull request, whatever the other rules say.
         let is_always_blocked =
-            rules.restricts_updates || rules.checks.iter().any(|it| it.context == STATUS_NAME);
+            rules.restricts_updates || rules.checks.iter().any(|it| is_queue_status(&it.context));
         let is_telling = state == "BLOCKED" && !is_always_blocked;
         // Where the word tells nothing, GitHub still enforces each rule that the account cannot bypass.
         let suspects = rules.opaque_rules.iter().filter(|rule| is_telling || rule.may_bypass);

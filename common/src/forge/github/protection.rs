@@ -1,11 +1,13 @@
 //! What a branch's classic protection and its rulesets ask for together. Both apply at once.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Error;
 use crate::forge::http::Api;
-use crate::model::{BranchRules, Method, STATUS_NAME};
+use crate::model::{BranchRules, Method, is_queue_status};
 
 /// The rules for one branch, with the details that [`BranchRules`] leaves out.
 #[derive(Clone, Default)]
@@ -76,14 +78,14 @@ impl GitHubProtection {
 
     pub fn summary(&self) -> BranchRules {
         let names = self.checks.iter().map(|check| check.context.clone());
-        let mut required_checks: Vec<String> = names.filter(|name| name != STATUS_NAME).collect();
-        required_checks.sort();
-        required_checks.dedup();
+        let (queue_statuses, required_checks) =
+            BTreeSet::from_iter(names).into_iter().partition(|name| is_queue_status(name));
         let methods = Method::ALL.into_iter().filter(|it| self.allows(*it));
         BranchRules {
             is_protected: self.is_protected,
             approvals: self.approvals,
             required_checks,
+            queue_statuses,
             needs_pull_request: self.needs_pull_request || !self.checks.is_empty(),
             needs_up_to_date: self.needs_up_to_date,
             needs_signed_commits: Some(self.needs_signed_commits),

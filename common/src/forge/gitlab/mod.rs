@@ -129,7 +129,7 @@ impl Forge for GitLab<'_> {
         self.api.update(Method::PUT, &self.request_path(number), &json!({ "target_branch": base }))
     }
 
-    fn set_status(&self, _: &PullRequest, _: &QueueStatus) -> Result<()> {
+    fn set_status(&self, _: &PullRequest, _: &str, _: &QueueStatus) -> Result<()> {
         Ok(())
     }
 

@@ -116,6 +116,7 @@ impl GitLab<'_> {
             None => None,
         };
         Ok(BranchRules {
+            queue_statuses: Vec::new(),
             is_protected: branch.protected,
             approvals,
             needs_pull_request: approvals > 0 || needs_owners || !required_checks.is_empty(),

@@ -10,7 +10,7 @@ use crate::events::Note;
 use crate::forge::Forge;
 use crate::model::{
     ChangeStatus, CommitId, ForgeKind, Hold, HoldCause, PullRequest, PullState, QueueEntry,
-    Records, ReviewKind, STATUS_NAME, WaitReason,
+    Records, ReviewKind, WaitReason,
 };
 
 /// One pull request, and what the queue knows of it.
@@ -54,7 +54,7 @@ impl StatusSetter {
         pull: &PullRequest,
         notice: &Notice,
     ) -> Result<()> {
-        forge.set_status(pull, &notice.status).inspect_err(|error| {
+        forge.set_status(pull, &inputs.status_name()?, &notice.status).inspect_err(|error| {
             if !std::mem::replace(&mut self.has_noted, true) {
                 inputs.merger.observer.note(Note::StatusNotSet(error));
             }
@@ -143,7 +143,8 @@ impl PageWriter<'_, '_> {
     /// A run that was killed may have left a success, which would open the merge button.
     fn has_status(&self, pull: &PullRequest) -> Result<bool> {
         let runs = || self.forge.checks(pull.head).unwrap_or_default();
-        Ok(self.shows_statuses()? && runs().iter().any(|run| run.name == STATUS_NAME))
+        let name = self.setup.inputs.status_name()?;
+        Ok(self.shows_statuses()? && runs().iter().any(|run| run.name == name))
     }
 
     fn shows_statuses(&self) -> Result<bool> {
