@@ -15,8 +15,18 @@ use landgate_common::{Error, Result};
 const MAX_INPUT_BYTES: u64 = 2 << 20;
 
 /// The arguments of [`CheckArgs`], which a command that runs no check has no use for.
-pub const CHECK_ARGS: [&str; 9] =
-    ["command", "timeout", "junit", "warm", "pass_env", "rerun", "jobs", "sandbox", "sign_with"];
+pub const CHECK_ARGS: [&str; 10] = [
+    "command",
+    "timeout",
+    "junit",
+    "warm",
+    "pass_env",
+    "rerun",
+    "jobs",
+    "sandbox",
+    "trust",
+    "sign_with",
+];
 
 // The flags that say which changes a command is about. clap would show a doc comment as help.
 #[derive(Args)]
@@ -88,6 +98,10 @@ pub struct CheckArgs {
     /// Run the checks in the sandbox, as a policy with [sandbox] does
     #[arg(long)]
     sandbox: bool,
+
+    /// Run a stranger's pull request outside the sandbox, where it can read your token
+    #[arg(long)]
+    trust: bool,
 
     /// Sign and share new passes with this SSH private key [env: LANDGATE_SIGNING_KEY]
     #[arg(long, value_name = "KEY")]
@@ -231,6 +245,7 @@ impl CheckArgs {
             rerun: *rerun,
             jobs: *jobs,
             sandbox: *sandbox,
+            trust: self.trust,
             signing_key,
         })
     }

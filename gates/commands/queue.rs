@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use landgate_common::Result;
 use landgate_common::config::TimeLimit;
 use landgate_common::engine::{self, CheckRequest, QueueRequest, QueueResult, SavedReport, Source};
 use landgate_common::model::blame::Against;
@@ -13,6 +12,7 @@ use landgate_common::model::{
     WaitReason,
 };
 use landgate_common::text::{count, short_ref};
+use landgate_common::{Error, Result};
 
 use super::CommandContext;
 use super::watch::WatchOutput;
@@ -41,6 +41,7 @@ const QUEUE_ARGS: [&str; 10] = [
 
 /// Find what can land together, name what holds back the rest, and land it
 #[derive(clap::Args)]
+#[command(mut_arg("trust", |trust| trust.hide(true)))]
 #[command(after_help = "\
 Runs the guards and the suites. Exits 1 if a change is held back by a failure,
 or the base is red; with --land it lands what it can even then.
@@ -80,11 +81,11 @@ pub struct Args {
     #[arg(long, value_name = "CHANGE", conflicts_with = "report")]
     retry: Vec<String>,
 
-    /// Give consent to this change at its present head, so that it may mend a broken policy
+    /// Give consent to this change at its present head, as a writer's approval does
     #[arg(long, value_name = "CHANGE", conflicts_with = "report")]
     allow: Vec<String>,
 
-    /// Have every queue on this remote land only urgent changes, until --resume
+    /// Land only urgent changes until --resume: on --base, or without that on every base
     #[arg(long, value_name = "REASON", conflicts_with_all = QUEUE_ARGS, conflicts_with_all = CHECK_ARGS)]
     pause: Option<String>,
 
@@ -123,6 +124,12 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
         retry: parse_names(&args.retry)?,
         allow: parse_names(&args.allow)?,
     };
+    if request.check.checks.trust {
+        return Err(Error::usage(
+            "the queue takes no --trust, since that would cover whatever a stranger pushes",
+            "add --sandbox, or give one head to --allow",
+        ));
+    }
     if args.watch {
         context.console.start_watching()?;
     }
@@ -152,10 +159,20 @@ fn pause(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
         (Some(reason), _) => {
             (format!("the queue is paused: {reason}"), next.command("queue", ["--resume"]))
         }
+        (None, _) if result.is_still_paused => {
+            let all = context.next(&Source { base: None, ..source }, &result.findings);
+            (
+                "the queues of all bases are still paused".to_owned(),
+                all.command("queue", ["--resume"]),
+            )
+        }
         (None, true) => ("the queue is resumed".to_owned(), next.command("queue", [])),
         (None, false) => ("the queue was not paused".to_owned(), next.command("queue", [])),
     };
-    let report = Report { paused: Some(args.pause.is_some()), ..Report::of(&result.findings) };
+    let report = Report {
+        paused: Some(args.pause.is_some() || result.is_still_paused),
+        ..Report::of(&result.findings)
+    };
     Ok(CommandReply::new(Conclusion::Pass, report, View::new(vec![answer], Vec::new(), next)))
 }
 

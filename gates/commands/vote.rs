@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
 
-    /// Show the review, and do not contact the forge's API
+    /// Show the review, and post nothing; it needs no token
     #[arg(long)]
     dry_run: bool,
 

@@ -18,11 +18,13 @@ use crate::view::{Fact, Row, Tone, View};
 
 const CHANGES_HELP: &str = "A pull request (12, 12@3fa9c1e, its URL), a branch, a commit, or a \
     work tree as it is on disk (., ../x); `-` reads standard input [default: none, which leaves the base]";
+const TRUST_HELP: &str = "Hand your variables, secrets among them, to a pull request's code";
 
 /// Which of your variables flip the suite's verdict?
 #[derive(clap::Args)]
 #[command(mut_arg("jobs", |jobs| jobs.hide(true)), mut_arg("rerun", |rerun| rerun.hide(true)))]
 #[command(mut_arg("sign_with", CheckArgs::without_signing))]
+#[command(mut_arg("trust", |trust| trust.help(TRUST_HELP)))]
 #[command(mut_args(ChangeArgs::described_as(CHANGES_HELP)))]
 #[command(after_help = "\
 Runs each suite on the plan's tree (the base's, with no change named) with parts
@@ -37,10 +39,6 @@ pub struct Args {
     #[command(flatten)]
     changes: ChangeArgs,
 
-    /// Hand your variables, secrets among them, to a pull request's code
-    #[arg(long)]
-    trust: bool,
-
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -49,7 +47,7 @@ pub struct Args {
 
 pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let request = args.checks.request(&args.source, args.changes.selection()?)?;
-    let result = why_env(&context.invocation, &request, args.trust)?;
+    let result = why_env(&context.invocation, &request)?;
 
     let findings = &result.findings;
     let Some(suites) = &result.suites else {

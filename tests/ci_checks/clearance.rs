@@ -1,10 +1,10 @@
 use landgate_test_forges::{Access, Fake, Head, NewPull, TestForge};
 use serde_json::json;
 
-use super::{hosted, policy, post, run};
+use super::{hosted, policy, run};
 
 #[test]
-fn a_strangers_change_is_pushed_only_if_named_or_voted_for() {
+fn a_strangers_change_is_pushed_only_with_consent_or_trust() {
     for forge in [Fake::github(), Fake::gitlab()] {
         let hosted = hosted(forge, &policy("suite", ""), &[]);
         let stranger = hosted.forge.add_account("stranger", Access::Read);
@@ -14,18 +14,20 @@ fn a_strangers_change_is_pushed_only_if_named_or_voted_for() {
         hosted.open(NewPull::default(), "touch own");
         let is_kept_out = |file: &str| {
             let (ran, builds) = run(&hosted, "queue");
-            assert_eq!(ran.each("state"), json!(["held", "lands"]));
-            ran.gives_no_verdict("voted for or named #1");
+            assert_eq!(ran.exits(0).each("state"), json!(["waits", "lands"]));
             assert!(builds.iter().any(|build| build.has("own")), "{builds:?}");
             assert!(builds.iter().all(|build| !build.has(file)), "{builds:?}");
         };
         is_kept_out("strange");
-        let (ran, builds) = run(&hosted, "plan-suite");
-        assert!(ran.exits(2).stdout.contains("voted for or named #1"));
-        assert!(builds.is_empty(), "nor beneath a writer's change");
+        for command in ["plan-suite", "plan-suite 1", "vote 1"] {
+            let (ran, builds) = run(&hosted, command);
+            assert!(ran.exits(2).stdout.contains("not run on the CI, since #1"));
+            assert!(builds.is_empty(), "nor beneath a writer's change");
+        }
 
-        let (ran, _) = hosted.with_ci(hosted.by(&hosted.author, "vote 1"), |it| post(&hosted, it));
-        ran.exits(0);
+        run(&hosted, "vote 1 --trust").0.exits(0);
+        is_kept_out("strange");
+        hosted.forge.approve(1, &hosted.forge.add_account("reviewer", Access::Write));
         assert_eq!(run(&hosted, "queue").0.exits(0).each("state"), json!(["lands", "lands"]));
 
         hosted.push(1, "touch stranger");
@@ -55,7 +57,7 @@ fn uncommitted_work_is_never_pushed() {
 }
 
 #[test]
-fn an_edit_to_the_cis_definition_is_never_pushed_and_the_queue_goes_on() {
+fn an_edit_to_the_cis_definition_is_pushed_only_with_consent() {
     let workflow = "mkdir -p .github/workflows; touch .github/workflows/ci.yml";
     let hosted =
         hosted(Fake::github(), &policy("suite", ""), &[workflow, "touch bad", "touch fine"]);
@@ -65,6 +67,11 @@ fn an_edit_to_the_cis_definition_is_never_pushed_and_the_queue_goes_on() {
     assert!(builds.iter().any(|build| build.has("fine")), "{builds:?}");
     assert!(builds.iter().all(|build| !build.has(".github/workflows/ci.yml")));
     assert_eq!(hosted.sh_in("remote.git", "git ls-tree --name-only main"), "fine\nlandgate.toml");
+
+    hosted.forge.approve(1, &hosted.forge.add_account("reviewer", Access::Write));
+    let (ran, builds) = run(&hosted, "queue 1");
+    assert_eq!(ran.exits(0).each("state"), json!(["lands"]));
+    assert!(builds.iter().any(|build| build.has(".github/workflows/ci.yml")));
 }
 
 #[test]

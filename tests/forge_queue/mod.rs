@@ -4,6 +4,8 @@ mod authors;
 mod batches;
 mod day;
 mod rules;
+mod several_bases;
+mod strangers;
 
 use landgate_test_forges::Protection;
 

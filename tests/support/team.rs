@@ -1,6 +1,7 @@
 //! A team on any of the three forges, whose pull requests have real branches.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::ops::Deref;
 
 use landgate_test_forges::{
@@ -53,6 +54,8 @@ pub struct Team {
     pub bot: Account,
     pub reviewer: Account,
     opened: Cell<u64>,
+    /// Maps a stranger's pull request to where its branch is pushed.
+    forks: RefCell<HashMap<u64, String>>,
 }
 
 impl Deref for Team {
@@ -79,7 +82,7 @@ impl Team {
         if let Stage::Real(site) = &stage {
             site.sh(&format!("git remote set-url origin {}", site.gitea.clone_url(&bot)));
         }
-        Self { stage, bot, reviewer, opened: Cell::new(0) }
+        Self { stage, bot, reviewer, opened: Cell::new(0), forks: RefCell::default() }
     }
 
     pub fn forge(&self) -> &dyn TestForge {
@@ -140,6 +143,36 @@ impl Team {
         self.open_from("main", NewPull::default(), script)
     }
 
+    /// Opens one with the label `ready`, from the fork of somebody who cannot write.
+    pub fn offer_as_stranger(&self, script: &str) -> u64 {
+        let number = self.opened.replace(self.opened.get() + 1) + 1;
+        let stranger = self.forge().add_account(&format!("stranger{number}"), Access::None);
+        self.author(&format!("git checkout -q -B topic-{number} main"));
+        match &self.stage {
+            Stage::Fake(hosted) => {
+                self.sh_in(".", "git init -q --bare fork.git");
+                self.forks.borrow_mut().insert(number, "$ROOT/fork.git".into());
+                hosted.forge.open_pull(&stranger, NewPull::default());
+                hosted.forge.set_head(number, Head::Live(self.path("remote.git")));
+                self.push(number, script);
+            }
+            Stage::Real(site) => {
+                let repo = site.gitea.repo();
+                let path = format!("repos/{repo}/forks?sudo={}", stranger.login);
+                let fork = site.gitea.call("POST", &path, serde_json::json!({}));
+                let url = site.gitea.clone_url(&stranger);
+                let url = url.replace(&repo, fork["full_name"].as_str().unwrap());
+                self.forks.borrow_mut().insert(number, url);
+                let head = self.push_branch(number, script);
+                let branch = format!("{}:topic-{number}", stranger.login);
+                site.gitea.open_pull_from(&stranger, &branch, NewPull::default());
+                site.await_ref(number, &head);
+            }
+        }
+        self.forge().add_label(number, "ready");
+        number
+    }
+
     /// Opens one with the label `ready`.
     pub fn offer(&self, script: &str) -> u64 {
         let number = self.open(script);
@@ -191,9 +224,10 @@ impl Team {
     }
 
     fn push_branch(&self, number: u64, script: &str) -> String {
+        let remote = self.forks.borrow().get(&number).cloned().unwrap_or("origin".into());
         self.author(&format!(
             "git checkout -q topic-{number}\n{script}\ngit add -A; git diff --quiet --cached || save 'change {number}'
-             git push -qf origin HEAD; git rev-parse HEAD"
+             git push -qf {remote} HEAD; git rev-parse HEAD"
         ))
     }
 }

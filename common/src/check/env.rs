@@ -168,6 +168,18 @@ impl Environment {
         self
     }
 
+    /// Returns what an untrusted change gets. All that was masked still is.
+    pub fn without_secrets(&self) -> Self {
+        let mut reduced = self.clone();
+        reduced.undeclared.extend(self.given_secrets().map(<[u8]>::to_vec));
+        reduced.given.retain(|_, (role, value)| match role {
+            VariableRole::Secret => false,
+            VariableRole::Proxy => redact::login_in(value.as_bytes()).is_none(),
+            VariableRole::Passed | VariableRole::Set => true,
+        });
+        reduced
+    }
+
     /// Takes the `unwanted` folders off a `PATH` that was let through by default, and returns them.
     pub fn remove_from_path(&mut self, unwanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
         let Some((VariableRole::Passed, path)) = self.given.get_mut("PATH") else {

@@ -234,6 +234,10 @@ impl Config {
             || self.votes.min.is_some_and(|min| min > 0)
     }
 
+    pub fn has_ci_check(&self) -> bool {
+        self.all_checks().iter().any(|check| check.local().is_none())
+    }
+
     /// Returns the guards, and then the suites.
     pub fn all_checks(&self) -> Vec<Check> {
         [self.checks(CheckKind::Guard), self.checks(CheckKind::Suite)].concat()

@@ -15,6 +15,7 @@ mod queue;
 mod saved_report;
 mod stacks;
 mod step;
+mod strangers;
 mod trials;
 mod trust;
 mod vote_counter;

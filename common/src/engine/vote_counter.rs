@@ -7,7 +7,7 @@ use crate::git::Scratch;
 use crate::memo::Memo;
 use crate::model::{
     CommitId, LandingPatch, PullRequest, Readiness, RequiredCheck, Review, Tally, TreeId,
-    VoteTarget,
+    VoteTarget, ordinary_approvals,
 };
 
 /// Counts votes by one policy's rules, against one base.
@@ -62,6 +62,17 @@ impl<'a> VoteCounter<'a> {
         let runs = if required_checks.is_empty() { Vec::new() } else { self.forge.checks(head)? };
         let checks = required_checks.iter().map(|name| RequiredCheck::find(name, &runs));
         Ok(Readiness::new(&target, tally, needed, checks.collect()))
+    }
+
+    /// Whether a writer other than its author has approved `pull` at `head`, and not by a vote.
+    pub fn is_approved_at(&self, pull: &PullRequest, head: CommitId) -> Result<bool> {
+        let reviews = self.forge.reviews(pull.number)?;
+        for (account, approved) in ordinary_approvals(&reviews, &pull.author) {
+            if approved == head && self.is_writer(account)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn is_writer(&self, account: &str) -> Result<bool> {

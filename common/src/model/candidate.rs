@@ -3,7 +3,7 @@
 use std::iter;
 use std::sync::Arc;
 
-use super::change::Change;
+use super::change::{Change, Trust};
 use super::landing::Tip;
 
 /// The base with some changes merged into it, in order. This is what checks run on.
@@ -43,6 +43,11 @@ impl Candidate {
     /// Its changes, the last one first.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         self.nodes().map(|step| &step.change)
+    }
+
+    /// The last of its changes that is untrusted.
+    pub fn untrusted_change(&self) -> Option<&Change> {
+        self.changes().find(|change| change.trust == Trust::Untrusted)
     }
 
     /// Its changes in order, each with the tip that merging it gave.

@@ -57,6 +57,35 @@ pub struct Change {
     /// Its head was made from a work tree's files, and must never leave this machine.
     #[serde(skip)]
     pub is_uncommitted: bool,
+    #[serde(skip)]
+    pub trust: Trust,
+}
+
+/// How far the code at a change's head is trusted.
+///
+/// A head has consent if a writer other than its author has approved it, or it was given to `--allow`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Trust {
+    /// Nothing is known against it, and consent would give it nothing more.
+    #[default]
+    Ordinary,
+    /// It comes from a fork, by somebody who cannot write, and has no consent.
+    Untrusted,
+    /// It is not untrusted, but only with consent may it edit the CI's own definition.
+    WithoutConsent,
+    WithConsent,
+}
+
+impl Trust {
+    pub fn of(is_strangers: bool, has_consent: bool) -> Self {
+        if has_consent {
+            Self::WithConsent
+        } else if is_strangers {
+            Self::Untrusted
+        } else {
+            Self::WithoutConsent
+        }
+    }
 }
 
 impl ChangeId {
@@ -203,6 +232,7 @@ impl ChangeName {
             pull: self.pull(),
             is_named: false,
             is_uncommitted: false,
+            trust: Trust::Ordinary,
             title: None,
             description: String::new(),
             pin: self.pin().cloned(),

@@ -8,7 +8,6 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -21,6 +20,7 @@ use serde_json::Value;
 
 use super::exit::Exit;
 use super::signals;
+use super::slirp::Slirp;
 
 /// bubblewrap reads its options from descriptor 3, since they hold secrets, and reports on 4.
 const OWN_OPTIONS: [&str; 4] = ["--args", "3", "--json-status-fd", "4"];
@@ -36,7 +36,7 @@ const RUN_WITH_SHELL: &str =
 /// What a command in a sandbox is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// It has the host's network, whatever the policy says.
+    /// It has a network, whatever the policy says.
     Download,
     /// Other commands will run beside it.
     Service,
@@ -50,6 +50,8 @@ pub(super) struct Bubblewrap {
     /// What has been read from `status`: one JSON object to a line.
     reports: Vec<u8>,
     pub shell: Option<Shell>,
+    /// This carries the sandbox's traffic, if it has a network of its own.
+    pub slirp: Option<Slirp>,
 }
 
 /// The shell in a service's sandbox.
@@ -66,7 +68,12 @@ pub(super) struct Request {
 }
 
 impl Bubblewrap {
-    pub fn command(program: &Path, argv: &[&OsStr], role: Role) -> io::Result<(Command, Self)> {
+    /// Completes `command`, which starts bubblewrap.
+    pub fn command(
+        mut command: Command,
+        argv: &[&OsStr],
+        role: Role,
+    ) -> io::Result<(Command, Self)> {
         let ((their_options, options), (their_status, status)) = (io::pipe()?, UnixStream::pair()?);
         status.set_nonblocking(true)?;
         // What our own caller left open would be a way out of the sandbox.
@@ -82,13 +89,15 @@ impl Bubblewrap {
             shell = Some(Shell { control, output });
         }
 
-        let mut command = Command::new(program);
         let script = if shell.is_some() { RUN_WITH_SHELL } else { RUN };
         command.env_clear().args(OWN_OPTIONS).args(["/bin/sh", "-c", script, "sh"]).args(argv);
         let given =
             given.into_iter().map(|(child_fd, parent_fd)| FdMapping { parent_fd, child_fd });
         command.fd_mappings(given.collect()).map_err(io::Error::other)?;
-        Ok((command, Self { options: Some(options), status, reports: Vec::new(), shell }))
+        Ok((
+            command,
+            Self { options: Some(options), status, reports: Vec::new(), shell, slirp: None },
+        ))
     }
 
     pub fn send_options(&mut self, options: &[OsString]) {

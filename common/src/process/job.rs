@@ -14,6 +14,7 @@ use super::capture::{pid_of, read_ready, spawn};
 use super::exit::Exit;
 use super::marker::{Marker, end_groups};
 use super::signals;
+use super::slirp::SlirpPrograms;
 
 /// A running command.
 pub struct Job {
@@ -37,16 +38,31 @@ impl Job {
         Ok(Self { leader: Leader::Child(child), output: [Some(output)] })
     }
 
-    /// Starts `argv` in the sandbox that `bubblewrap` makes from `options`.
+    /// Starts `argv` in the sandbox that `bubblewrap` makes from `options`. With `slirp`, the network that
+    /// those share is not the host's.
     pub fn start_in_sandbox(
         bubblewrap: &Path,
+        slirp: Option<&SlirpPrograms>,
         options: &[OsString],
         argv: &[&OsStr],
         role: Role,
         marker: &Marker,
     ) -> io::Result<Self> {
-        let (command, mut sandbox) = Bubblewrap::command(bubblewrap, argv, role)?;
-        let (child, output) = spawn_with_output(command, marker)?;
+        let command = match slirp {
+            Some(slirp) => slirp.in_new_namespace(bubblewrap),
+            None => Command::new(bubblewrap),
+        };
+        let (command, mut sandbox) = Bubblewrap::command(command, argv, role)?;
+        let (mut child, output) = spawn_with_output(command, marker)?;
+        // Until it has its options, bubblewrap does nothing.
+        match slirp.map_or(Ok(None), |slirp| slirp.connect(&mut child)) {
+            Ok(connected) => sandbox.slirp = connected,
+            Err(error) => {
+                _ = child.kill();
+                _ = child.wait();
+                return Err(error);
+            }
+        }
         sandbox.send_options(options);
         Ok(Self { leader: Leader::Sandbox(child, sandbox), output: [Some(output)] })
     }

@@ -8,6 +8,7 @@ mod marker;
 mod memory;
 pub mod signals;
 pub mod silence;
+mod slirp;
 
 pub use bubblewrap::Role;
 pub use capture::capture;
@@ -16,3 +17,4 @@ pub use job::Job;
 pub use marker::{Marker, end_orphans, set_helper_owner};
 pub use memory::MemoryMeter;
 pub use signals::Cancel;
+pub use slirp::{RESOLV_CONF, SlirpPrograms};

@@ -5,9 +5,9 @@ mod mounts;
 mod toolchains;
 
 use std::ffi::{OsStr, OsString};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, io};
 
 use self::advice::{INSTALL_BUBBLEWRAP, how_to_allow};
 pub use self::advice::{UNLANDED_SETUP, what_is_withheld};
@@ -16,7 +16,7 @@ pub use self::toolchains::{has_caches, keep_only_caches};
 use super::env::{Environment, callers_path};
 use crate::config::{HostPath, SandboxTable};
 use crate::model::Measurement;
-use crate::process::{Job, Marker, Role, capture};
+use crate::process::{Job, Marker, RESOLV_CONF, Role, SlirpPrograms, capture};
 use crate::{TreeError, files};
 
 /// The reason for which a check is unmeasured says this, if it never ran.
@@ -26,6 +26,7 @@ const NO_SANDBOX: &str = "could not be put in a sandbox";
 const SPARE_HOME: &str = "/home/landgate";
 
 /// What the sandboxes of one run have in common.
+#[derive(Clone)]
 pub struct Sandbox {
     pub table: SandboxTable,
     /// The caller's home. In the sandbox, a private folder stands in its place.
@@ -34,6 +35,17 @@ pub struct Sandbox {
     mounts: Mounts,
     /// These hold the caller's own files: the home, the repository, the state and the signing key.
     private: Vec<PathBuf>,
+    network: Network,
+}
+
+/// What a command gets where it may use the network.
+#[derive(Clone)]
+enum Network {
+    Hosts,
+    /// It reaches other hosts, but not this one's loopback or abstract sockets.
+    Own(SlirpPrograms),
+    /// It must not have the host's, and a program for the other is missing.
+    None,
 }
 
 /// The folders on the host that are one check's own.
@@ -71,8 +83,35 @@ impl Sandbox {
         for path in hidden.chain(&private) {
             mounts.hide(path.clone());
         }
-        let bubblewrap = callers_path().map(|it| it.join("bwrap")).find(|it| it.is_file());
-        Self { table, home, bubblewrap, mounts, private }
+        Self { table, home, bubblewrap: find("bwrap"), mounts, private, network: Network::Hosts }
+    }
+
+    /// The same sandbox for a stranger's code, which never gets the host's network.
+    pub fn for_untrusted(&self) -> Self {
+        let network = match (find("unshare"), find("slirp4netns")) {
+            (Some(unshare), Some(slirp4netns)) => {
+                Network::Own(SlirpPrograms { unshare, slirp4netns })
+            }
+            _ => Network::None,
+        };
+        Self { network, ..self.clone() }
+    }
+
+    pub fn is_for_untrusted(&self) -> bool {
+        !matches!(self.network, Network::Hosts)
+    }
+
+    /// Says how the network differs from the host's, for a `setup` that has failed.
+    pub fn advice_on_network(&self) -> Option<&'static str> {
+        match self.network {
+            Network::Hosts => None,
+            Network::Own(_) => {
+                Some("a change from a fork cannot reach this machine's loopback, or a proxy there")
+            }
+            Network::None => {
+                Some("a change from a fork has no network unless slirp4netns is installed")
+            }
+        }
     }
 
     /// Fails if it is plain, without a try, that no sandbox can be made.
@@ -134,11 +173,24 @@ impl Sandbox {
             mounts.add(path, Mount::Read);
         }
 
-        let has_network = self.table.network || role == Role::Download;
+        let (has_network, slirp) = match &self.network {
+            _ if !self.table.network && role != Role::Download => (false, None),
+            Network::Hosts => (true, None),
+            Network::Own(programs) => (true, Some(programs)),
+            Network::None => (false, None),
+        };
         let fixed =
             [isolation(has_network), kernel_folders(), vec!["--tmpfs", "/var/tmp"]].concat();
         let mut options: Vec<OsString> = fixed.into_iter().map(Into::into).collect();
         options.extend(mounts.prepare()?);
+        if slirp.is_some()
+            && let Ok(resolv_conf) = Path::new("/etc/resolv.conf").canonicalize()
+        {
+            // The check cannot write beside its checkout, so this is no link of its making.
+            let own = folders.tree.with_file_name("resolv.conf");
+            files::remove(&own).and_then(|()| fs::write(&own, RESOLV_CONF))?;
+            options.extend(["--ro-bind".into(), own.into(), resolv_conf.into()]);
+        }
         options.extend(["--remount-ro", "/", "--chdir"].map(Into::into));
         options.push(folders.tree.clone().into());
         // bubblewrap itself must not be given these: `LD_LIBRARY_PATH` may name the tree.
@@ -148,12 +200,16 @@ impl Sandbox {
         }
         let program = self.bubblewrap.as_deref().ok_or(io::ErrorKind::NotFound)?;
         let argv = [command.get_program()].into_iter().chain(command.get_args());
-        Job::start_in_sandbox(program, &options, &Vec::from_iter(argv), role, marker)
+        Job::start_in_sandbox(program, slirp, &options, &Vec::from_iter(argv), role, marker)
     }
 }
 
 pub(super) fn not_made() -> Measurement {
     Measurement::unmeasured(NO_SANDBOX, how_to_allow())
+}
+
+fn find(program: &str) -> Option<PathBuf> {
+    callers_path().map(|folder| folder.join(program)).find(|file| file.is_file())
 }
 
 fn real(path: &Path) -> PathBuf {

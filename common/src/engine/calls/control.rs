@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::gates::{CheckRequest, publish_merges};
 use crate::config::{Check, CheckKind};
-use crate::engine::{CheckJob, Checker, Inputs, Invocation, Reuse};
+use crate::engine::{CheckJob, Checker, Inputs, Invocation, Reuse, strangers};
 use crate::events::Stage;
 use crate::model::blame::{self, Against};
 use crate::model::{
@@ -72,7 +72,7 @@ pub fn control(
     invocation.attempt(source.offline, |workspace| {
         let inputs = Inputs::open(workspace, source, selection)?;
         let base = inputs.base.tip;
-        let changes = inputs.require_changes(workspace, selection)?.list;
+        let changes = strangers::changes_to_run(workspace, &inputs, selection)?.list;
         let mut suites = checks.choose(&inputs.policy, Some(CheckKind::Suite))?;
         for suite in &mut suites {
             run_all_tests(suite, tests);

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::config::{Check, CheckKind, EnvTable};
 use crate::engine::{
     Changes, CheckOptions, Checker, EarlierSteps, Forecast, Inputs, Invocation, Merges, OnConflict,
-    PlanMerger, Selection, Source, Workspace,
+    PlanMerger, Selection, Source, Workspace, strangers,
 };
 use crate::model::blame::Against;
 use crate::model::{Candidate, ChangeId, ChangeResult, Conclude, Conclusion, Conditions, Findings};
@@ -123,7 +123,7 @@ fn run_guards(
 ) -> Result<Findings> {
     invocation.attempt(source.offline, |workspace| {
         let inputs = Inputs::open(workspace, source, selection)?;
-        let changes = inputs.require_changes(workspace, selection)?;
+        let changes = strangers::changes_to_run(workspace, &inputs, selection)?;
         let guards = checks.choose(&inputs.policy, Some(CheckKind::Guard))?;
         let checker = Checker::new(workspace, &inputs, guards, checks)?;
         let merges = merge(&inputs, &changes)?;
@@ -142,7 +142,7 @@ pub fn plan_suite(
     invocation.attempt(source.offline, |workspace| {
         let keep = options.keep.map(|folder| folder_to_keep(folder, workspace)).transpose()?;
         let inputs = Inputs::open(workspace, source, selection)?;
-        let changes = inputs.require_changes(workspace, selection)?;
+        let changes = strangers::changes_to_run(workspace, &inputs, selection)?;
         let suites = checks.choose(&inputs.policy, Some(CheckKind::Suite))?;
         let checker = Checker::new(workspace, &inputs, suites.clone(), checks)?;
         let merges = merge_plan(&inputs, &changes, options.all)?;

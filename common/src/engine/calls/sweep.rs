@@ -8,7 +8,7 @@ use std::thread;
 use crate::engine::trials::{
     Effort, PlanChecker, PlanToCheck, RunEnd, Runs, Suspects, Trees, Unmerged,
 };
-use crate::engine::{CheckRequest, Checker, EarlierSteps, Forecast, Inputs, Invocation};
+use crate::engine::{CheckRequest, Checker, EarlierSteps, Forecast, Inputs, Invocation, strangers};
 use crate::events::Stage;
 use crate::model::machine::{
     Key, Plan, RunId, Sweep, SweepAction, TrialFailure, TrialResult, TrialStage,
@@ -55,7 +55,7 @@ pub fn sweep(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Swee
     invocation.attempt(source.offline, |workspace| {
         let inputs = &Inputs::open(workspace, source, selection)?;
         let base = inputs.base.tip;
-        let changes = inputs.require_changes(workspace, selection)?.list;
+        let changes = strangers::changes_to_run(workspace, inputs, selection)?.list;
         let checker =
             &Checker::new(workspace, inputs, checks.choose(&inputs.policy, None)?, checks)?;
         let stacked = EarlierSteps::CountAsMerged;

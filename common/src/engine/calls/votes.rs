@@ -5,14 +5,15 @@ use serde::Serialize;
 
 use super::gates::publish_merges;
 use crate::engine::{
-    CheckOptions, Checker, Inputs, Invocation, SavedReport, Selection, Source, VoteCounter, trust,
+    CheckOptions, Checker, Inputs, Invocation, SavedReport, Selection, Source, VoteCounter,
+    strangers, trust,
 };
 use crate::events::{Note, Stage};
 use crate::forge::Forge;
 use crate::model::blame::Against;
 use crate::model::{
     ChangeName, ChangeResult, CheckResult, Conclude, Conclusion, Conditions, FileStat, Findings,
-    PullRequest, Readiness, ReviewKind, VoteRecord, VoterName,
+    PullRequest, Pulls, Readiness, ReviewKind, VoteRecord, VoterName,
 };
 use crate::text::{self, escape_markdown};
 use crate::{Error, Result};
@@ -90,6 +91,10 @@ pub fn vote(invocation: &Invocation<'_>, request: &VoteRequest) -> Result<VoteRe
         let pending =
             if request.dry_run { None } else { Some(PendingVote::new(&inputs, number, request)?) };
         changes[0].title = pending.as_ref().map(|pending| pending.pull.title.clone());
+        if !request.veto && request.report.is_none() {
+            let known = pending.as_ref().map(|it| Pulls::from([(number, it.pull.clone())]));
+            strangers::mark(workspace, &inputs, &mut changes, known.as_ref())?;
+        }
         let merges = inputs.merger.merge_alone(base, &changes)?;
         let mut findings = publish_merges(workspace, inputs.conditions(), &merges)?;
 

@@ -43,15 +43,11 @@ pub struct VariableSearch {
 }
 
 /// With [`Selection::Default`] it checks the base. A pull request's code gets the caller's variables
-/// only if the caller says that it is `trusted`.
-pub fn why_env(
-    invocation: &Invocation<'_>,
-    request: &CheckRequest,
-    trusted: bool,
-) -> Result<WhyEnvResult> {
+/// only with `--trust`.
+pub fn why_env(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<WhyEnvResult> {
     let CheckRequest { source, changes: selection, checks } = request;
     let refuse = |cause: &str, remedy: &str| Err(Error::usage(cause, remedy));
-    if !trusted
+    if !checks.trust
         && let Selection::Named(names) = selection
         && let Some(number) = names.iter().find_map(|name| name.pull())
     {

@@ -16,7 +16,8 @@ use crate::forge::Forge;
 use crate::git::{Fetcher, NewCommit, PushResult, RefUpdate, Remote, RemoteRefs, is_outage};
 use crate::memo::Memo;
 use crate::model::{
-    Change, CheckRun, CheckState, CiBranch, CommitId, Measurement, Tip, first_ci_definition, key,
+    Change, CheckRun, CheckState, CiBranch, CommitId, Measurement, Tip, TreeId, Trust,
+    first_ci_definition, key,
 };
 use crate::process::{Cancel, signals};
 use crate::retry::{doubling, unix_time};
@@ -192,15 +193,17 @@ impl<'a> CiRunner<'a> {
                 "commit the work, or give the command that the CI runs after `--`",
             ));
         }
-        let edits = self.inputs.merger.scratch().delta(job.candidate.base.tree, job.tree)?;
-        if let Some(path) = first_ci_definition(edits.files.keys().map(AsRef::as_ref)) {
+        if let Some(path) = self.ci_definition_without_consent(job)? {
             return Err(TreeError::unmeasured(
                 format!("not pushed, since it edits the CI's own definition, {path}"),
-                "review that change, and land it by hand",
+                "ask a maintainer for a review",
             ));
         }
-        let is_by_writer =
-            |change: &Change| change.is_named || self.inputs.queue_branch(change).is_some();
+        let is_by_writer = |change: &Change| {
+            change.is_named
+                || change.trust == Trust::WithConsent
+                || self.inputs.queue_branch(change).is_some()
+        };
         for change in job.candidate.changes().filter(|change| !is_by_writer(change)) {
             if !self.await_vouching(forge, change, job.cancel)? {
                 let label = change.label();
@@ -213,6 +216,27 @@ impl<'a> CiRunner<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Finds a file of the CI's definition that the tree edits, other than by a change that has consent.
+    fn ci_definition_without_consent(&self, job: &CheckJob<'_>) -> Result<Option<String>> {
+        let edited = |before: TreeId, after: TreeId| -> Result<Option<String>> {
+            let edits = self.inputs.merger.scratch().delta(before, after)?;
+            Ok(first_ci_definition(edits.files.keys().map(AsRef::as_ref)).map(|it| it.to_string()))
+        };
+        let mut before = job.candidate.base.tree;
+        if edited(before, job.tree)?.is_none() {
+            return Ok(None);
+        }
+        for (change, tip) in job.candidate.steps() {
+            if change.trust != Trust::WithConsent
+                && let Some(path) = edited(before, tip.tree)?
+            {
+                return Ok(Some(path));
+            }
+            before = tip.tree;
+        }
+        Ok(None)
     }
 
     /// Tells whether a writer vouches for `change`, and waits for the forge if it is down.

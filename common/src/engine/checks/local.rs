@@ -115,6 +115,12 @@ impl CheckRunner for LocalRunner<'_> {
             if let Some(sandbox) = &context.sandbox {
                 let table = serde_json::to_vec(&sandbox.table).expect("the table is plain data");
                 conditions = conditions.with(table).with([u8::from(self.setup_has_network())]);
+                // Where a check has no network, it makes no difference which one it would get.
+                if sandbox.is_for_untrusted()
+                    && (sandbox.table.network || check.table.setup.is_some())
+                {
+                    conditions = conditions.with("untrusted");
+                }
             }
             conditions
         };

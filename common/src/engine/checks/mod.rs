@@ -31,6 +31,7 @@ use self::sandbox::SandboxRunner;
 use self::shared_passes::SharedPasses;
 use self::verdicts::Verdicts;
 use super::{Inputs, Policy, Workspace};
+use crate::check::{Environment, Sandbox};
 use crate::config::{Check, CiCheck, Config, FILE_NAME, LocalCheck};
 use crate::events::{Note, Stage};
 use crate::git::Refs;
@@ -42,6 +43,9 @@ use crate::model::{
 };
 use crate::process::{Cancel, signals};
 use crate::{Result, TreeError};
+
+const NO_SECRETS: &str =
+    "a change from a fork gets no secret, so if the check needs one, ask a maintainer for a review";
 
 /// Runs a fixed list of checks on any candidates.
 pub(super) struct Checker<'a> {
@@ -57,9 +61,21 @@ pub(super) struct Checker<'a> {
 /// A check, and the way in which it is run.
 pub(super) struct RunnableCheck<'a> {
     pub check: Check,
+    context: Arc<CheckContext<'a>>,
     runner: Box<dyn CheckRunner + 'a>,
     /// If the check has `paths`, this runs it without them.
     unscoped: Option<Box<dyn CheckRunner + 'a>>,
+    /// The same check as a tree with an untrusted change gets it. That one has none of its own.
+    for_untrusted: Option<Box<Self>>,
+}
+
+impl RunnableCheck<'_> {
+    fn for_job(&self, job: &CheckJob<'_>) -> &Self {
+        match &self.for_untrusted {
+            Some(confined) if job.candidate.untrusted_change().is_some() => confined,
+            _ => self,
+        }
+    }
 }
 
 impl<'a> Checker<'a> {
@@ -89,21 +105,28 @@ impl<'a> Checker<'a> {
             isolation::prepare(workspace, inputs, &local, options, policy)?;
         let shared_passes =
             SharedPasses::open(workspace, inputs, &local, options, sandbox.is_some())?;
-        let context = Arc::new(CheckContext {
-            state,
-            run,
-            scratch,
-            observer: *observer,
-            tags: if needs_tags { remotes.tags(base)? } else { Refs::new() },
-            base_names: history::usual_names(base),
-            history: LandingHistory::new(inputs),
-            sources: remotes.sources(base)?,
-            secrets: environment.secrets(),
-            environment,
-            sandbox: sandbox.map(Arc::new),
-            ruling: inputs.policy.config.all_checks(),
-            visible_parts: Memo::default(),
-        });
+        let tags = if needs_tags { remotes.tags(base)? } else { Refs::new() };
+        let sources = remotes.sources(base)?;
+        let context_with = |environment: Environment, sandbox: Option<Sandbox>| {
+            Arc::new(CheckContext {
+                state,
+                run,
+                scratch,
+                observer: *observer,
+                tags: tags.clone(),
+                base_names: history::usual_names(base),
+                history: LandingHistory::new(inputs),
+                sources: sources.clone(),
+                secrets: environment.secrets(),
+                environment,
+                sandbox: sandbox.map(Arc::new),
+                ruling: inputs.policy.config.all_checks(),
+                visible_parts: Memo::default(),
+            })
+        };
+        let confined = sandbox.as_ref().map(Sandbox::for_untrusted);
+        let untrusted_context = context_with(environment.without_secrets(), confined);
+        let context = context_with(environment, sandbox);
 
         for check in checks.iter().filter(|check| !check.trusted().is_empty()) {
             let files = scratch.files(base.tip.tree)?;
@@ -127,32 +150,37 @@ impl<'a> Checker<'a> {
             }
         }
 
-        let local_runner = |check: &LocalCheck| -> Box<dyn CheckRunner> {
-            let local = LocalRunner { context: context.clone(), check: check.clone() };
-            let Some(sandbox) = context.sandbox.clone() else { return Box::new(local) };
-            let is_ruling = context.ruling.iter().any(|it| it.name() == check.name);
-            Box::new(SandboxRunner {
-                is_from_change: !is_ruling && options.command.is_none(),
-                signs: options.signing_key.is_some() && check.table.share,
-                local,
-                sandbox,
-            })
-        };
-        let runnable = |check: Check| {
+        let local_runner =
+            |check: &LocalCheck, context: &Arc<CheckContext<'a>>| -> Box<dyn CheckRunner> {
+                let local = LocalRunner { context: context.clone(), check: check.clone() };
+                let Some(sandbox) = context.sandbox.clone() else { return Box::new(local) };
+                let is_ruling = context.ruling.iter().any(|it| it.name() == check.name);
+                Box::new(SandboxRunner {
+                    is_from_change: !is_ruling && options.command.is_none(),
+                    signs: options.signing_key.is_some() && check.table.share,
+                    local,
+                    sandbox,
+                })
+            };
+        let runnable = |check: Check, context: &Arc<CheckContext<'a>>| {
             let mut unscoped = None;
             let runner: Box<dyn CheckRunner> = match &check {
                 Check::Local(local) => {
                     if local.is_scoped() {
-                        unscoped = Some(local_runner(&local.on_whole_tree()));
+                        unscoped = Some(local_runner(&local.on_whole_tree(), context));
                     }
-                    local_runner(local)
+                    local_runner(local, context)
                 }
                 Check::Ci(ci) => Box::new(CiRunner::new(inputs, run, CiCheck::clone(ci))),
             };
-            RunnableCheck { check, runner, unscoped }
+            RunnableCheck { check, context: context.clone(), runner, unscoped, for_untrusted: None }
+        };
+        let in_both_ways = |check: Check| RunnableCheck {
+            for_untrusted: Some(Box::new(runnable(check.clone(), &untrusted_context))),
+            ..runnable(check, &context)
         };
         Ok(Self {
-            checks: checks.into_iter().map(runnable).collect(),
+            checks: checks.into_iter().map(in_both_ways).collect(),
             verdicts: Verdicts::new(context.clone(), options, shared_passes),
             context,
             options,
@@ -290,6 +318,7 @@ impl<'a> Checker<'a> {
 
     /// Gets one verdict on exactly the job's tree, with the failures that `quarantine` lists excused.
     pub fn measure(&self, check: &RunnableCheck<'_>, job: &CheckJob<'_>) -> Result<CheckResult> {
+        let check = check.for_job(job);
         let result = self.measure_as_it_is(check, job)?;
         let Some(TestSummary { run, .. }) = &result.tests else { return Ok(result) };
         for (id, fits) in &run.ambiguous {
@@ -323,6 +352,9 @@ impl<'a> Checker<'a> {
         check: &RunnableCheck<'_>,
         job: &CheckJob<'_>,
     ) -> Result<CheckResult> {
+        if let Some(refusal) = self.refusal_to_run(check, job) {
+            return Ok(CheckResult::new(check.check.name(), refusal, None));
+        }
         let result = match self.verdicts.reuse_or_run(&check.check, &*check.runner, job) {
             Ok(result) => result,
             Err(TreeError::Unmeasured { reason, remedy, log }) => {
@@ -331,7 +363,31 @@ impl<'a> Checker<'a> {
             }
             Err(TreeError::Fatal(error)) => return Err(error),
         };
-        Ok(check.runner.annotate(result))
+        let mut result = check.runner.annotate(result);
+        if result.verdict != Verdict::Pass
+            && self.context.environment.gives_secrets()
+            && !check.context.environment.gives_secrets()
+        {
+            let remedy = result.remedy.as_deref().unwrap_or("push a fix");
+            result.remedy = Some(format!("{NO_SECRETS}. Otherwise: {remedy}"));
+        }
+        Ok(result)
+    }
+
+    /// Keeps an untrusted change from where it could read this process's token, or the CI's secrets.
+    fn refusal_to_run(&self, check: &RunnableCheck<'_>, job: &CheckJob<'_>) -> Option<Measurement> {
+        let label = job.candidate.untrusted_change().filter(|_| !self.options.trust)?.label();
+        let (place, first) = match check.check {
+            Check::Local(_) if self.context.sandbox.is_some() => return None,
+            Check::Local(_) => ("outside the sandbox", "add --sandbox; or "),
+            Check::Ci(_) => ("on the CI", ""),
+        };
+        Some(Measurement::unmeasured(
+            format!(
+                "not run {place}, since {label} comes from a fork, and no writer has approved its present head"
+            ),
+            format!("{first}read it with `landgate landing-diff --patch`, and then add --trust"),
+        ))
     }
 
     /// A change must pass with the base's `trusted` files. If it edits them it must pass with its own
@@ -375,10 +431,14 @@ impl<'a> Checker<'a> {
         check: &RunnableCheck<'_>,
         job: &CheckJob<'_>,
     ) -> Result<CheckResult> {
+        let check = check.for_job(job);
         let result = self.measure(check, job)?;
+        if self.refusal_to_run(check, job).is_some() {
+            return Ok(result);
+        }
         match (check.check.local(), &check.unscoped) {
             (Some(local), Some(unscoped)) if result.verdict != Verdict::Pass => {
-                let scoped = LocalRunner { context: self.context.clone(), check: local.clone() };
+                let scoped = LocalRunner { context: check.context.clone(), check: local.clone() };
                 missing_paths::explain(result, &scoped, &**unscoped, job)
             }
             _ => Ok(result),

@@ -19,6 +19,8 @@ pub struct CheckOptions {
     pub jobs: NonZeroUsize,
     /// Checks run in the sandbox, even if the policy does not ask for that.
     pub sandbox: bool,
+    /// An untrusted change may run outside the sandbox, and on the CI.
+    pub trust: bool,
     /// The SSH private key with which new passes are signed and shared.
     pub signing_key: Option<PathBuf>,
 }

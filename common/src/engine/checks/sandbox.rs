@@ -76,7 +76,9 @@ impl SandboxRunner<'_> {
         match remedy {
             None => check::what_is_withheld(has_network).to_owned(),
             Some(remedy) if check::is_remedy_of_failed_setup(&remedy) => {
-                if has_network || self.local.setup_has_network() {
+                if let Some(advice) = self.sandbox.advice_on_network() {
+                    format!("{remedy}; {advice}")
+                } else if has_network || self.local.setup_has_network() {
                     format!("{remedy}; {}", check::what_is_withheld(true))
                 } else {
                     check::UNLANDED_SETUP.to_owned()

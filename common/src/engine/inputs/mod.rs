@@ -19,8 +19,8 @@ use crate::config::LandBy;
 use crate::events::{Note, Stage};
 use crate::git::{MergeTree, SubmoduleMerger};
 use crate::model::{
-    Base, Change, ChangeName, ChangeResult, CommitId, Conditions, Findings, Method, ObjectId,
-    PAUSE_BRANCH, status_name,
+    BASE_PAUSE_PREFIX, Base, Change, ChangeName, ChangeResult, CommitId, Conditions, Findings,
+    Method, ObjectId, PAUSE_BRANCH, status_name,
 };
 use crate::{Error, Result};
 
@@ -39,6 +39,8 @@ pub struct Source {
 /// A [`Source`] as it stood at one moment. Functions take the fields that they need.
 pub(super) struct Inputs<'a> {
     pub base: Base,
+    /// The user has given `--base`.
+    pub is_base_named: bool,
     pub policy: Policy,
     pub merger: Merger<'a>,
     pub remotes: Remotes<'a>,
@@ -88,7 +90,8 @@ impl<'a> Inputs<'a> {
             observer: *observer,
         };
         let forge = ForgeAccess::new(&remotes, source, config.forge.kind);
-        let mut inputs = Self { base, policy, merger, remotes, forge };
+        let is_base_named = source.base.is_some();
+        let mut inputs = Self { base, is_base_named, policy, merger, remotes, forge };
         // A forge merges without the submodules' history.
         if !inputs.lands_by_forge() {
             inputs.merger.merge_tree.submodules = Some(SubmoduleMerger {
@@ -169,7 +172,7 @@ impl<'a> Inputs<'a> {
     /// The name of the default branch of the base's remote, if that is known and is not the base.
     pub fn other_default_branch(&self) -> Result<Option<String>> {
         let Some(remote) = self.base.remote() else { return Ok(None) };
-        let branch = self.base.branch_name()?;
+        let Ok(branch) = self.base.branch_name() else { return Ok(None) };
         let listing = self.remotes.listing(remote)?;
         Ok(listing.refs.default_branch().filter(|name| *name != branch).map(str::to_owned))
     }
@@ -188,7 +191,9 @@ impl<'a> Inputs<'a> {
     pub fn queue_branch(&self, change: &Change) -> Option<String> {
         let name = change.id.strip_prefix(self.remotes.main.as_deref()?)?.strip_prefix('/')?;
         let full_name = format!("refs/heads/{name}");
-        let is_ours = full_name == PAUSE_BRANCH || name.starts_with("landgate-ci/");
+        let is_ours = full_name == PAUSE_BRANCH
+            || full_name.starts_with(BASE_PAUSE_PREFIX)
+            || name.starts_with("landgate-ci/");
         let matches = self.policy.config.queue.branches.as_ref()?.matches(name);
         (matches && !is_ours && full_name != self.base.own_name()).then_some(full_name)
     }

@@ -240,16 +240,17 @@ impl<'a> Answers<'a> {
                 let tally = votes.readiness(pull, change.head, None, 0)?.tally;
                 facts.of_look.is_vetoed = Some(tally.vetoes().next().is_some());
             }
+            Question::IsByWriter => {
+                let (_, votes, pull) = self.on_forge(change);
+                facts.of_pull.is_by_writer = Some(votes.is_writer(&pull.author)?);
+            }
             Question::IsApprovedAtHead => {
-                let (forge, votes, pull) = self.on_forge(change);
-                let mut is_approved = false;
-                for (account, head) in
-                    ordinary_approvals(&forge.reviews(pull.number)?, &pull.author)
-                {
-                    is_approved =
-                        is_approved || (head == change.head && votes.is_writer(account)?);
-                }
-                facts.of_pull.is_approved_at_head = Some(is_approved);
+                let (_, votes, pull) = self.on_forge(change);
+                facts.of_pull.is_approved_at_head = Some(votes.is_approved_at(pull, change.head)?);
+            }
+            Question::BringsDefaultBranch => {
+                let brings = self.brings_default_branch(change, graph)?;
+                facts.on_base.brings_default_branch = Some(brings);
             }
         }
         Ok(())
@@ -271,6 +272,17 @@ impl<'a> Answers<'a> {
         let Some(&fork) = lineage.merge_bases.first() else { return Ok(false) };
         let edits = scratch.delta(scratch.tip(fork)?.tree, scratch.tip(change.head)?.tree)?.files;
         Ok(edits.keys().any(|path| path == FILE_NAME))
+    }
+
+    fn brings_default_branch(&self, change: &Change, graph: &StackGraph) -> Result<bool> {
+        let remotes = &self.setup.inputs.remotes;
+        let Some(remote) = self.base.remote() else { return Ok(false) };
+        let refs = &remotes.listing(remote)?.refs;
+        let tip = refs.default_branch().and_then(|name| refs.get(&format!("refs/heads/{name}")));
+        let Some(tip) = tip else { return Ok(false) };
+        remotes.fetch([&RefTarget::on(remote, tip)], false)?;
+        let shared = self.setup.workspace.scratch.merge_bases(change.head, CommitId(tip.0))?;
+        Ok(shared.iter().any(|commit| graph.lineages[&change.head].commits.contains(commit)))
     }
 
     /// The tree that `change` lands alone, unless it conflicts.

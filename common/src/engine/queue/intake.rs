@@ -12,6 +12,7 @@ use super::recorder::Recorder;
 use super::setup::Setup;
 use super::{holds, past_landings, pause};
 use crate::Result;
+use crate::engine::strangers;
 use crate::engine::trials::unless_of_change;
 use crate::events::Stage;
 use crate::model::{
@@ -68,8 +69,13 @@ impl Intake {
         holds::migrate(setup, recorder, &listing.changes)?;
         if !self.names.were_found {
             holds::heed_command_line(setup, recorder, &listing.changes)?;
+            let named = listing.changes.iter().filter(|change| change.is_named);
+            self.names.heads = named.map(|change| change.head).collect();
         }
         listing.ask_forge(setup, base)?;
+        if listing.forge.is_none() {
+            strangers::mark(setup.workspace, setup.inputs, &mut listing.changes, None)?;
+        }
         let mut answers = Answers::new(setup, base, &listing);
         let graph = self.read_changes(setup, base, &listing, &mut answers)?;
 
@@ -166,7 +172,15 @@ impl Intake {
         let inputs = setup.inputs;
         let config = &inputs.policy.config;
         let first = setup.request.first.iter().map(ChangeName::id);
+        let options = &setup.request.check.checks;
+        let has_ci_check = options.command.is_none() && config.has_ci_check();
+        let is_confined = options.sandbox_under(config).is_some() && !has_ci_check;
         Ok(AdmissionRules {
+            default_branch: inputs.other_default_branch()?,
+            named_heads: self.names.heads.clone(),
+            may_run_untrusted: is_confined || setup.request.report.is_some(),
+            has_secrets: !config.env.secret.is_empty(),
+            has_ci_check,
             is_preview: !setup.mode().lands(),
             branch: base.branch_name().unwrap_or_default().to_owned(),
             label: if setup.is_by_default() { config.queue.label.clone() } else { None },

@@ -35,6 +35,8 @@ pub(super) struct Listing<'a> {
 pub(super) struct Names {
     /// They have all been found once, so one that is missing now was withdrawn, and not mistyped.
     pub were_found: bool,
+    /// The heads that they were at then.
+    pub heads: Vec<CommitId>,
     /// These have landed. A later push under such a name is not urgent.
     pub landed: HashSet<ChangeId>,
 }

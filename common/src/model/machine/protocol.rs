@@ -44,7 +44,9 @@ pub enum Priority {
     Urgent,
     Normal,
     /// It has been unmeasured before, and may hold up a runner for a whole timeout again.
-    Last,
+    Retry,
+    /// Its checks get no secret, so their pass would say too little of any other change.
+    WithoutSecrets,
 }
 
 /// Something that has happened.

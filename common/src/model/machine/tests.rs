@@ -647,7 +647,7 @@ fn a_timeout_is_no_evidence_of_a_failure() {
 #[test]
 fn changes_of_different_priorities_are_never_tested_together() {
     let mut world = World::new(4, false);
-    let priorities = [Priority::Last, Priority::Normal, Priority::Normal, Priority::Urgent];
+    let priorities = [Priority::Retry, Priority::Normal, Priority::Normal, Priority::Urgent];
     let arrival =
         |(key, priority)| Arrival { key: Key(key), parents: vec![], priority, rival: None };
     world.waiting = vec![0, 1, 2, 3];

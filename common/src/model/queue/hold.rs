@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::status::{ChangeStatus, HoldCause};
-use crate::model::change::{Change, ChangeId};
+use crate::model::change::{Change, ChangeId, Trust};
 use crate::model::flakiness::Flakiness;
 use crate::model::ids::{CommitId, TreeId};
 use crate::model::verdict::{CheckResult, Verdict};
@@ -36,6 +36,9 @@ pub struct Hold {
     /// Maps each failing test to how often it had flaked when the hold was made.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub flakes: BTreeMap<String, u32>,
+    /// Consent would alter how the change is checked, and so ends the hold.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub ends_with_consent: bool,
     /// How often this head has been held back before, and when it last was.
     pub earlier_holds: u32,
     pub held_at: Millis,
@@ -84,7 +87,13 @@ impl Hold {
                 flakes.insert(test.clone(), flakiness.flakes_of(&check.name, test));
             }
         }
+        let ends_with_consent = match change.trust {
+            Trust::Untrusted => true,
+            Trust::WithoutConsent => Verdict::of(&checks) == Verdict::Unmeasured,
+            Trust::Ordinary | Trust::WithConsent => false,
+        };
         Self {
+            ends_with_consent,
             head: change.head,
             rules: rules.whole.clone(),
             check_rules,

@@ -74,6 +74,7 @@ impl Line {
                 // A held change that is admitted has been let in again.
                 if !machine.is_held(known.key)
                     && old.is_tested_like(new, self.is_text_tested)
+                    && old.change.trust == new.change.trust
                     && old.priority == new.priority
                     && old.may_mend_policy == new.may_mend_policy
                     && parents.iter().all(|parent| known.parents.contains(parent))

@@ -76,6 +76,11 @@ impl Records {
         self.get(id)?.hold.as_ref()
     }
 
+    /// Whether the head of `change` has been given to `--allow`.
+    pub fn is_allowed(&self, change: &Change) -> bool {
+        self.get(&change.id).is_some_and(|record| record.allowed == Some(change.head))
+    }
+
     /// The turn of `change`, if it has one at that head.
     pub fn turn(&self, change: &Change) -> Option<u64> {
         self.status(change)?;

@@ -88,6 +88,12 @@ pub enum WaitReason {
         needs: usize,
     },
     NotGreen(Vec<RequiredCheck>),
+    /// It is untrusted, and nothing but a label asks for its head to land.
+    IsUntrusted,
+    /// It is untrusted, and the checks would run it outside the sandbox or on the CI.
+    NeedsSandbox,
+    /// It has commits of the default branch, which has this name, that the base lacks.
+    BringsDefaultBranch(String),
     /// Some other rule of the forge's is not met.
     Rule {
         problem: String,
@@ -135,8 +141,10 @@ pub const COMMIT_CHECK: &str = "commit";
 /// The same for landgate's own work on a tree, which leaves that tree unmeasured if it fails.
 pub const OWN_WORK: &str = "landgate";
 
-/// The branch whose existence on the remote pauses the queue.
+/// The branch whose existence on the remote pauses the queues of all bases.
 pub const PAUSE_BRANCH: &str = "refs/heads/landgate-pause";
+/// With a base's name after it, this is the branch that pauses only the queue of that base.
+pub const BASE_PAUSE_PREFIX: &str = "refs/heads/landgate-paused/";
 
 impl QueueEntry {
     pub fn new(change: &Change, status: ChangeStatus) -> Self {
@@ -274,6 +282,12 @@ impl WaitReason {
             }
             Self::NotGreen(_) => "wait for the check, or start it if it has not run",
             Self::Rule { remedy, .. } | Self::WorkInTheWay { remedy, .. } => remedy,
+            Self::IsUntrusted | Self::NeedsSandbox => {
+                "ask a maintainer for a review, and again after each push"
+            }
+            Self::BringsDefaultBranch(_) => {
+                "if it is meant for this base, rebase only its own commits onto it, or open a pull request"
+            }
             Self::IsBehind => "merge the base into it, or rebase it",
             Self::ForgeWouldDiffer => {
                 "once all that it is stacked on has landed, rebase its own commits onto the base"
@@ -331,6 +345,16 @@ impl fmt::Display for WaitReason {
                     "it lands nothing, since the base has had its commits since {}",
                     commit.short()
                 )
+            }
+            Self::IsUntrusted => {
+                write!(f, "it comes from a fork, and no writer has approved its present head")
+            }
+            Self::NeedsSandbox => write!(
+                f,
+                "it comes from a fork, no writer has approved its present head, and the checks are not all in the sandbox"
+            ),
+            Self::BringsDefaultBranch(name) => {
+                write!(f, "it would bring commits of `{name}` with it")
             }
             Self::IsNotOpen => write!(f, "it is no longer open"),
             Self::IsAgainst(branch) => write!(f, "it is against `{branch}`"),

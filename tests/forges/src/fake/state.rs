@@ -129,6 +129,12 @@ impl State {
         }
     }
 
+    /// Whoever cannot write has nowhere but a fork to push to.
+    pub fn is_by_stranger(&self, number: u64) -> bool {
+        let author = &self.pulls[number as usize - 1].author;
+        self.accounts.iter().any(|(it, access)| it.login == *author && *access < Access::Write)
+    }
+
     /// Whether the base has commits that the head lacks.
     pub fn is_behind(&self, number: u64) -> bool {
         let PullState { head: Head::Live(path), base, .. } = &self.pulls[number as usize - 1]

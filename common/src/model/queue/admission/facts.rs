@@ -16,9 +16,11 @@ pub enum Question {
     LostByRebase,
     Merge,
     IsReverted,
+    BringsDefaultBranch,
     Reviews,
     ForgeObstacles,
     ForgeMerge,
+    IsByWriter,
     IsApprovedAtHead,
     IsVetoed,
     NeedsPullRequest,
@@ -53,6 +55,8 @@ pub struct BaseFacts {
     pub lands_only_policy: Option<bool>,
     /// The base has undone its earlier landing.
     pub is_reverted: Option<bool>,
+    /// It has commits of the default branch that the base lacks.
+    pub brings_default_branch: Option<bool>,
     /// The forge would not merge it when it was about to land, for this reason.
     pub refusal: Option<WaitReason>,
 }
@@ -63,6 +67,7 @@ pub struct PullFacts {
     pub reviews: Option<ReviewCount>,
     pub forge_obstacles: Option<Vec<MergeObstacle>>,
     pub forge_merge: Option<ForgeMerge>,
+    pub is_by_writer: Option<bool>,
     /// A writer other than its author has approved this very head, and not by a landgate vote.
     pub is_approved_at_head: Option<bool>,
 }

@@ -19,7 +19,7 @@ use super::recovery::StaleReason;
 use super::status::{ChangeStatus, HoldCause, QueueEntry, WaitReason};
 use crate::Error;
 use crate::error::Owner;
-use crate::model::change::{Change, ChangeId};
+use crate::model::change::{Change, ChangeId, Trust};
 use crate::model::flakiness::Flakiness;
 use crate::model::ids::CommitId;
 use crate::model::landing::{Landing, Method, Tip};
@@ -38,15 +38,23 @@ pub struct AdmissionRules {
     pub is_preview: bool,
     /// The base's name on the forge. It is empty if the base is no branch.
     pub branch: String,
+    /// The name of the default branch, if that is not the base.
+    pub default_branch: Option<String>,
     /// Naming a change stands in for this label, and for nothing else.
     pub label: Option<String>,
     pub urgent_label: Option<String>,
     /// The changes that the command line puts at the front.
     pub first: Vec<ChangeId>,
+    /// The heads at which the changes that the command line names were first found.
+    pub named_heads: Vec<CommitId>,
     pub votes: usize,
     pub approvals: usize,
     /// The policy asks for votes, approvals or checks, which only a pull request can have.
     pub needs_reviews: bool,
+    /// This run starts no check that is outside the sandbox, or on the CI.
+    pub may_run_untrusted: bool,
+    pub has_secrets: bool,
+    pub has_ci_check: bool,
     pub method: Method,
     pub lands_by_forge: bool,
     /// The forge may be asked about pull requests.
@@ -159,7 +167,12 @@ impl<'a> Applications<'a> {
             excluded.insert(id, ChangeStatus::Waits(reason));
         }
 
+        let mut trust: HashMap<&ChangeId, Trust> = HashMap::new();
+        for change in inside {
+            trust.insert(&change.id, self.trust_of(change).map_err(|question| vec![question])?);
+        }
         let is_retry = |id: &ChangeId| open.iter().any(|it| it.id == *id && self.is_retry(it));
+        let is_untrusted = |id: &ChangeId| trust.get(id) == Some(&Trust::Untrusted);
         let mut admission = Admission::default();
         for change in self.changes {
             if let Some(status) = excluded.remove(&change.id) {
@@ -167,15 +180,19 @@ impl<'a> Applications<'a> {
                 continue;
             }
             let parents = parents[&change.id].clone();
-            let priority = if urgent.contains(&change.id) {
+            let stack = || parents.iter().chain([&change.id]);
+            let mut priority = if urgent.contains(&change.id) {
                 Priority::Urgent
-            } else if self.is_retry(change) || parents.iter().any(is_retry) {
-                Priority::Last
+            } else if stack().any(is_retry) {
+                Priority::Retry
             } else {
                 Priority::Normal
             };
+            if self.rules.has_secrets && stack().any(is_untrusted) {
+                priority = Priority::WithoutSecrets;
+            }
             admission.admitted.push(Admitted {
-                change: change.clone(),
+                change: Change { trust: trust[&change.id], ..change.clone() },
                 parents,
                 carried: carried.remove(&change.id).unwrap_or_default(),
                 priority,
@@ -278,6 +295,7 @@ impl<'a> Applications<'a> {
         let facts = &self.facts[&change.id];
         if let Some(hold) = self.hold_of(change)
             && !self.has_lapsed(hold)
+            && !self.is_ended_by_consent(hold, change)?
         {
             return Ok(Some(hold.status()));
         }
@@ -299,7 +317,10 @@ impl<'a> Applications<'a> {
         {
             return Ok(Some(ChangeStatus::held_alone(HoldCause::Conflict(lost.clone()))));
         }
-        if !self.rules.has_forge || change.pull_in(self.pulls).is_none() {
+        if change.pull.is_none() {
+            return Ok(self.objection_to_branch(change)?.map(ChangeStatus::Waits));
+        }
+        if !self.is_on_forge(change) {
             return Ok(None);
         }
 
@@ -313,7 +334,35 @@ impl<'a> Applications<'a> {
         if let Some(reason) = self.objection_of_reviewers(reviews) {
             return waits(reason);
         }
+        if let Some(reason) = self.objection_to_stranger(change)? {
+            return waits(reason);
+        }
         Ok(self.objection_of_forge(change)?.map(ChangeStatus::Waits))
+    }
+
+    /// Unlike a pull request, a branch does not say which base it is for. One that was made from the default
+    /// branch is taken to be meant for that.
+    fn objection_to_branch(&self, change: &'a Change) -> Ruling<'a, Option<WaitReason>> {
+        let Some(name) = &self.rules.default_branch else { return Ok(None) };
+        let fact = &self.facts[&change.id].on_base.brings_default_branch;
+        if self.records.is_allowed(change) || !*need(fact, change, Question::BringsDefaultBranch)? {
+            return Ok(None);
+        }
+        Ok(Some(WaitReason::BringsDefaultBranch(name.clone())))
+    }
+
+    /// A label and a name stay when a stranger pushes again. Votes and approvals are for one patch.
+    fn objection_to_stranger(&self, change: &'a Change) -> Ruling<'a, Option<WaitReason>> {
+        let rules = self.rules;
+        if self.trust_of(change)? != Trust::Untrusted {
+            return Ok(None);
+        }
+        let is_reviewed = rules.votes > 0 || rules.approvals > 0;
+        let is_another_head = change.is_named && !rules.named_heads.contains(&change.head);
+        if !is_reviewed && (rules.label.is_some() || is_another_head) {
+            return Ok(Some(WaitReason::IsUntrusted));
+        }
+        Ok((!rules.may_run_untrusted).then_some(WaitReason::NeedsSandbox))
     }
 
     /// git words one fault differently from try to try, so a status that says as much already is kept.
@@ -452,7 +501,7 @@ impl<'a> Applications<'a> {
     /// A pull request whose reviews cannot be read counts as vetoed.
     fn is_vetoed(&self, change: &'a Change) -> Ruling<'a, bool> {
         let facts = &self.facts[&change.id];
-        if !self.rules.has_forge || change.pull_in(self.pulls).is_none() {
+        if !self.is_on_forge(change) {
             return Ok(false);
         }
         Ok(facts.error.is_some() || *need(&facts.of_look.is_vetoed, change, Question::IsVetoed)?)
@@ -467,13 +516,34 @@ impl<'a> Applications<'a> {
 
     /// Consent is for one head. It comes from `--allow`, or from another writer's approval on the forge.
     fn has_consent(&self, change: &'a Change) -> Ruling<'a, bool> {
-        if self.records.get(&change.id).is_some_and(|it| it.allowed == Some(change.head)) {
-            return Ok(true);
+        let is_approved = &self.facts[&change.id].of_pull.is_approved_at_head;
+        Ok(self.records.is_allowed(change)
+            || (self.is_on_forge(change)
+                && *need(is_approved, change, Question::IsApprovedAtHead)?))
+    }
+
+    fn trust_of(&self, change: &'a Change) -> Ruling<'a, Trust> {
+        let is_by_writer = &self.facts[&change.id].of_pull.is_by_writer;
+        let is_strangers = match change.pull_in(self.pulls) {
+            Some(pull) if self.rules.has_forge => {
+                pull.branch.is_none() && !*need(is_by_writer, change, Question::IsByWriter)?
+            }
+            _ => change.trust == Trust::Untrusted,
+        };
+        if !is_strangers && !self.rules.has_ci_check {
+            return Ok(Trust::Ordinary);
         }
-        let facts = &self.facts[&change.id].of_pull;
-        Ok(self.rules.has_forge
-            && change.pull_in(self.pulls).is_some()
-            && *need(&facts.is_approved_at_head, change, Question::IsApprovedAtHead)?)
+        Ok(Trust::of(is_strangers, self.has_consent(change)?))
+    }
+
+    fn is_ended_by_consent(&self, hold: &Hold, change: &'a Change) -> Ruling<'a, bool> {
+        Ok(hold.ends_with_consent
+            && self.facts[&change.id].error.is_none()
+            && self.trust_of(change)? == Trust::WithConsent)
+    }
+
+    fn is_on_forge(&self, change: &Change) -> bool {
+        self.rules.has_forge && change.pull_in(self.pulls).is_some()
     }
 
     fn is_urgent(&self, change: &Change) -> bool {
@@ -532,7 +602,9 @@ impl Admission {
         let Some(now) = self.admitted.iter().find(|it| it.change.id == *id) else {
             return Err(StaleReason::NoLongerAdmitted(id.clone()));
         };
-        if tested.may_mend_policy && !now.may_mend_policy {
+        let has_lost_consent =
+            tested.change.trust == Trust::WithConsent && now.change.trust != Trust::WithConsent;
+        if has_lost_consent || (tested.may_mend_policy && !now.may_mend_policy) {
             Err(StaleReason::NoLongerAdmitted(id.clone()))
         } else if now.parents.iter().any(|parent| !tested.parents.contains(parent)) {
             Err(StaleReason::NewParent(id.clone()))

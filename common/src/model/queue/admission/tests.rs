@@ -288,7 +288,7 @@ fn an_unmeasured_change_comes_back_twice_and_goes_last() {
             scene.now = held_at + minutes * MINUTE + 10;
             !scene.admitted().is_empty()
         }));
-        assert!(scene.decide().admitted.iter().all(|it| it.priority == Priority::Last));
+        assert!(scene.decide().admitted.iter().all(|it| it.priority == Priority::Retry));
     }
     assert_eq!(comes_back_after, [Some(0), Some(6), None]);
     scene.record(EventKind::Retried { change: scene.change(1) });
@@ -366,4 +366,28 @@ fn a_plan_is_stale_if_its_head_its_consent_or_the_text_that_was_tested_has_chang
     assert_eq!(reason(with_consent, false), Some(StaleReason::NoLongerAdmitted(change.id.clone())));
     let older = Admitted { change: Change { head: id(50), ..change.clone() }, ..tested };
     assert_eq!(reason(older, false), Some(StaleReason::HeadMoved(change.id)));
+}
+
+#[test]
+fn a_strangers_change_needs_more_than_a_label_and_a_sandbox_unless_it_has_consent() {
+    let mut scene = Scene::new(2);
+    for number in [1, 2] {
+        scene.pulls.get_mut(&number).unwrap().branch = None;
+        scene.answer(number).of_pull.is_by_writer = Some(number == 2);
+    }
+    scene.rules.has_secrets = true;
+    assert_eq!([1, 2].map(|it| scene.reason(it)), [Some(WaitReason::IsUntrusted), None]);
+    scene.rules.approvals = 1;
+    scene.answer(1).of_pull.reviews = Some(ReviewCount { approvals: 1, ..ReviewCount::default() });
+    assert_eq!(scene.reason(1), Some(WaitReason::NeedsSandbox));
+
+    let standing = |scene: &mut Scene| {
+        let admitted = &scene.decide().admitted[0];
+        (admitted.change.trust, admitted.priority)
+    };
+    scene.rules.may_run_untrusted = true;
+    assert_eq!(standing(&mut scene), (Trust::Untrusted, Priority::WithoutSecrets));
+    scene.rules.may_run_untrusted = false;
+    scene.record(EventKind::Allowed { change: scene.change(1) });
+    assert_eq!(standing(&mut scene), (Trust::WithConsent, Priority::Normal));
 }

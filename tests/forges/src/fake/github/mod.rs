@@ -231,6 +231,7 @@ fn invalid(reason: &str) -> Response {
 }
 
 fn pull(state: &mut State, request: &Request, number: u64) -> Value {
+    let head_repository = if state.is_by_stranger(number) { 2 } else { 1 };
     let head = state.head(number).unwrap_or_default();
     let pull = state.pull(number);
     json!({
@@ -238,7 +239,7 @@ fn pull(state: &mut State, request: &Request, number: u64) -> Value {
         "title": pull.title,
         "body": Some(&pull.description).filter(|text| !text.is_empty()),
         "user": { "login": pull.author },
-        "head": { "ref": format!("topic-{number}"), "sha": head, "repo": { "id": 1 } },
+        "head": { "ref": format!("topic-{number}"), "sha": head, "repo": { "id": head_repository } },
         "base": { "ref": pull.base, "sha": "0".repeat(40), "repo": { "id": 1 } },
         "updated_at": time(pull.updated),
         "draft": pull.draft,

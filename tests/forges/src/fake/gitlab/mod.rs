@@ -318,8 +318,8 @@ fn member(id: u64, login: &str, access: Access) -> Value {
 
 fn merge_request(state: &mut State, request: &Request, number: u64) -> Value {
     let head = refresh(state, number);
-    let source =
-        if state.gitlab.request(number).is_from_fork { PROJECT_ID + 1 } else { PROJECT_ID };
+    let is_from_fork = state.gitlab.request(number).is_from_fork || state.is_by_stranger(number);
+    let source = if is_from_fork { PROJECT_ID + 1 } else { PROJECT_ID };
     let pull = state.pull(number);
     let web_url = request.url.join(&format!("/{PROJECT}/-/merge_requests/{number}")).unwrap();
     json!({

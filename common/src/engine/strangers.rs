@@ -1,0 +1,56 @@
+//! Asks the forge who is behind a pull request, so that a stranger's code meets no token and no secret.
+
+use super::{Changes, Inputs, Selection, VoteCounter, Workspace};
+use crate::Result;
+use crate::model::variables::is_forge_token;
+use crate::model::{Change, Pulls, Trust};
+
+/// Pins the changes of a command that will run their code.
+pub(super) fn changes_to_run(
+    workspace: &Workspace<'_>,
+    inputs: &Inputs<'_>,
+    selection: &Selection,
+) -> Result<Changes> {
+    let mut changes = inputs.require_changes(workspace, selection)?;
+    mark(workspace, inputs, &mut changes.list, changes.pulls.as_ref())?;
+    Ok(changes)
+}
+
+/// Sets how far each pull request among `changes` is trusted. `known` holds what the forge has said of them.
+///
+/// A run without a token cannot ask, and has no token to lose. The queue has the same rule in its admission.
+pub(super) fn mark(
+    workspace: &Workspace<'_>,
+    inputs: &Inputs<'_>,
+    changes: &mut [Change],
+    known: Option<&Pulls>,
+) -> Result<()> {
+    if changes.iter().all(|change| change.pull.is_none()) || !holds_token(inputs)? {
+        return Ok(());
+    }
+    let forge = inputs.forge.require_client()?;
+    let config = &inputs.policy.config;
+    let votes = VoteCounter::new(&*forge, &config.votes, &workspace.scratch, inputs.base.tip.tree);
+    for change in changes {
+        let Some(number) = change.pull else { continue };
+        let pull = match known.and_then(|pulls| pulls.get(&number)) {
+            Some(pull) => pull.clone(),
+            None => forge.pull(number)?,
+        };
+        let is_strangers = pull.branch.is_none() && !votes.is_writer(&pull.author)?;
+        if is_strangers || config.has_ci_check() {
+            let records = workspace.state.journal(&inputs.base.name).replay()?;
+            let has_consent =
+                records.is_allowed(change) || votes.is_approved_at(&pull, change.head)?;
+            change.trust = Trust::of(is_strangers, has_consent);
+        }
+    }
+    Ok(())
+}
+
+/// Whether a check could read the forge's token out of this process.
+fn holds_token(inputs: &Inputs<'_>) -> Result<bool> {
+    let mut names = std::env::vars_os().map(|(name, _)| name);
+    let is_in_variable = names.any(|name| is_forge_token(&name.to_string_lossy()));
+    Ok(inputs.forge.token_in_use().is_some() || (is_in_variable && inputs.forge.has_token()?))
+}
