@@ -312,7 +312,11 @@ fn next_with_nothing_to_land(
     } else if entries.is_empty() {
         "landgate queue --help".to_owned()
     } else if ids(|status| !matches!(status, ChangeStatus::Waits(_))).is_empty() {
-        next.command("queue", ids(|_| true)) + "  # once they have what they wait for"
+        // A name would admit a stranger's head that nobody has read.
+        let is_untrusted =
+            |status: &ChangeStatus| *status == ChangeStatus::Waits(WaitReason::IsUntrusted);
+        let names = if ids(is_untrusted).is_empty() { ids(|_| true) } else { Vec::new() };
+        next.command("queue", names) + "  # once they have what they wait for"
     } else {
         next.command("order", ids(|_| true))
     }

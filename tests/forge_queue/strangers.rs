@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
+use landgate_test_forges::{Fault, NewPull};
 use serde_json::json;
 
 use super::{LABEL, comment, land, landed_files, says, team};
@@ -63,6 +64,25 @@ fn a_gate_measures_the_others() {
     assert_eq!(ran.each("verdict"), json!(["unmeasured", "pass"]));
 }
 
+#[test]
+fn allow_is_not_given_again_when_the_first_look_fails() {
+    let team = team(Site::GitHub, "merge", LABEL);
+    team.offer_as_stranger("touch first");
+    let outage = team.path("forge-outage");
+    std::fs::write(&outage, "").unwrap();
+    let is_down = outage.clone();
+    team.fake().spoil(move |request| {
+        (is_down.exists() && request.url.path().ends_with("/pulls")).then_some(Fault::Status(403))
+    });
+    let command = "queue 1 --allow 1 --land --watch --every 50ms";
+    let watcher = Watcher::of(&team, "watcher", team.run(command));
+    watcher.says("403");
+    team.push(1, "touch second");
+    std::fs::remove_file(outage).unwrap();
+    watcher.says("comes from a fork");
+    assert_eq!(suite_runs(&team), 0);
+}
+
 fn sandboxed(policy: &str) -> Team {
     let team =
         Team::new(Site::GitHub, &format!("cat >landgate.toml <<'END'\n{policy}\n[sandbox]\nEND"));
@@ -105,6 +125,27 @@ fn it_gets_no_secret_and_is_tested_apart_until_it_has_consent() {
 
     team.approve(1);
     watcher.says("landed      #1");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_pass_without_the_secrets_speaks_for_no_other_change() {
+    let run = "run = 'test -z \"${KEY-}\" || test ! -e bad'";
+    let team = sandboxed(&format!("[suite.s]\n{run}\n[env]\nsecret = ['KEY']"));
+    let run = |command: &str| team.run(command).env("KEY", "a-long-secret").run();
+    team.offer_as_stranger("touch strange");
+    team.offer("touch bad");
+    team.open_from("topic-1", NewPull::default(), "touch carrier");
+
+    let carried = run("queue 3 --land --json").exits(0);
+    assert_eq!(carried.each("reason"), json!(["it contains #1, which is held back"]));
+    std::fs::write(team.path("report"), run("plan-suite 1 2 --json").exits(0).stdout).unwrap();
+    run("queue 1 2 --land --report ../report").refuses("mixes changes");
+
+    team.advance("touch bad");
+    team.open("touch fine");
+    run("queue 4 1 --land").exits(1);
+    assert_eq!(landed_files(&team), "bad");
 }
 
 #[test]

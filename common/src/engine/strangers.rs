@@ -1,9 +1,9 @@
 //! Asks the forge who is behind a pull request, so that a stranger's code meets no token and no secret.
 
 use super::{Changes, Inputs, Selection, VoteCounter, Workspace};
-use crate::Result;
 use crate::model::variables::is_forge_token;
 use crate::model::{Change, Pulls, Trust};
+use crate::{ErrorKind, Result};
 
 /// Pins the changes of a command that will run their code.
 pub(super) fn changes_to_run(
@@ -37,15 +37,23 @@ pub(super) fn mark(
             Some(pull) => pull.clone(),
             None => forge.pull(number)?,
         };
-        let is_strangers = pull.branch.is_none() && !votes.is_writer(&pull.author)?;
+        let is_strangers = pull.branch.is_none() && !unless_refused(votes.is_writer(&pull.author))?;
         if is_strangers || config.has_ci_check() {
             let records = workspace.state.journal(&inputs.base.name).replay()?;
-            let has_consent =
-                records.is_allowed(change) || votes.is_approved_at(&pull, change.head)?;
+            let has_consent = records.is_allowed(change)
+                || unless_refused(votes.is_approved_at(&pull, change.head))?;
             change.trust = Trust::of(is_strangers, has_consent);
         }
     }
     Ok(())
+}
+
+/// A token that cannot write may not ask who can. That must not keep the other changes from being measured.
+fn unless_refused(answer: Result<bool>) -> Result<bool> {
+    match answer {
+        Err(error) if error.kind == ErrorKind::Forge => Ok(false),
+        answer => answer,
+    }
 }
 
 /// Whether a check could read the forge's token out of this process.

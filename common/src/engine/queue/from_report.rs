@@ -9,6 +9,7 @@ use super::session::Session;
 use super::setup::Setup;
 use crate::engine::trust::{self, refusal};
 use crate::engine::{EarlierSteps, OnConflict, PlanMerger, SavedReport, Selection};
+use crate::model::machine::Priority;
 use crate::model::{
     Base, Change, ChangeName, ChangeStatus, Conditions, QueueEntry, Stop, Tip, WaitReason,
 };
@@ -167,6 +168,14 @@ fn passed_plan(setup: Setup<'_>, saved: &SavedReport, look: &Look) -> Result<Opt
         return Ok(None);
     }
 
+    let mut admitted = look.admission.admitted.clone();
+    admitted.retain(|it| planned.iter().any(|change| change.id == it.change.id));
+    let untrusted = admitted.iter().filter(|it| it.priority == Priority::WithoutSecrets).count();
+    if untrusted > 0 && untrusted < admitted.len() {
+        return Err(refusal(
+            "its plan mixes changes that get the secrets with one from a fork that does not".into(),
+        ));
+    }
     require_tested_titles(setup, saved, planned)?;
     let merger = PlanMerger::new(inputs.merger, EarlierSteps::CountAsMerged);
     let candidates = merger.merge_all(inputs.base.tip, planned, OnConflict::Stop)?.candidates;

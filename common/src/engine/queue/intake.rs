@@ -67,10 +67,10 @@ impl Intake {
     ) -> Result<Look> {
         setup.workspace.observer.stage(Stage::Admitting, 0);
         holds::migrate(setup, recorder, &listing.changes)?;
-        if !self.names.were_found {
+        if self.names.heads.is_none() {
             holds::heed_command_line(setup, recorder, &listing.changes)?;
             let named = listing.changes.iter().filter(|change| change.is_named);
-            self.names.heads = named.map(|change| change.head).collect();
+            self.names.heads = Some(named.map(|change| change.head).collect());
         }
         listing.ask_forge(setup, base)?;
         if listing.forge.is_none() {
@@ -177,7 +177,7 @@ impl Intake {
         let is_confined = options.sandbox_under(config).is_some() && !has_ci_check;
         Ok(AdmissionRules {
             default_branch: inputs.other_default_branch()?,
-            named_heads: self.names.heads.clone(),
+            named_heads: self.names.heads.clone().unwrap_or_default(),
             may_run_untrusted: is_confined || setup.request.report.is_some(),
             has_secrets: !config.env.secret.is_empty(),
             has_ci_check,

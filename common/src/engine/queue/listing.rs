@@ -35,8 +35,8 @@ pub(super) struct Listing<'a> {
 pub(super) struct Names {
     /// They have all been found once, so one that is missing now was withdrawn, and not mistyped.
     pub were_found: bool,
-    /// The heads that they were at then.
-    pub heads: Vec<CommitId>,
+    /// The heads that they were first listed at. What the command line asks for them was done then, once.
+    pub heads: Option<Vec<CommitId>>,
     /// These have landed. A later push under such a name is not urgent.
     pub landed: HashSet<ChangeId>,
 }

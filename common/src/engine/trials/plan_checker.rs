@@ -117,6 +117,12 @@ impl PlanChecker<'_> {
         let heads: Vec<CommitId> = run.candidate.changes().map(|change| change.head).collect();
         contain_faults(self.suspects, &heads, run.trial.stage, || {
             let mut end = self.check_under_each_policy(run)?;
+            // A pass without the secrets does not show that a check works with them.
+            if run.candidate.untrusted_change().is_some()
+                && self.checker.context.environment.gives_secrets()
+            {
+                end.result.passed.clear();
+            }
             if !self.is_check_of_base(OWN_WORK) {
                 end.result.passed.push(OWN_WORK.to_owned());
             }

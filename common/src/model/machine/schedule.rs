@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::protocol::{
-    Action, Key, Plan, Purpose, RunId, Trial, TrialFailure, TrialFailureKind, TrialStage,
+    Action, Key, Plan, Priority, Purpose, RunId, Trial, TrialFailure, TrialFailureKind, TrialStage,
 };
 use super::suspicion::{Need, Suspicion};
 use super::{BrokenBase, EntryState, Machine, MachineEntry, RunningTrial, odds};
@@ -53,6 +53,13 @@ impl Machine {
         {
             return Some(trial);
         }
+        // A base may fail only with the secrets, so a pass without them shows no repair.
+        let mut line = line.to_vec();
+        for entry in
+            self.entries.iter().filter(|it| it.arrival.priority == Priority::WithoutSecrets)
+        {
+            line.retain(|key| *key != entry.key());
+        }
         let with_parents = |keys: &[Key]| -> Plan {
             let is_needed =
                 |other: &Key| keys.iter().any(|it| it == other || self.parents[it].contains(other));
@@ -78,7 +85,7 @@ impl Machine {
             return None;
         }
         let latest = &line[line.len().saturating_sub(2)..];
-        as_repair(line.to_vec()).or_else(|| as_repair(with_parents(latest)))
+        as_repair(line.clone()).or_else(|| as_repair(with_parents(latest)))
     }
 
     /// Finds a run that a suspicion needs, in order to be confirmed or ruled out.

@@ -143,6 +143,22 @@ impl<'a> Applications<'a> {
             return Err(questions);
         }
 
+        // On top of an untrusted change, a writer's would be tested without the secrets.
+        let mut admissible = open.clone();
+        admissible.retain(|change| !excluded.contains_key(&change.id));
+        let mut trust: HashMap<&ChangeId, Trust> = HashMap::new();
+        for change in &admissible {
+            trust.insert(&change.id, self.trust_of(change).map_err(|question| vec![question])?);
+        }
+        let lacks_secrets =
+            |id: &ChangeId| self.rules.has_secrets && trust.get(id) == Some(&Trust::Untrusted);
+        for change in admissible.iter().filter(|change| !lacks_secrets(&change.id)) {
+            if let Some(parent) = parents[&change.id].iter().find(|it| lacks_secrets(it)) {
+                let reason = WaitReason::AwaitsParent(parent.clone());
+                excluded.insert(&change.id, ChangeStatus::Waits(reason));
+            }
+        }
+
         // A change that is kept out must not land by way of one that shares its commits.
         let (mut outside, inside): (Vec<&Change>, Vec<&Change>) =
             self.changes.iter().partition(|change| excluded.contains_key(&change.id));
@@ -167,12 +183,7 @@ impl<'a> Applications<'a> {
             excluded.insert(id, ChangeStatus::Waits(reason));
         }
 
-        let mut trust: HashMap<&ChangeId, Trust> = HashMap::new();
-        for change in inside {
-            trust.insert(&change.id, self.trust_of(change).map_err(|question| vec![question])?);
-        }
         let is_retry = |id: &ChangeId| open.iter().any(|it| it.id == *id && self.is_retry(it));
-        let is_untrusted = |id: &ChangeId| trust.get(id) == Some(&Trust::Untrusted);
         let mut admission = Admission::default();
         for change in self.changes {
             if let Some(status) = excluded.remove(&change.id) {
@@ -180,17 +191,15 @@ impl<'a> Applications<'a> {
                 continue;
             }
             let parents = parents[&change.id].clone();
-            let stack = || parents.iter().chain([&change.id]);
-            let mut priority = if urgent.contains(&change.id) {
+            let priority = if lacks_secrets(&change.id) {
+                Priority::WithoutSecrets
+            } else if urgent.contains(&change.id) {
                 Priority::Urgent
-            } else if stack().any(is_retry) {
+            } else if self.is_retry(change) || parents.iter().any(is_retry) {
                 Priority::Retry
             } else {
                 Priority::Normal
             };
-            if self.rules.has_secrets && stack().any(is_untrusted) {
-                priority = Priority::WithoutSecrets;
-            }
             admission.admitted.push(Admitted {
                 change: Change { trust: trust[&change.id], ..change.clone() },
                 parents,
@@ -477,7 +486,8 @@ impl<'a> Applications<'a> {
         }
         let Some(status) = status else {
             return Ok(self.objection_to_state(other)?.is_some()
-                || self.objection_to_content(other)?.is_some());
+                || self.objection_to_content(other)?.is_some()
+                || self.trust_of(other)? == Trust::Untrusted);
         };
         // A rebase by the forge leaves no sign in git that it has landed.
         let is_merged = |pull: &PullRequest| pull.is_merged_into(&self.rules.branch);

@@ -391,3 +391,16 @@ fn a_strangers_change_needs_more_than_a_label_and_a_sandbox_unless_it_has_consen
     scene.record(EventKind::Allowed { change: scene.change(1) });
     assert_eq!(standing(&mut scene), (Trust::WithConsent, Priority::Normal));
 }
+
+#[test]
+fn a_writers_change_is_not_tested_on_top_of_one_that_gets_no_secrets() {
+    let mut scene = Scene::new(2);
+    scene.rules = AdmissionRules { label: None, may_run_untrusted: true, ..scene.rules.clone() };
+    scene.pulls.get_mut(&1).unwrap().branch = None;
+    scene.answer(1).of_pull.is_by_writer = Some(false);
+    scene.has_commits(2, &[1, 2]);
+    assert_eq!(scene.admitted(), [1, 2]);
+    scene.rules.has_secrets = true;
+    assert_eq!(scene.admitted(), [1]);
+    assert_eq!(scene.reason(2), Some(WaitReason::AwaitsParent(scene.change(1).id)));
+}
