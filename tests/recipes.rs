@@ -16,7 +16,7 @@ use yaml_rust2::Yaml;
 use crate::support::workflow::{self, Release, parse_yaml};
 use crate::support::{Hosted, Invocation, OnGitea, World, wait_until};
 
-const RECIPES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/recipes");
+pub const RECIPES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/recipes");
 
 fn policy(more: &str) -> String {
     format!(
@@ -58,7 +58,7 @@ fn queue(forge: Fake) -> (Hosted, Account) {
     (hosted, bot)
 }
 
-fn recipe(path: &str) -> String {
+pub fn recipe(path: &str) -> String {
     fs::read_to_string(format!("{RECIPES}/{path}")).unwrap()
 }
 
@@ -250,7 +250,7 @@ fn assert_stranger_lands(forge: Fake, prepare: impl Fn(&Hosted, &Account) -> Inv
     hosted.open(NewPull::default(), "touch bad; sed -i s/sh.test.sh/false/ landgate.toml");
     hosted.forge.add_label(2, "ready");
     hosted.open(NewPull::default(), "touch unlabelled");
-    prepare(&hosted, &bot).run().exits(1);
+    prepare(&hosted, &bot).run().exits(0);
     let files = hosted.sh_in("remote.git", "git ls-tree --name-only main");
     assert_eq!(files, "landgate.toml\nstrange\ntest.sh");
     let committer = hosted.sh_in("remote.git", "git log -1 --format='%cn <%ce>' main");
@@ -406,7 +406,7 @@ fn the_queues_jobs_take_branches_too() {
     let changes = output.trim().strip_prefix("changes=").unwrap();
     job(&hosted, file, "measure", &[("needs.admit.outputs.changes", changes)]).run().exits(0);
     hand_over_the_report(&hosted);
-    job(&hosted, file, "land", &[secret(&bot)]).run().exits(1);
+    job(&hosted, file, "land", &[secret(&bot)]).run().exits(0);
     hosted.sh_in("remote.git", "git cat-file -e main:x; git cat-file -e main:one");
 }
 
@@ -432,7 +432,7 @@ fn run_githubs_queue(hosted: &Hosted, bot: &Account) {
     job(hosted, file, "measure", &[("needs.admit.outputs.changes", changes)]).run().exits(0);
 
     hand_over_the_report(hosted);
-    job(hosted, file, "land", &[secret(bot)]).run().exits(1);
+    job(hosted, file, "land", &[secret(bot)]).run().exits(0);
     assert_eq!(hosted.sh_in("remote.git", "git ls-tree --name-only main"), "landgate.toml\none");
     assert!(!hosted.path("runs").exists());
 }
@@ -446,7 +446,7 @@ fn gitlabs_jobs_that_hold_the_token_run_no_check() {
     gitlab_job(&hosted, "measure").run().exits(0);
 
     hosted.sh_in(".", "rm -r state runs");
-    gitlab_landing_job(&hosted, "land", &bot).run().exits(1);
+    gitlab_landing_job(&hosted, "land", &bot).run().exits(0);
     assert_eq!(hosted.sh_in("remote.git", "git ls-tree --name-only main"), "landgate.toml\none");
     assert!(!hosted.path("runs").exists());
 }
@@ -508,14 +508,14 @@ fn gitlabs_landing_job_logs_in_with_its_token_however_the_runner_supplies_its_ow
     }
 }
 
-/// GitLab starts no pipeline for jobs in `.post` alone, and no job of an earlier stage waits for them.
+/// GitLab starts no pipeline for jobs in `.pre` or `.post` alone.
 #[test]
-fn gitlabs_recipe_leaves_the_pipeline_that_includes_it_as_it_was() {
+fn gitlabs_recipe_makes_a_pipeline_by_itself_and_sets_nothing_for_other_jobs() {
     let pipeline = gitlab_pipeline();
     let keys = pipeline.lines().filter(|line| line.starts_with(|c| c != ' ' && c != '#'));
     assert!(keys.map(|key| key.trim_start_matches('.')).all(|key| key.starts_with("landgate")));
     let jobs = jobs(&pipeline, "");
-    assert!(jobs[0].1.contains("\n  stage: .post\n  needs: []\n"));
+    assert!(jobs[0].1.contains("\n  stage: test\n  needs: []\n"));
     for (name, job) in &jobs[1..] {
         assert!(job.contains("\n  extends: .landgate") && !job.contains("\n  stage:"), "{name}");
         // A job that cannot be interrupted keeps GitLab from cancelling a superseded pipeline.
@@ -612,6 +612,7 @@ fn on_github_a_fork_needs_no_variable_and_the_token_sits_in_an_environment() {
         "merge-group",
         "queue-sandbox",
         "queue-no-sandbox",
+        "queue-wake",
         "vote-sandbox",
         "vote-no-sandbox",
     ] {
@@ -621,6 +622,25 @@ fn on_github_a_fork_needs_no_variable_and_the_token_sits_in_an_environment() {
         }
     }
     assert!(!read("pull-request").contains("{{ vars."));
+}
+
+/// On these events, GitHub runs the pull request's own copy of the workflow.
+#[test]
+fn on_github_no_workflow_that_a_pull_request_can_edit_uses_a_secret() {
+    let mut editable = BTreeSet::new();
+    for file in fs::read_dir(format!("{RECIPES}/github")).unwrap().map(Result::unwrap) {
+        if file.path().extension().is_none_or(|it| it != "yml") {
+            continue;
+        }
+        let text = fs::read_to_string(file.path()).unwrap();
+        let on = &parse_yaml(&text)["on"];
+        let starts_on = |event| on.as_str() == Some(event) || !on[event].is_badvalue();
+        if ["pull_request", "pull_request_review", "merge_group"].into_iter().any(starts_on) {
+            assert!(!text.contains("secrets."), "{text}");
+            editable.insert(file.file_name());
+        }
+    }
+    assert_eq!(Vec::from_iter(editable), ["merge-group.yml", "pull-request.yml", "queue-wake.yml"]);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 # Lands what is admitted and passes, on runners that cannot make the sandbox of queue-sandbox.yml.
 # The job that runs the changes' code holds no secret, and the two that hold one run none of it.
-# Copy it to .github/workflows/.
+# Copy it and queue-wake.yml to .github/workflows/.
 #
 # Keep LANDGATE_TOKEN in an environment called `landgate`, and let only the default branch deploy to
 # it. A repository's secret could be read by a workflow on any writer's branch.
+# A private repository on GitHub Free has no environments. There, make it the repository's secret all
+# the same, and take out `environment`.
 #
 # A classic token needs the scopes `repo` and `workflow`. Any other needs these permissions:
 #   Contents: write          to merge or push
@@ -13,11 +15,17 @@
 #   Checks, Actions: read    to read required checks (a fine-grained token cannot have Checks)
 name: landgate queue
 on:
+  # Each of these runs the default branch's copy of this file, and never a pull request's.
+  workflow_run:
+    # Add each workflow that the base requires, so that a pull request lands as soon as they pass.
+    workflows: [landgate wake]
+    types: [completed]
   schedule:
-    - cron: "*/15 * * * *"
+    - cron: "17 */4 * * *"
   workflow_dispatch:
 concurrency:
-  group: landgate-queue
+  # A new run cancels the one that waits in its group, so a run with nothing to do has its own.
+  group: ${{ github.event.workflow_run.conclusion == 'skipped' && github.run_id || 'landgate-queue' }}
 permissions:
   contents: read
 env:
@@ -25,6 +33,7 @@ env:
   LANDGATE_SHA256: ARCHIVE_SHA256
 jobs:
   admit:
+    if: github.event.workflow_run.conclusion != 'skipped'
     runs-on: ubuntu-latest
     environment: landgate
     outputs:
@@ -64,8 +73,12 @@ jobs:
           url: ${{ env.LANDGATE_URL }}
           sha256: ${{ env.LANDGATE_SHA256 }}
       - name: Find what can land together
-        # The next job lands what it can, and exits with what holds back the rest.
-        run: landgate queue "$CHANGES" --json >"$RUNNER_TEMP/report.json" || true
+        # The next job lands what it can. This one fails if it cannot measure, or if the base is red.
+        run: |
+          landgate queue "$CHANGES" --json >"$RUNNER_TEMP/report.json" ||
+            jq 'if .effort then . else error("the queue could not measure") end
+              | select(.plan == []).base.checks[] | select(.verdict != "pass")
+              | error("on the base, \(.name): \(.reason)")' "$RUNNER_TEMP/report.json"
         env:
           CHANGES: ${{ needs.admit.outputs.changes }}
       - uses: actions/upload-artifact@v4
@@ -90,6 +103,7 @@ jobs:
         with:
           url: ${{ env.LANDGATE_URL }}
           sha256: ${{ env.LANDGATE_SHA256 }}
+          allow-holds: true
           args: queue --land --report ${{ runner.temp }}/measured/report.json
           email: ${{ vars.LANDGATE_EMAIL }}
         env:

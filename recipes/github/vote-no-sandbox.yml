@@ -4,6 +4,8 @@
 #
 # Keep LANDGATE_TOKEN in an environment called `landgate`, and let only the default branch deploy to
 # it. A repository's secret could be read by a workflow on any writer's branch.
+# A private repository on GitHub Free has no environments. There, make it the repository's secret all
+# the same, and take out `environment`.
 # It needs the `repo` scope, or write on Pull requests and read on Contents.
 name: landgate vote
 on:

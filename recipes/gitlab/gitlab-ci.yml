@@ -1,5 +1,8 @@
 # A merge request's check, and the gates in a merge train. Include it and template.yml, and take out
 # what you do not want.
+#
+# The check starts a merge request pipeline, and GitLab then judges the merge request by that pipeline
+# alone. So have your own jobs run in merge request pipelines too. Merge trains need Premium.
 
 landgate:merge-request:
   extends: .landgate

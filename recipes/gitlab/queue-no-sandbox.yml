@@ -18,8 +18,14 @@ landgate:measure:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule" && $LANDGATE_QUEUE
   script:
-    # The next job lands what it can, and exits with what holds back the rest.
-    - if grep -q . admitted; then landgate queue - --json <admitted >report.json || true; fi
+    - grep -q . admitted || exit 0
+    - command -v jq || { apt-get update -qq && apt-get install -qq jq; }
+    # The next job lands what it can. This one fails if it cannot measure, or if the base is red.
+    - |
+      landgate queue - --json <admitted >report.json ||
+        jq 'if .effort then . else error("the queue could not measure") end
+          | select(.plan == []).base.checks[] | select(.verdict != "pass")
+          | error("on the base, \(.name): \(.reason)")' report.json
   artifacts:
     paths: [report.json]
 
@@ -28,4 +34,5 @@ landgate:land:
   needs: ["landgate:measure"]
   script:
     - test -e report.json || exit 0
-    - landgate queue --land --report report.json
+    # The queue exits 1 for a change that fails, and 3 for one that conflicts. Neither is its own fault.
+    - landgate queue --land --report report.json || case $? in 1 | 3) ;; *) exit 2 ;; esac

@@ -9,4 +9,6 @@ landgate:queue:
   extends: .landgate-landing
   script:
     - command -v bwrap || { apt-get update -qq && apt-get install -qq bubblewrap; }
-    - landgate queue --land --sandbox
+    - code=0; answer=$(landgate queue --land --sandbox --color never) || code=$?; echo "$answer"
+    # A change that is held back gives exit 1 too. The job fails for it only if the base is the cause.
+    - case $code:$answer in "1:there is nothing to land; the base fails"*) exit 1 ;; 0:* | 1:*) ;; *) exit "$code" ;; esac

@@ -2,20 +2,22 @@
 # those that you want. Set the variable LANDGATE_URL to a release's archive, and LANDGATE_SHA256 to its
 # checksum. Neither may be protected, since a merge request's pipeline needs them.
 #
-# The jobs are in the stage `.post`, so none of yours waits for them, and GitLab starts no pipeline
-# for them alone. To have one started, give a job another stage in .gitlab-ci.yml:
+# The jobs are in the stage `test`, and wait for no other. If your `stages` lack it, name one of yours in
+# .gitlab-ci.yml. Do not name `.pre` or `.post`, since GitLab starts no pipeline for those alone.
 #
-#   landgate:merge-request:
-#     stage: test
+#   .landgate:
+#     stage: verify
 #
 # The queue runs on a schedule that sets the variable LANDGATE_QUEUE. Like any schedule, that one also
 # runs your jobs, unless their first rule is `{ if: $LANDGATE_QUEUE, when: never }`.
 #
 # Make GITLAB_TOKEN a protected, masked variable whose scope is the environment `landgate`. Then
-# only the jobs that extend `.landgate-with-token` or `.landgate-landing` hold it.
+# only the jobs that extend `.landgate-with-token` or `.landgate-landing` hold it. A personal
+# access token of an account that you make for the queue works on every plan. On GitLab.com, a project's
+# or a group's token needs Premium.
 
 .landgate:
-  stage: .post
+  stage: test
   needs: []
   # A default cache or `after_script` would let a change's code reach the jobs that hold the token.
   inherit:

@@ -78,10 +78,12 @@ pub fn job(world: &World, workflow: &str, name: &str, contexts: &[(&str, &str)])
 /// Returns a script that runs each step in a shell of its own.
 fn script(steps: &Yaml, outer_env: &Contexts, contexts: &Contexts) -> String {
     let of_step = |step: &Yaml| {
+        if step["uses"].as_str().is_some_and(|action| action.starts_with("actions/")) {
+            return String::new();
+        }
         assert!(step["if"].is_badvalue(), "conditions on steps are not supported");
         let mut env = outer_env.clone();
         match step["uses"].as_str() {
-            Some(action) if action.starts_with("actions/") => String::new(),
             Some(action) => {
                 assert!(action.ends_with("/landgate@COMMIT"), "{action}");
                 env.extend(expand_each(&step["env"], contexts));
@@ -114,9 +116,10 @@ fn action_script(mut with: Contexts, env: &Contexts) -> String {
     script(&action["runs"]["steps"], env, &inputs)
 }
 
-/// Replaces the expressions in each value of a table. A secret or a variable that is not set is empty.
+/// Replaces the expressions in each value of a table. A secret or a variable that is not set is empty,
+/// and so is the output of a step.
 fn expand_each(table: &Yaml, contexts: &Contexts) -> Contexts {
-    let expression = regex::Regex::new(r"\$\{\{ (.*?) \}\}").unwrap();
+    let expression = regex::Regex::new(r"\$\{\{ (?:steps\.\S+ \|\| )?(.*?) \}\}").unwrap();
     let value_of = |found: &regex::Captures| match (&found[1], contexts.get(&found[1])) {
         (_, Some(value)) => value.clone(),
         (name, None) if name.starts_with("secrets.") || name.starts_with("vars.") => String::new(),
