@@ -57,6 +57,7 @@ mod released;
 mod remotes;
 mod removed_folder;
 mod reuse;
+mod runners;
 mod sandbox;
 mod schemas;
 mod scratch;

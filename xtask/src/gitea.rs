@@ -23,6 +23,10 @@ const TICK: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Run the recipes under act and gitlab-ci-local instead, on a network that has only loopback
+    #[arg(long)]
+    runners: bool,
+
     /// Arguments for `cargo test`, in place of `--workspace`
     #[arg(last = true)]
     cargo_args: Vec<String>,
@@ -50,7 +54,9 @@ pub fn run(args: &Args) -> Result<()> {
     if !args.cargo_args.iter().any(|arg| arg == "--") {
         tests.arg("--");
     }
-    tests.args(["--ignored", "gitea"]).env("LANDGATE_TEST_GITEA_URL", &url);
+    let chosen: &[&str] =
+        if args.runners { &["runners::"] } else { &["gitea", "--skip", "runners::"] };
+    tests.arg("--ignored").args(chosen).env("LANDGATE_TEST_GITEA_URL", &url);
     tests.env("LANDGATE_TEST_GITEA_ADMIN", format!("{ADMIN}:{password}"));
     let status = Group::start(&mut tests)?.wait(&interrupted)?;
     ensure!(status.success(), "the tests against Gitea failed");
