@@ -23,13 +23,8 @@ inputs:
     default: ""
   allow-sandbox:
     description: >-
-      With `true`, installs bubblewrap if it is missing, and lifts Ubuntu's AppArmor rule against user
+      With `true`, installs bubblewrap and slirp4netns if they are missing, and lifts Ubuntu's AppArmor rule against user
       namespaces until the machine restarts. Both take root or sudo.
-    default: "false"
-  allow-holds:
-    description: >-
-      With `true`, `queue` succeeds although it holds a change back. It still fails if it could not work, or
-      if nothing can land because the base fails.
     default: "false"
 
 # An input reaches a script only through `env`, so that it is never read as code.
@@ -69,9 +64,9 @@ runs:
         *) echo "allow-sandbox is neither true nor false. Set it to one of them." >&2 && exit 2 ;;
         esac
         as_root() { if [[ $(id -u) = 0 ]]; then "$@"; else sudo "$@"; fi; }
-        if ! command -v bwrap; then
+        if ! command -v bwrap || ! command -v slirp4netns; then
           as_root apt-get update -qq
-          as_root apt-get install -qq bubblewrap
+          as_root apt-get install -qq bubblewrap slirp4netns
         fi
         rule=kernel.apparmor_restrict_unprivileged_userns
         if [[ $(sysctl -n $rule 2>/dev/null) = 1 ]]; then as_root sysctl $rule=0; fi
@@ -83,13 +78,8 @@ runs:
         REPORT: ${{ inputs.report }}
         ADDRESS: ${{ inputs.email }}
         SSH_KEY: ${{ inputs.signing-key }}
-        ALLOW_HOLDS: ${{ inputs.allow-holds }}
       run: |
         read -ra words <<<"${ARGS//[$'\r\n']/ }"
-        if [[ $ALLOW_HOLDS != false && ($ALLOW_HOLDS != true || ${words[0]} != queue || -n $REPORT) ]]; then
-          echo "allow-holds is true or false, and true needs args that start with queue, and no report." >&2
-          exit 2
-        fi
         if [[ ${#words[@]} = 0 ]]; then
           [[ -z $REPORT$ADDRESS$SSH_KEY ]] && exit 0
           echo "report, email and signing-key are for a command. Give one in args." >&2
@@ -107,13 +97,6 @@ runs:
         unset SSH_KEY
         if [[ -n $REPORT ]]; then
           landgate --json "${words[@]}" >"$REPORT"
-        elif [[ $ALLOW_HOLDS = true ]]; then
-          code=0
-          answer=$(landgate queue --format text --color never "${words[@]:1}") || code=$?
-          echo "$answer"
-          [[ $answer != "there is nothing to land; the base fails"* ]] || exit "$code"
-          # The queue exits 1 for a change that fails, and 3 for one that conflicts.
-          [[ $code = [13] ]] || exit "$code"
         else
           landgate "${words[@]}"
         fi

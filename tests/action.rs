@@ -102,12 +102,7 @@ fn it_changes_the_machine_only_when_told_to_allow_the_sandbox() {
 #[ignore = "needs curl"]
 fn it_refuses_an_input_that_it_would_have_to_ignore() {
     let (world, release) = released();
-    for (input, value) in [
-        ("allow-sandbox", "yes"),
-        ("allow-holds", "yes"),
-        ("allow-holds", "true"),
-        ("report", "report.json"),
-    ] {
+    for (input, value) in [("allow-sandbox", "yes"), ("report", "report.json")] {
         let ran = action(&world, &release, &[(input, value)]).run().exits(2);
         assert!(ran.stderr.contains(input), "{}", ran.stderr);
     }

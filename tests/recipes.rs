@@ -230,7 +230,7 @@ fn assert_token_is_found(plan_suite: Invocation) {
     assert!(log.contains("found in config,environment"), "{log}");
 }
 
-/// Sets up a stranger's labelled pull request, which passes only if it cannot find the token.
+/// Sets up a stranger's labelled and approved pull request, which passes only if it cannot find the token.
 fn with_prying_stranger(forge: Fake) -> (Hosted, Account) {
     let (hosted, bot) = hosted_with(forge, &scripted_policy("[queue]\nlabel = 'ready'"));
     let stranger = hosted.forge.add_account("stranger", Access::None);
@@ -238,7 +238,8 @@ fn with_prying_stranger(forge: Fake) -> (Hosted, Account) {
     hosted.forge.set_head(1, Head::Live(hosted.path("remote.git")));
     hosted.push(1, &format!("touch strange\n{}", token_search(&hosted, &bot)));
     hosted.forge.add_label(1, "ready");
-    assert_token_is_found(hosted.by(&bot, "plan-suite 1 --json"));
+    assert_token_is_found(hosted.by(&bot, "plan-suite 1 --trust --json"));
+    hosted.forge.approve(1, &hosted.author);
     (hosted, bot)
 }
 

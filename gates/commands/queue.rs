@@ -26,12 +26,13 @@ use crate::view::{Fact, View};
 const DEFAULT_EVERY: Duration = Duration::from_secs(30);
 
 /// The arguments that `--pause` and `--resume` have no use for.
-const QUEUE_ARGS: [&str; 10] = [
+const QUEUE_ARGS: [&str; 11] = [
     "changes",
     "branches",
     "worktrees",
     "steps",
     "land",
+    "holds_ok",
     "first",
     "retry",
     "allow",
@@ -64,6 +65,10 @@ pub struct Args {
     /// Commit the plan, push it to the base, and tell the forge
     #[arg(long)]
     land: bool,
+
+    /// Exit 0 although a change is held back, so that a job fails only if the queue or the base does
+    #[arg(long, conflicts_with = "watch")]
+    holds_ok: bool,
 
     /// Keep going until a signal, and land what arrives
     #[arg(long, requires = "land", conflicts_with_all = ["report", "offline"])]
@@ -148,7 +153,9 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     };
     let next = next_command(&result, &request.check, args, context);
     let view = (result.failure.is_none() || result.landed.is_some()).then(|| view(&result, next));
-    Ok(CommandReply::new(result.conclusion(), report(&result), view))
+    let conclusion =
+        if args.holds_ok { result.conclusion_without_changes() } else { result.conclusion() };
+    Ok(CommandReply::new(conclusion, report(&result), view))
 }
 
 fn pause(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {

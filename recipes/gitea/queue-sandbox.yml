@@ -27,8 +27,7 @@ jobs:
           url: ${{ vars.LANDGATE_URL }}
           sha256: ${{ vars.LANDGATE_SHA256 }}
           allow-sandbox: true
-          allow-holds: true
-          args: queue --land --sandbox
+          args: queue --land --holds-ok --sandbox
           email: ${{ vars.LANDGATE_EMAIL }}
         env:
           GITEA_URL: ${{ github.server_url }}

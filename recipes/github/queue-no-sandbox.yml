@@ -75,10 +75,8 @@ jobs:
       - name: Find what can land together
         # The next job lands what it can. This one fails if it cannot measure, or if the base is red.
         run: |
-          landgate queue "$CHANGES" --json >"$RUNNER_TEMP/report.json" ||
-            jq 'if .effort then . else error("the queue could not measure") end
-              | select(.plan == []).base.checks[] | select(.verdict != "pass")
-              | error("on the base, \(.name): \(.reason)")' "$RUNNER_TEMP/report.json"
+          landgate queue "$CHANGES" --holds-ok --json >"$RUNNER_TEMP/report.json" ||
+            { cat "$RUNNER_TEMP/report.json"; exit 1; }
         env:
           CHANGES: ${{ needs.admit.outputs.changes }}
       - uses: actions/upload-artifact@v4
@@ -103,8 +101,7 @@ jobs:
         with:
           url: ${{ env.LANDGATE_URL }}
           sha256: ${{ env.LANDGATE_SHA256 }}
-          allow-holds: true
-          args: queue --land --report ${{ runner.temp }}/measured/report.json
+          args: queue --land --holds-ok --report ${{ runner.temp }}/measured/report.json
           email: ${{ vars.LANDGATE_EMAIL }}
         env:
           GH_TOKEN: ${{ secrets.LANDGATE_TOKEN }}

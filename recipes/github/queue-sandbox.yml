@@ -50,8 +50,7 @@ jobs:
           url: ARCHIVE_URL
           sha256: ARCHIVE_SHA256
           allow-sandbox: true
-          allow-holds: true
-          args: queue --land --sandbox
+          args: queue --land --holds-ok --sandbox
           email: ${{ vars.LANDGATE_EMAIL }}
         env:
           GH_TOKEN: ${{ steps.app.outputs.token || secrets.LANDGATE_TOKEN }}

@@ -18,14 +18,9 @@ landgate:measure:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule" && $LANDGATE_QUEUE
   script:
-    - grep -q . admitted || exit 0
-    - command -v jq || { apt-get update -qq && apt-get install -qq jq; }
     # The next job lands what it can. This one fails if it cannot measure, or if the base is red.
-    - |
-      landgate queue - --json <admitted >report.json ||
-        jq 'if .effort then . else error("the queue could not measure") end
-          | select(.plan == []).base.checks[] | select(.verdict != "pass")
-          | error("on the base, \(.name): \(.reason)")' report.json
+    - grep -q . admitted || exit 0
+    - landgate queue - --holds-ok --json <admitted >report.json || { cat report.json; exit 1; }
   artifacts:
     paths: [report.json]
 
@@ -34,5 +29,4 @@ landgate:land:
   needs: ["landgate:measure"]
   script:
     - test -e report.json || exit 0
-    # The queue exits 1 for a change that fails, and 3 for one that conflicts. Neither is its own fault.
-    - landgate queue --land --report report.json || case $? in 1 | 3) ;; *) exit 2 ;; esac
+    - landgate queue --land --holds-ok --report report.json

@@ -8,7 +8,5 @@
 landgate:queue:
   extends: .landgate-landing
   script:
-    - command -v bwrap || { apt-get update -qq && apt-get install -qq bubblewrap; }
-    - code=0; answer=$(landgate queue --land --sandbox --color never) || code=$?; echo "$answer"
-    # A change that is held back gives exit 1 too. The job fails for it only if the base is the cause.
-    - case $code:$answer in "1:there is nothing to land; the base fails"*) exit 1 ;; 0:* | 1:*) ;; *) exit "$code" ;; esac
+    - command -v bwrap || { apt-get update -qq && apt-get install -qq bubblewrap slirp4netns; }
+    - landgate queue --land --holds-ok --sandbox

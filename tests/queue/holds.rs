@@ -446,3 +446,19 @@ fn an_urgent_change_is_tested_by_itself() {
     world.json("queue --land --first origin/land/fix").exits(1);
     assert_eq!(world.told("landed-after"), ["1"]);
 }
+
+#[test]
+fn with_holds_ok_only_the_base_and_the_queue_decide_the_exit_code() {
+    let world = with_branches("");
+    offer(&world, "fails", "touch bad");
+    offer(&world, "killed", "echo 'kill -9 $$' >suite.sh");
+    offer(&world, "good", "touch good");
+    let ran = world.json("queue --land --holds-ok").exits(0);
+    assert_eq!(ran.each("verdict"), json!(["fail", "pass", "unmeasured"]));
+    world.json("queue --land").exits(2);
+
+    offer(&world, "later", "touch later");
+    world.author("git checkout -q main; git pull -q origin main");
+    world.advance("touch bad-base");
+    world.json("queue --land --holds-ok").exits(1);
+}

@@ -58,9 +58,7 @@ fn either_queue_lands_once_it_is_woken_and_is_green_with_a_hold() {
 #[test]
 #[ignore = "needs act: run cargo xtask gitea --runners"]
 fn either_queue_is_red_if_the_base_fails_or_the_token_is_refused() {
-    for (recipe, cause) in
-        [(ONE_JOB, "the base fails"), (THREE_JOBS, "on the base, tests: exited 1")]
-    {
+    for (recipe, cause) in [(ONE_JOB, "the base fails"), (THREE_JOBS, r#""reason": "exited 1""#)] {
         let (hosted, bot) = hosted(Fake::github());
         hosted.advance("touch bad");
         let act = Act::new(&hosted, &hosted.forge).with_secret("LANDGATE_TOKEN", &bot.token);

@@ -73,7 +73,7 @@ fn either_queue_lands_on_its_own_schedule_and_is_green_with_a_hold() {
 fn either_queue_is_red_if_the_base_fails_or_the_token_is_refused() {
     for (recipe, cause) in [
         ("queue-sandbox", "; the base fails already"),
-        ("queue-no-sandbox", "on the base, tests: exited 1"),
+        ("queue-no-sandbox", r#""reason": "exited 1""#),
     ] {
         let (hosted, _) = project(recipe);
         hosted.advance("touch bad");

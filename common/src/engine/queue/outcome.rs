@@ -75,6 +75,14 @@ impl PlanSoFar {
     }
 }
 
+impl QueueResult {
+    /// What the run comes to if no change is counted: whether the queue could work, and the base passes.
+    pub fn conclusion_without_changes(&self) -> Conclusion {
+        let findings = Findings { changes: Vec::new(), ..self.findings.clone() };
+        Self { findings, ..self.clone() }.conclusion()
+    }
+}
+
 /// Unlike in the gates, a base that does not pass is a finding of its own, unless the plan repairs it.
 impl Conclude for QueueResult {
     fn conclusion(&self) -> Conclusion {
