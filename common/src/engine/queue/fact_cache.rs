@@ -10,6 +10,9 @@ use crate::model::{
 };
 use crate::retry::Budget;
 
+/// The pause before a merge that the forge has put off is tried again doubles at most this often.
+const MAX_DOUBLINGS: u32 = 5;
+
 /// What git and the forge have said of the changes. None of it is a decision, and all can be asked again.
 #[derive(Default)]
 pub(super) struct FactCache {
@@ -34,6 +37,9 @@ struct FactSource {
     /// When the forge's answers first made it wait.
     waits_since: Option<Instant>,
     failed_at: Option<Instant>,
+    /// When the forge put off its merge, and how often it has done so at this head.
+    put_off_at: Option<Instant>,
+    times_put_off: u32,
     /// Its commits could not be fetched, or their history could not be read.
     is_unread: bool,
 }
@@ -82,6 +88,10 @@ impl FactCache {
             if source.failed_at.take_if(|at| at.elapsed() >= pause).is_some() {
                 source.is_unread = false;
                 facts.error = None;
+            }
+            let put_off_for = pause.saturating_mul(1 << source.times_put_off.min(MAX_DOUBLINGS));
+            if source.put_off_at.take_if(|at| at.elapsed() >= put_off_for).is_some() {
+                facts.on_base.refusal = None;
             }
             self.sources.insert(id.clone(), source);
             self.facts.insert(id.clone(), facts);
@@ -154,11 +164,29 @@ impl FactCache {
             facts.on_base.refusal = Some(reason);
         }
     }
+
+    /// Does the same, but for no longer than a pause, which grows each time.
+    pub fn put_off(&mut self, change: &Change, base: CommitId, reason: WaitReason) {
+        self.refuse(change, base, reason);
+        if let Some(source) = self.sources.get_mut(&change.id) {
+            source.put_off_at = Some(Instant::now());
+            source.times_put_off += 1;
+        }
+    }
 }
 
 impl FactSource {
     fn new(head: CommitId, base: CommitId) -> Self {
-        Self { head, base, pull: None, waits_since: None, failed_at: None, is_unread: false }
+        Self {
+            head,
+            base,
+            pull: None,
+            waits_since: None,
+            failed_at: None,
+            put_off_at: None,
+            times_put_off: 0,
+            is_unread: false,
+        }
     }
 
     fn move_to(&mut self, base: CommitId, facts: &mut Facts) {
