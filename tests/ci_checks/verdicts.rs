@@ -115,3 +115,25 @@ fn the_link_to_a_failed_run_can_be_clicked() {
     assert!(ran.stdout.contains(&link), "{}", ran.stdout);
     assert!(hosted.forge.comments(1)[0].contains(&link));
 }
+
+#[test]
+fn a_namesake_that_still_waits_for_the_jobs_it_needs_is_waited_for() {
+    let hosted = hosted(Fake::github(), &policy("suite", ""), &["touch one"]);
+    let forge = &hosted.forge;
+    let landgate = hosted.by(&hosted.author, "plan-suite 1 --json");
+    let (ran, _) = hosted.with_ci(landgate, |build| {
+        if !build.has("one") {
+            return post(&hosted, build);
+        }
+        forge.add_workflow_run(2, &build.commit, 2, "push");
+        forge.set_workflow_status(2, "in_progress");
+        post(&hosted, build);
+        let listings = || {
+            forge.requests().iter().filter(|it| it.url.path().ends_with("/actions/runs")).count()
+        };
+        crate::support::wait_until("it has asked about the workflow twice", || listings() >= 2);
+        forge.add_check_run_in(2, &build.commit, "test", Some("failure"));
+        forge.set_workflow_status(2, "completed");
+    });
+    assert_eq!(ran.exits(1).check(0, "verdict"), "fail");
+}

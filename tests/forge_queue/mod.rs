@@ -3,6 +3,7 @@
 mod authors;
 mod batches;
 mod day;
+mod github;
 mod rules;
 mod several_bases;
 mod strangers;

@@ -69,6 +69,16 @@ pub trait Forge: Send + Sync {
     /// Returns one run for each check name, sorted by name. It is usually the newest run.
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>>;
 
+    /// Names a workflow that is still under way on `commit`, and may yet add a check with one of `names`.
+    /// Only GitHub hides a job until the jobs that it needs have ended.
+    fn workflow_yet_to_report(
+        &self,
+        _commit: CommitId,
+        _names: &[String],
+    ) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     fn has_write_access(&self, account: &str) -> Result<bool>;
 
     /// Returns the name of the token's account.

@@ -67,6 +67,11 @@ pub enum MergeReply {
     HeadMoved,
     /// The rules ask for a branch that is up to date.
     IsBehind,
+    /// The refusal may end without a push, so the pull request waits and is tried again.
+    NotNow {
+        message: String,
+        remedy: String,
+    },
     Refused {
         message: String,
         remedy: String,

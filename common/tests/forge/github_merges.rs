@@ -74,7 +74,7 @@ fn a_required_landgate_status_is_enforced_and_written_only_when_it_changes() {
     fake.protect(Protection { statuses: vec!["landgate"], ..Protection::default() });
     let scene = Scene::on(&fake);
     (0..2).for_each(|_| set_status(&scene, CheckState::Pending, "waits for 🚀 ci").unwrap());
-    let Ok(MergeReply::Refused { message, .. }) = merge(&scene, 1, Method::Merge) else { panic!() };
+    let Ok(MergeReply::NotNow { message, .. }) = merge(&scene, 1, Method::Merge) else { panic!() };
     assert_eq!(message, "Required status check \"landgate\" is expected.");
     set_status(&scene, CheckState::Success, "landing").unwrap();
     assert_eq!(merge(&scene, 1, Method::Merge), Ok(MergeReply::Merged));

@@ -309,8 +309,8 @@ impl<'a> CiRunner<'a> {
         let mut wait = Wait::new(self.check.timeout(), cancel);
         let mut before = Vec::new();
         loop {
-            let all = match forge.checks(commit) {
-                Ok(all) => all,
+            let (all, workflow) = match read_checks(forge, commit, names) {
+                Ok(read) => read,
                 // The CI goes on meanwhile, so its verdict may still come.
                 Err(error) if error.kind == ErrorKind::Forge && forge.is_down() => {
                     wait.log_outage(&error.message, log)?;
@@ -334,7 +334,9 @@ impl<'a> CiRunner<'a> {
                 return Ok(Measurement::Fail { reason });
             }
             let absent = names.iter().find(|name| runs.iter().all(|run| run.name != **name));
-            match (absent, first_in(CheckState::Pending)) {
+            let workflow = workflow
+                .map(|name| format!("the workflow `{name}` may yet start a job of that name"));
+            match (absent, first_in(CheckState::Pending).or(workflow)) {
                 (None, None) => {
                     let remedy = "see why the CI skipped or stopped it";
                     return Ok(first_in(CheckState::Inconclusive)
@@ -392,6 +394,26 @@ impl<'a> CiRunner<'a> {
         if let Some(name) = names.iter().find(is_left) {
             observer.note(Note::CiBranchLeft { name, cause });
         }
+    }
+}
+
+/// Reads the checks on `commit`, and the workflow that may yet add to those with `names`.
+fn read_checks(
+    forge: &dyn Forge,
+    commit: CommitId,
+    names: &[String],
+) -> Result<(Vec<CheckRun>, Option<String>)> {
+    let runs = forge.checks(commit)?;
+    let has_passed = |name: &String| {
+        runs.iter().any(|run| run.name == *name && run.state == CheckState::Success)
+    };
+    if !names.iter().all(has_passed) {
+        return Ok((runs, None));
+    }
+    match forge.workflow_yet_to_report(commit, names)? {
+        Some(workflow) => Ok((runs, Some(workflow))),
+        // A workflow may have added its job since the first reading.
+        None => Ok((forge.checks(commit)?, None)),
     }
 }
 

@@ -46,6 +46,28 @@ impl CheckRuns {
     }
 }
 
+pub fn workflow_yet_to_report(
+    api: &Api<'_>,
+    commit: CommitId,
+    names: &[String],
+) -> Result<Option<String>> {
+    let mut workflows = workflow_runs(api, commit)?;
+    workflows.retain(|workflow| workflow.status.as_deref() != Some("completed"));
+    if workflows.is_empty() {
+        return Ok(None);
+    }
+    let runs = check_runs(api, commit)?;
+    for workflow in workflows {
+        let has_job = |name: &String| {
+            runs.iter().any(|run| run.name == *name && run.suite() == workflow.check_suite_id)
+        };
+        if !names.iter().all(has_job) {
+            return Ok(Some(api.printable(workflow.name.unwrap_or_default())));
+        }
+    }
+    Ok(None)
+}
+
 fn check_runs(api: &Api<'_>, commit: CommitId) -> Result<Vec<RawRun>> {
     let reply = api.first_page(&api.in_repo(format!("commits/{commit}/check-runs")))?;
     if reply.status == 403 && reply.message().contains("personal access token") {
@@ -102,6 +124,8 @@ struct WorkflowPage {
 struct WorkflowRun {
     check_suite_id: Option<i64>,
     workflow_id: u64,
+    name: Option<String>,
+    status: Option<String>,
     event: String,
     /// A new attempt sets this anew.
     run_started_at: Option<String>,

@@ -59,12 +59,14 @@ pub fn add(
         (rule.requires_signatures, "required_signatures"),
     ];
     let may_bypass = rule.is_admin_enforced == Some(false);
+    protection.may_bypass = may_bypass;
     let opaque = opaque.into_iter().filter(|(applies, _)| *applies);
     protection.opaque_rules =
         opaque.map(|(_, it)| OpaqueRule { name: it.into(), may_bypass }).collect();
 
     if !is_admin && !protection.checks.is_empty() && !rule.needs_checks() {
         // The account is exempt from the checks, so other rules may be hidden from it too.
+        protection.may_bypass = true;
         protection
             .opaque_rules
             .push(OpaqueRule { name: "of its classic protection".into(), may_bypass: true });

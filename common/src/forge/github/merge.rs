@@ -1,22 +1,19 @@
 //! Merges a pull request through the API, and works out what a refusal is about.
 
-use std::time::Duration;
-
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::BackoffBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::Method as Http;
 
+use super::PAUSES;
 use super::obstacles::must_catch_up;
 use super::protection::{GitHubProtection, needs_merge_queue};
 use crate::forge::http::{Api, Reply};
 use crate::model::{MergeReply, Method, PullRequest};
 use crate::process::signals;
-use crate::retry::doubling;
 use crate::{Error, Result};
 
-/// The pauses while GitHub works out whether it can merge. They add up to half a minute.
-const PAUSES: ExponentialBuilder = doubling(Duration::from_millis(250)).with_max_times(7);
+const TRIED_AGAIN: &str = "wait for the queue's next try, or do what its merge box asks";
 
 pub fn merge(
     api: &Api<'_>,
@@ -42,7 +39,12 @@ pub fn merge(
         if must_catch_up(api, rules, pull)? {
             return Ok(MergeReply::IsBehind);
         }
-        if state.mergeable.is_some() || is_last {
+        if state.may_break_a_rule(rules) {
+            if is_last {
+                let message = format!("its state is `{}`", api.printable(&state.mergeable_state));
+                return Ok(MergeReply::NotNow { message, remedy: TRIED_AGAIN.into() });
+            }
+        } else if state.mergeable.is_some() || is_last {
             let reply = api.send(Http::PUT, &format!("{path}/merge"), Some(&request))?;
             if reply.status == 200 && api.parse::<Value>(&reply)?["merged"] == true {
                 return Ok(MergeReply::Merged);
@@ -68,10 +70,13 @@ fn request(pull: &PullRequest, method: Method, message: &str) -> Value {
     request
 }
 
-/// GitHub gives these refusals for a moment after another merge, or while this one is under way.
+/// GitHub gives these refusals for a moment after another merge or a new status, or while this merge is
+/// under way.
 fn is_transient(reply: &Reply) -> bool {
-    let message = reply.message();
-    message.contains("Base branch was modified") || message.contains("already in progress")
+    let message = reply.message().to_lowercase();
+    ["base branch was modified", "already in progress", "not mergeable", "required status check"]
+        .iter()
+        .any(|words| message.contains(words))
 }
 
 fn refusal(api: &Api<'_>, pull: &PullRequest, reply: &Reply) -> Result<MergeReply> {
@@ -82,6 +87,10 @@ fn refusal(api: &Api<'_>, pull: &PullRequest, reply: &Reply) -> Result<MergeRepl
     let problem = format!("refuses to merge into {}: {message}", pull.base);
     match reply.status {
         409 if says("head branch was modified") => Ok(MergeReply::HeadMoved),
+        403 if says("stacked") => Ok(MergeReply::NotNow {
+            message,
+            remedy: "take it out of GitHub's stack, or merge the stack by hand".into(),
+        }),
         // An app is told only that the resource is not accessible.
         _ if says("update workflow") || (reply.status == 403 && edits_workflow(api, pull)?) => {
             Ok(refused(
@@ -103,6 +112,7 @@ fn refusal(api: &Api<'_>, pull: &PullRequest, reply: &Reply) -> Result<MergeRepl
             Err(method_forbidden(api, problem))
         }
         _ if says("merge queue") => Err(needs_merge_queue(api, &pull.base)),
+        _ if is_transient(reply) => Ok(MergeReply::NotNow { message, remedy: TRIED_AGAIN.into() }),
         405 | 409 | 422 => Ok(refused("do what the merge box on its page asks")),
         _ => api.ensure_success(reply).and(Err(api.unexpected(problem))),
     }
@@ -142,6 +152,13 @@ struct Branch {
 }
 
 impl MergeState {
+    /// Whether a merge might succeed only because the account may bypass a rule. Where updates are
+    /// restricted, every pull request is blocked.
+    fn may_break_a_rule(&self, rules: &GitHubProtection) -> bool {
+        let is_in_doubt = matches!(self.mergeable_state.as_str(), "blocked" | "unknown");
+        is_in_doubt && rules.may_bypass && !rules.restricts_updates
+    }
+
     /// Returns the answer, if it is plain without a request to merge.
     fn settled(&self, pull: &PullRequest) -> Option<MergeReply> {
         if self.head.sha != pull.head.to_string() {

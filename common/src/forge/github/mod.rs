@@ -8,7 +8,9 @@ mod protection;
 mod rulesets;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
+use backon::ExponentialBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::Method;
@@ -22,6 +24,10 @@ use crate::model::{
     self, Authorship, BranchRules, CheckRun, Comment, CommitId, MergeObstacle, MergeReply,
     PullRequest, PullState, QueueStatus, Review, ReviewKind,
 };
+use crate::retry::doubling;
+
+/// The pauses while GitHub works out whether it can merge. They add up to eight seconds.
+const PAUSES: ExponentialBuilder = doubling(Duration::from_millis(250)).with_max_times(5);
 
 const EDITORS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
@@ -151,6 +157,10 @@ impl Forge for GitHub<'_> {
 
     fn checks(&self, commit: CommitId) -> Result<Vec<CheckRun>> {
         Ok(checks::CheckRuns::read(&self.api, commit)?.deciding(None))
+    }
+
+    fn workflow_yet_to_report(&self, commit: CommitId, names: &[String]) -> Result<Option<String>> {
+        checks::workflow_yet_to_report(&self.api, commit, names)
     }
 
     fn has_write_access(&self, account: &str) -> Result<bool> {

@@ -3,19 +3,23 @@
 //! GitHub's one word for the result, `BLOCKED`, gives no reason and also covers the queue's own
 //! status. So each rule is evaluated here, and that word is used only for those that cannot be.
 
+use backon::BackoffBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::PAUSES;
 use super::checks::CheckRuns;
 use super::protection::GitHubProtection;
 use crate::Result;
 use crate::forge::http::{Api, escape};
 use crate::model::{MergeObstacle, PullRequest, RequiredCheck, is_queue_status};
+use crate::process::signals;
 
-/// GitHub itself dismisses a stale approval, so the setting for that is not needed.
+/// GitHub itself dismisses a stale approval, so the setting for that is not needed. Asking for
+/// `mergeable` is what makes it work out a `mergeStateStatus` that is unknown.
 const STANDING: &str = "query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
-    reviewDecision mergeStateStatus
+    reviewDecision mergeable mergeStateStatus
     latestOpinionatedReviews(first: 100, writersOnly: true) { nodes { state } }
 } } }";
 
@@ -34,7 +38,8 @@ pub fn find(
     }
     api.require_token()?;
     let variables = api.with_repo(json!({ "number": pull.number }));
-    let standing: ReviewStanding = api.graphql(STANDING, &variables, "/repository/pullRequest")?;
+    let read_standing = || api.graphql(STANDING, &variables, "/repository/pullRequest");
+    let mut standing: ReviewStanding = read_standing()?;
     let mut obstacles = standing.review_obstacles(rules);
     let red = checks_not_green(api, rules, pull)?;
     if !red.is_empty() {
@@ -42,12 +47,21 @@ pub fn find(
     }
     if rules.needs_resolved_threads {
         let threads: Vec<Value> =
-            api.graphql_list(THREADS, variables, "/repository/pullRequest/reviewThreads")?;
+            api.graphql_list(THREADS, variables.clone(), "/repository/pullRequest/reviewThreads")?;
         if threads.iter().any(|thread| thread["isResolved"] != true) {
             obstacles.push(other("a conversation is unresolved", "resolve it"));
         }
     }
     if obstacles.is_empty() && !pull.draft {
+        // Each move of the base makes the state unknown for a while. If the account can bypass nothing,
+        // the merge itself tells.
+        for pause in PAUSES.build() {
+            if standing.merge_state_status != "UNKNOWN" || !rules.may_bypass {
+                break;
+            }
+            signals::sleep(pause)?;
+            standing = read_standing()?;
+        }
         obstacles.extend(standing.opaque_obstacle(rules));
     }
     if standing.merge_state_status == "BEHIND" || must_catch_up(api, rules, pull)? {
@@ -86,6 +100,10 @@ fn checks_not_green(
 
 fn other(problem: impl Into<String>, remedy: impl Into<String>) -> MergeObstacle {
     MergeObstacle::Other { problem: problem.into(), remedy: remedy.into() }
+}
+
+fn not_yet_known() -> MergeObstacle {
+    other("GitHub has not yet applied the base's rules to it", "wait")
 }
 
 /// What GitHub says of a pull request's reviews, and of merging it.
@@ -146,12 +164,17 @@ impl ReviewStanding {
         let suspects = rules.opaque_rules.iter().filter(|rule| is_telling || rule.may_bypass);
         let names = Vec::from_iter(suspects.map(|rule| rule.name.as_str())).join(", ");
         match state {
+            "UNKNOWN" if rules.may_bypass && !is_always_blocked => Some(not_yet_known()),
+            _ if names.is_empty() && is_telling && rules.may_bypass => Some(other(
+                "GitHub blocks the merge, and does not say why",
+                "do what its merge box asks, or have an administrator take away the queue's right to bypass rules",
+            )),
             _ if names.is_empty() => None,
             _ if is_telling => Some(other(
                 format!("GitHub blocks the merge, and the base has the rules {names}"),
                 "do what its merge box asks",
             )),
-            "UNKNOWN" => Some(other("GitHub has not yet applied the base's rules to it", "wait")),
+            "UNKNOWN" => Some(not_yet_known()),
             "BLOCKED" | "BEHIND" => Some(other(
                 format!("GitHub does not tell whether it meets the rules {names}"),
                 "have an administrator take away the queue's right to bypass them",

@@ -24,6 +24,8 @@ pub struct GitHubProtection {
     /// Only some accounts may move the branch.
     pub restricts_updates: bool,
     pub opaque_rules: Vec<OpaqueRule>,
+    /// GitHub might let the token's account merge against some rule.
+    pub may_bypass: bool,
     pub forbidden_methods: Vec<Method>,
     /// GitHub shows the repository's merge settings only to a token that may write its contents.
     pub knows_methods: bool,
@@ -55,10 +57,11 @@ impl GitHubProtection {
         let forbidden = Method::ALL.into_iter().zip(settings);
         let forbidden = forbidden.filter(|(_, setting)| repository[setting] == false);
         let knows_methods = settings.iter().all(|setting| repository[setting].is_boolean());
-        // `permissions` describes the account. It says nothing of an app, or of a token's own limits.
+        // `permissions` describes the account, and not a token's own limits. An app is denied all of them,
+        // even `pull`, whatever it may do.
         let may_write = match repository["permissions"]["push"].as_bool() {
             _ if knows_methods => Some(true),
-            Some(false) => Some(false),
+            Some(false) if repository["permissions"]["pull"] == true => Some(false),
             _ => None,
         };
         Self {

@@ -118,6 +118,7 @@ impl Rule {
             }
             _ => (false, true),
         };
+        protection.may_bypass |= bypass != Bypass::Never;
         if refuses_pushes {
             bypass.narrow(&mut protection.may_push, &[Bypass::Always]);
         }

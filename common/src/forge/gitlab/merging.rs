@@ -195,6 +195,7 @@ impl GitLab<'_> {
     }
 
     fn refused(&self, reply: &Reply, progress: Progress) -> MergeReply {
+        let is_busy = progress.is_busy();
         let status = progress.detailed_merge_status.as_str();
         let (cause, remedy) = match status {
             "need_rebase" => return MergeReply::IsBehind,
@@ -208,7 +209,11 @@ impl GitLab<'_> {
         // Older versions answer 200 to a merge that failed.
         let message = (reply.status != 200).then(|| reply.message());
         let parts: Vec<String> = message.into_iter().chain(cause).collect();
-        MergeReply::Refused { message: self.api.printable(parts.join(": ")), remedy: remedy.into() }
+        let message = self.api.printable(parts.join(": "));
+        if is_busy {
+            return MergeReply::NotNow { message, remedy: remedy.into() };
+        }
+        MergeReply::Refused { message, remedy: remedy.into() }
     }
 
     fn not_offered(&self, method: Method) -> Error {

@@ -81,6 +81,15 @@ pub(super) fn land(
                 ])?;
                 return Err(LandingFailure::LeftOut(change.id.clone()));
             }
+            MergeReply::NotNow { message, remedy } => {
+                announced?;
+                let problem = format!("the forge does not merge it for now: {message}");
+                let reason = WaitReason::Rule { problem, remedy };
+                let session = &mut *transfer.session;
+                session.intake.facts.put_off(change, base.tip.commit, reason.clone());
+                session.recorder.decide([QueueEntry::waits(change, reason)])?;
+                return Err(LandingFailure::LeftOut(change.id.clone()));
+            }
             MergeReply::Refused { message, remedy } => {
                 // The rules may ask for the queue's own status, and then its absence is not the author's doing.
                 announced?;

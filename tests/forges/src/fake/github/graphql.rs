@@ -44,9 +44,11 @@ fn pull(state: &mut State, request: &Request, number: u64) -> Value {
     if asks_for("reviewDecision") {
         let opinions = rules::opinions(state, number).into_values();
         let opinions: Value = opinions.map(|it| json!({ "state": it })).collect();
+        let merge_state = rules::late_merge_state(state, number, asks_for("mergeable"));
         return json!({
+            "mergeable": if merge_state == "unknown" { "UNKNOWN" } else { "MERGEABLE" },
             "reviewDecision": rules::review_decision(state, number),
-            "mergeStateStatus": rules::merge_state(state, number).to_uppercase(),
+            "mergeStateStatus": merge_state.to_uppercase(),
             "latestOpinionatedReviews": { "nodes": opinions },
         });
     }

@@ -208,6 +208,10 @@ fn merge(state: &mut State, request: &Request, number: u64, caller: &Caller) -> 
     if request.body["sha"].as_str().is_some_and(|sha| Some(sha) != state.head(number).as_deref()) {
         return Response::error(409, "Head branch was modified. Review and try the merge again.");
     }
+    // This reply is recorded in https://github.com/chdsbd/kodiak/issues/923.
+    if state.github.stacked.contains(&number) {
+        return Response::error(403, "Merging stacked PRs via this endpoint is not supported.");
+    }
     if state.github.workflow_edits.contains(&number) && state.github.lacks("workflows=write") {
         return not_accessible("contents=write");
     }
@@ -219,6 +223,7 @@ fn merge(state: &mut State, request: &Request, number: u64, caller: &Caller) -> 
     let message = format!("{}\n\n{}", request.text("commit_title"), request.text("commit_message"));
     match state.merge(number, method, &message, &caller.login) {
         Some(tip) => {
+            state.github.unknown_merge_states = state.github.unknown_after_merge;
             let message = "Pull Request successfully merged";
             Response::json(200, json!({ "sha": tip, "merged": true, "message": message }))
         }
@@ -253,9 +258,7 @@ fn pull(state: &mut State, request: &Request, number: u64) -> Value {
 /// A list leaves out the fields that GitHub has to work out.
 fn whole_pull(state: &mut State, request: &Request, number: u64) -> Value {
     let mut json = pull(state, request, number);
-    let is_known = state.github.unknown_merge_states == 0;
-    state.github.unknown_merge_states = state.github.unknown_merge_states.saturating_sub(1);
-    let merge_state = if is_known { rules::merge_state(state, number) } else { "unknown" };
+    let merge_state = rules::late_merge_state(state, number, true);
     json["merged"] = state.pull(number).is_merged.into();
     json["mergeable"] = (merge_state != "unknown").then_some(true).into();
     json["mergeable_state"] = merge_state.into();

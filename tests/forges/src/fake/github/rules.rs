@@ -92,7 +92,9 @@ pub fn of_rulesets(state: &State, branch: &str) -> Vec<Value> {
         rules.push(json!({ "type": "required_status_checks", "parameters": checks }));
     }
     let signatures = protection.needs_signed_commits.then_some(&"required_signatures");
-    rules.extend(more.unmet.iter().chain(signatures).map(|name| json!({ "type": name })));
+    rules.extend(
+        more.unmet.iter().chain(&more.met).chain(signatures).map(|name| json!({ "type": name })),
+    );
     rules.iter_mut().for_each(|rule| rule["ruleset_id"] = 1.into());
     rules
 }
@@ -148,8 +150,20 @@ pub fn review_decision(state: &mut State, number: u64) -> Option<&'static str> {
     })
 }
 
+/// GitHub works the state out only once somebody has asked for `mergeable`, and answers before it is done.
+/// See https://github.com/apache/airflow/pull/63317.
+pub fn late_merge_state(state: &mut State, number: u64, asks_for_mergeable: bool) -> &'static str {
+    if state.github.unknown_merge_states == 0 {
+        return merge_state(state, number);
+    }
+    if asks_for_mergeable {
+        state.github.unknown_merge_states -= 1;
+    }
+    "unknown"
+}
+
 /// This is REST's `mergeable_state`, which is the same whoever asks.
-pub fn merge_state(state: &mut State, number: u64) -> &'static str {
+fn merge_state(state: &mut State, number: u64) -> &'static str {
     match of_pull(state, number) {
         _ if state.pull(number).is_closed => "unknown",
         Some(protection) if violation(state, number, &protection).is_some() => "blocked",
@@ -197,6 +211,8 @@ fn violation(state: &mut State, number: u64, protection: &Protection) -> Option<
         format!("Required status check \"{name}\" is expected.")
     } else if more.has_unresolved_threads {
         "All comments must be resolved.".into()
+    } else if more.has_hidden_rule {
+        "Repository rule violations found".into()
     } else if protection.needs_signed_commits {
         "Commits must have verified signatures.".into()
     } else {

@@ -17,6 +17,10 @@ pub struct Settings {
     pub workflow_edits: Vec<u64>,
     /// So many more reads of a pull request find that its merge state is not worked out.
     pub unknown_merge_states: usize,
+    /// Each merge sets `unknown_merge_states` to this.
+    pub unknown_after_merge: usize,
+    /// The pull requests that are in one of GitHub's own stacks.
+    pub stacked: Vec<u64>,
 }
 
 impl Settings {
@@ -40,6 +44,10 @@ pub struct GitHubRules {
     pub has_unresolved_threads: bool,
     /// Further rules, by their type in a ruleset. No pull request meets them.
     pub unmet: Vec<&'static str>,
+    /// Further rules, which every pull request meets.
+    pub met: Vec<&'static str>,
+    /// Every pull request is blocked by something that the API does not show.
+    pub has_hidden_rule: bool,
 }
 
 impl Fake {
@@ -58,9 +66,28 @@ impl Fake {
         let id = state.next_id();
         let run = json!({
             "id": id, "check_suite_id": suite, "workflow_id": workflow, "event": event,
-            "run_started_at": time(id),
+            "run_started_at": time(id), "name": format!("workflow {workflow}"), "status": "completed",
         });
         state.github.workflow_runs.push((commit.into(), run));
+    }
+
+    /// Sets the status of the workflow's run that has `suite`, such as `in_progress`.
+    pub fn set_workflow_status(&self, suite: u64, status: &str) {
+        for (_, run) in &mut self.lock().state.github.workflow_runs {
+            if run["check_suite_id"] == suite {
+                run["status"] = status.into();
+            }
+        }
+    }
+
+    /// Makes these the pull requests that are in GitHub's own stacks.
+    pub fn set_github_stack(&self, numbers: &[u64]) {
+        self.lock().state.github.stacked = numbers.into();
+    }
+
+    /// After each merge, the other pull requests' merge states are unknown for so many reads.
+    pub fn forget_merge_states_on_merge(&self, reads: usize) {
+        self.lock().state.github.unknown_after_merge = reads;
     }
 
     /// Lists a workflow among the files of a pull request on GitHub.
