@@ -26,7 +26,7 @@ fn with_batch(site: Site, scripts: &[&str]) -> Team {
 }
 
 /// Has the queue's git do `script` once, when it has just seen the first merge.
-fn after_the_first_merge(team: &Team, script: &str) {
+pub fn after_the_first_merge(team: &Team, script: &str) {
     let start = team.on_main("rev-parse");
     team.install(
         "git",

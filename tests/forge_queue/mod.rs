@@ -2,6 +2,7 @@
 
 mod authors;
 mod batches;
+mod branches;
 mod day;
 mod github;
 mod rules;

@@ -14,15 +14,30 @@ pub use locate::{EnvVars, Hints, locate};
 pub use location::Location;
 
 use crate::model::{
-    BranchRules, CheckRun, Comment, CommitId, ForgeKind, MergeObstacle, MergeReply, Method,
-    PullRequest, PullState, QueueStatus, Review, ReviewKind,
+    BranchKind, BranchRules, CheckRun, Comment, CommitId, ForgeKind, MergeObstacle, MergeReply,
+    Method, PullRequest, PullState, QueueStatus, Review, ReviewKind,
 };
 use crate::{Observer, Result};
+
+/// [`Forge::recent_pulls`] lists at most this many.
+pub const RECENT_PULLS: usize = 20;
+
+/// The open pull requests against any branch.
+pub struct OpenPulls {
+    pub pulls: Vec<PullRequest>,
+    /// The forge could describe every one of them.
+    pub is_whole: bool,
+}
 
 /// A client for one repository on a forge.
 pub trait Forge: Send + Sync {
     /// Lists the open pull requests against the branch `base` by number, drafts included.
     fn open_pulls(&self, base: &str) -> Result<Vec<PullRequest>>;
+
+    fn all_open_pulls(&self) -> Result<OpenPulls>;
+
+    /// Finds a pull request from the repository's own `branch` that has been merged into `base`.
+    fn merged_pull(&self, branch: &str, base: &str) -> Result<Option<PullRequest>>;
 
     /// Lists the 20 pull requests that were last updated, in any state and against any branch.
     fn recent_pulls(&self) -> Result<Vec<PullRequest>>;
@@ -32,6 +47,11 @@ pub trait Forge: Send + Sync {
     /// Reads the rules for `branch` with no more than a writer's rights, once for each client. It fails,
     /// naming the access that is missing, if the number of approvals or the required statuses are unknown.
     fn rules(&self, branch: &str) -> Result<BranchRules>;
+
+    /// It may fail for a branch that does not exist.
+    fn branch_kind(&self, branch: &str) -> Result<BranchKind> {
+        Ok(if self.rules(branch)?.is_protected { BranchKind::LongLived } else { BranchKind::Topic })
+    }
 
     /// Lists why the merge button would refuse `pull` at its head to somebody who may bypass no rule.
     /// A setting that cannot be read is taken at its strictest, but for `IsBehind`, which the merge itself

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::Forge;
 use super::http::Api;
+use super::{Forge, OpenPulls};
 use crate::Result;
 use crate::events::Note;
 use crate::model::{
@@ -56,6 +56,23 @@ pub fn open_pulls(api: &Api<'_>, raw: Vec<impl RawPull>, base: &str) -> Vec<Pull
     pulls.sort_by_key(|pull| pull.number);
     pulls.dedup_by_key(|pull| pull.number);
     pulls
+}
+
+pub fn all_open_pulls(raw: Vec<impl RawPull>) -> OpenPulls {
+    let listed = raw.len();
+    let pulls: Vec<PullRequest> = raw.into_iter().filter_map(RawPull::convert).collect();
+    OpenPulls { is_whole: pulls.len() == listed, pulls }
+}
+
+/// Returns the last of `pulls` that is from `branch` and has been merged into `base`.
+pub fn last_merged(
+    pulls: impl IntoIterator<Item = PullRequest>,
+    branch: &str,
+    base: &str,
+) -> Option<PullRequest> {
+    let is_it =
+        |pull: &PullRequest| pull.branch.as_deref() == Some(branch) && pull.is_merged_into(base);
+    pulls.into_iter().filter(is_it).max_by_key(|pull| pull.number)
 }
 
 /// A pull request on GitHub or Gitea.

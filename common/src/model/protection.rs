@@ -40,6 +40,16 @@ impl BranchRules {
     }
 }
 
+/// What a branch's protection says of its life after a pull request from it has landed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BranchKind {
+    Topic,
+    /// A topic under a rule that forbids deleting any branch.
+    UndeletableTopic,
+    /// It has a protection of its own.
+    LongLived,
+}
+
 /// A reason for which the forge's merge button would refuse a pull request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MergeObstacle {

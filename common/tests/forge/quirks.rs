@@ -143,3 +143,17 @@ fn gitea_does_not_take_a_team_s_reader_for_a_writer() {
     let owner = scene.forge();
     assert_eq!([writer, reader].map(|it| owner.has_write_access(&it.login)), [Ok(true), Ok(false)]);
 }
+
+#[test]
+#[ignore = "needs Gitea: run cargo xtask gitea"]
+fn gitea_finds_the_merged_pull_of_a_branch() {
+    let gitea = Gitea::personal();
+    let scene = Scene::on(&gitea);
+    let forge = scene.forge();
+    gitea.commit(Some("fix/door"));
+    let number = gitea.open_pull_from(&scene.author, "fix/door", NewPull::default()).number;
+    let merged = |branch| forge.merged_pull(branch, "main").unwrap().map(|pull| pull.number);
+    assert_eq!([merged("fix/door"), merged("none")], [None, None]);
+    gitea.merge_by_hand(number);
+    assert_eq!(merged("fix/door"), Some(number));
+}

@@ -6,7 +6,9 @@ use crate::engine::Inputs;
 use crate::events::Note;
 use crate::forge::Forge;
 use crate::git::{PushResult, RefUpdate};
-use crate::model::{ChangeStatus, CommitId, Method, PullRequest, PullState, QueueEntry};
+use crate::model::{
+    BranchKind, ChangeStatus, CommitId, Method, ObjectId, PullRequest, PullState, QueueEntry,
+};
 use crate::{Result, RetryPolicy};
 
 /// One push removes at most this many branches, which keeps git's arguments short.
@@ -19,6 +21,8 @@ pub(super) struct Finisher<'a> {
     retry: RetryPolicy,
     /// The branches that have landed and may go, by their full names.
     spent_branches: Vec<(String, CommitId)>,
+    /// The pull requests that have landed, and whose branches may go unless others use them.
+    spent_pulls: Vec<PullRequest>,
     /// A pull request has been retargeted to the base, and so may be admitted now.
     pub has_retargeted: bool,
 }
@@ -33,7 +37,8 @@ pub(super) enum Extent {
 
 /// The branch of a pull request that has landed, and that has no other use.
 struct LandedBranch {
-    name: String,
+    /// No rule forbids deleting it.
+    may_go: bool,
     /// The pull requests against it.
     children: Vec<PullRequest>,
 }
@@ -44,6 +49,7 @@ impl<'a> Finisher<'a> {
             inputs,
             retry: RetryPolicy::default(),
             spent_branches: Vec::new(),
+            spent_pulls: Vec::new(),
             has_retargeted: false,
         }
     }
@@ -92,11 +98,8 @@ impl<'a> Finisher<'a> {
         if is_open {
             forge.close(pull.number, commit)?;
         }
-        if is_spent
-            && let Some(branch) = branch
-            && !branch.is_head_of_another(forge, pull.number)?
-        {
-            self.spent_branches.push((format!("refs/heads/{}", branch.name), head));
+        if is_spent && branch.is_some_and(|branch| branch.may_go) {
+            self.spent_pulls.push(pull);
         }
         Ok(())
     }
@@ -123,8 +126,33 @@ impl<'a> Finisher<'a> {
     }
 
     /// Removes the branches of all that has been finished.
-    pub fn delete_branches(self) -> Result<()> {
+    pub fn delete_branches(mut self) -> Result<()> {
+        let unused = self.unused_branches()?;
+        self.spent_branches.extend(unused);
         delete(self.inputs, self.spent_branches)
+    }
+
+    /// Lists the branches of `spent_pulls` that no open pull request is from or against. A forge would close
+    /// such a pull request along with the branch.
+    fn unused_branches(&self) -> Result<Vec<(String, CommitId)>> {
+        let mut unused = Vec::new();
+        if self.spent_pulls.is_empty() {
+            return Ok(unused);
+        }
+        let mut open = self.inputs.forge.require_client()?.all_open_pulls()?;
+        if !open.is_whole {
+            let cause = "the forge cannot describe every open pull request, and one may use it";
+            self.inputs.merger.observer.note(Note::BranchNotDeleted(cause));
+            return Ok(unused);
+        }
+        open.pulls.retain(|pull| self.spent_pulls.iter().all(|spent| spent.number != pull.number));
+        for spent in &self.spent_pulls {
+            let Some(name) = &spent.branch else { continue };
+            if open.pulls.iter().all(|pull| pull.branch != spent.branch && pull.base != *name) {
+                unused.push((format!("refs/heads/{name}"), spent.head));
+            }
+        }
+        Ok(unused)
     }
 
     /// Points `child` at the branch that `parent` has landed on. It tells whether it did, and notes why not.
@@ -152,27 +180,43 @@ impl<'a> Finisher<'a> {
 impl LandedBranch {
     /// A branch that is protected, or is the default one, lives on after a pull request from it.
     fn of(inputs: &Inputs<'_>, forge: &dyn Forge, pull: &PullRequest) -> Result<Option<Self>> {
-        let listing = inputs.remotes.listing(inputs.remotes.require_main()?)?;
-        let is_topic = |name: &&String| Some(name.as_str()) != listing.refs.default_branch();
-        let Some(name) = pull.branch.as_ref().filter(is_topic) else { return Ok(None) };
+        let Some(name) = &pull.branch else { return Ok(None) };
         let children = forge.open_pulls(name)?;
-        let tip = listing.refs.get(&format!("refs/heads/{name}"));
         let matters = inputs.policy.config.queue.delete_branches || !children.is_empty();
-        let lives_on = match tip {
-            Some(tip) => tip != pull.head.into() || (matters && forge.rules(name)?.is_protected),
-            None => false,
-        };
-        Ok((!lives_on).then(|| Self { name: name.clone(), children }))
+        if !matters || tip_of(inputs, name)?.is_some_and(|tip| tip != pull.head.into()) {
+            return Ok(None);
+        }
+        let kind = branch_kind(inputs, forge, name)?;
+        if kind == BranchKind::LongLived {
+            return Ok(None);
+        }
+        Ok(Some(Self { may_go: kind == BranchKind::Topic, children }))
     }
+}
 
-    /// A forge closes a pull request whose branch is removed.
-    fn is_head_of_another(&self, forge: &dyn Forge, landed: u64) -> Result<bool> {
-        Ok(forge.recent_pulls()?.iter().any(|pull| {
-            pull.state == PullState::Open
-                && pull.number != landed
-                && pull.branch.as_ref() == Some(&self.name)
-        }))
+/// The default branch is long-lived whatever protects it, and a branch that is gone was a topic.
+pub(super) fn branch_kind(
+    inputs: &Inputs<'_>,
+    forge: &dyn Forge,
+    name: &str,
+) -> Result<BranchKind> {
+    let listing = inputs.remotes.listing(inputs.remotes.require_main()?)?;
+    if listing.refs.default_branch() == Some(name) {
+        return Ok(BranchKind::LongLived);
     }
+    if tip_of(inputs, name)?.is_none() {
+        return Ok(BranchKind::Topic);
+    }
+    forge.branch_kind(name).or_else(|error| {
+        // A forge may delete a merged branch by itself, a moment after the merge.
+        inputs.remotes.forget_listings();
+        if tip_of(inputs, name)?.is_none() { Ok(BranchKind::Topic) } else { Err(error) }
+    })
+}
+
+fn tip_of(inputs: &Inputs<'_>, branch: &str) -> Result<Option<ObjectId>> {
+    let listing = inputs.remotes.listing(inputs.remotes.require_main()?)?;
+    Ok(listing.refs.get(&format!("refs/heads/{branch}")))
 }
 
 /// Says why `child` must not simply follow `parent`, which has landed.

@@ -9,9 +9,9 @@ use serde_json::json;
 use ureq::http::Method;
 
 use self::protection::GiteaProtection;
-use super::Forge;
 use super::http::{Api, escape};
 use super::shared::{self, RawPull};
+use super::{Forge, OpenPulls};
 use crate::events::Detail;
 use crate::memo::Memo;
 use crate::model::{
@@ -103,6 +103,20 @@ impl Forge for Gitea<'_> {
             self.api.numbered_list(&path, shared::Pull::number)?,
             base,
         ))
+    }
+
+    fn all_open_pulls(&self) -> Result<OpenPulls> {
+        let path = self.api.in_repo("pulls?state=open&sort=oldest");
+        Ok(shared::all_open_pulls(self.api.numbered_list(&path, shared::Pull::number)?))
+    }
+
+    fn merged_pull(&self, branch: &str, base: &str) -> Result<Option<PullRequest>> {
+        let path = self.api.in_repo(format!("pulls/{}/{}", escape(base), escape(branch)));
+        let reply = self.api.send(Method::GET, &path, None)?;
+        if reply.status == 404 {
+            return Ok(None);
+        }
+        Ok(shared::last_merged(self.api.parse::<shared::Pull>(&reply)?.convert(), branch, base))
     }
 
     fn recent_pulls(&self) -> Result<Vec<PullRequest>> {

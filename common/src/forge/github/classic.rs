@@ -32,9 +32,8 @@ pub fn add(
     is_admin: bool,
     protection: &mut GitHubProtection,
 ) -> Result<()> {
-    let raw: Branch = api.get(&api.in_repo(format!("branches/{}", escape(branch))))?;
-    // A ruleset sets `protected` too.
-    if !raw.protection.enabled.unwrap_or(raw.protected) {
+    let raw = Branch::read(api, branch)?;
+    if !raw.has_classic_rule() {
         return Ok(());
     }
     protection.checks =
@@ -77,6 +76,10 @@ pub fn add(
         narrow_rights(&own, protection);
     }
     Ok(())
+}
+
+pub fn protects(api: &Api<'_>, branch: &str) -> Result<bool> {
+    Ok(Branch::read(api, branch)?.has_classic_rule())
 }
 
 /// `own` is the rule as it binds the token's account.
@@ -132,6 +135,17 @@ fn unreadable(api: &Api<'_>, branch: &str) -> Error {
 struct Branch {
     protected: bool,
     protection: BranchProtection,
+}
+
+impl Branch {
+    fn read(api: &Api<'_>, name: &str) -> Result<Self> {
+        api.get(&api.in_repo(format!("branches/{}", escape(name))))
+    }
+
+    /// A ruleset sets `protected` too.
+    fn has_classic_rule(&self) -> bool {
+        self.protection.enabled.unwrap_or(self.protected)
+    }
 }
 
 /// The part of a branch's classic protection that every reader is shown.

@@ -17,12 +17,12 @@ use ureq::http::Method;
 
 use self::protection::GitHubProtection;
 use super::http::{Api, escape};
-use super::{Forge, shared};
+use super::{Forge, OpenPulls, shared};
 use crate::Result;
 use crate::memo::Memo;
 use crate::model::{
-    self, Authorship, BranchRules, CheckRun, Comment, CommitId, MergeObstacle, MergeReply,
-    PullRequest, PullState, QueueStatus, Review, ReviewKind,
+    self, Authorship, BranchKind, BranchRules, CheckRun, Comment, CommitId, MergeObstacle,
+    MergeReply, PullRequest, PullState, QueueStatus, Review, ReviewKind,
 };
 use crate::retry::doubling;
 
@@ -72,12 +72,30 @@ impl Forge for GitHub<'_> {
         Ok(shared::open_pulls(&self.api, self.api.linked_list::<shared::Pull>(&path)?, base))
     }
 
+    fn all_open_pulls(&self) -> Result<OpenPulls> {
+        let path = self.api.in_repo("pulls?state=open&direction=asc");
+        Ok(shared::all_open_pulls(self.api.linked_list::<shared::Pull>(&path)?))
+    }
+
+    fn merged_pull(&self, branch: &str, base: &str) -> Result<Option<PullRequest>> {
+        let owner = self.api.location.repo.split('/').next().unwrap_or_default();
+        let query = format!("state=closed&head={owner}:{}&base={}", escape(branch), escape(base));
+        Ok(shared::last_merged(shared::one_page_of_pulls(&self.api, &query)?, branch, base))
+    }
+
     fn recent_pulls(&self) -> Result<Vec<PullRequest>> {
         shared::one_page_of_pulls(&self.api, "state=all&sort=updated&direction=desc&per_page=20")
     }
 
     fn rules(&self, branch: &str) -> Result<BranchRules> {
         Ok(self.protection(branch)?.summary())
+    }
+
+    fn branch_kind(&self, branch: &str) -> Result<BranchKind> {
+        if classic::protects(&self.api, branch)? {
+            return Ok(BranchKind::LongLived);
+        }
+        rulesets::branch_kind(&self.api, branch)
     }
 
     fn obstacles(&self, pull: &PullRequest) -> Result<Vec<MergeObstacle>> {

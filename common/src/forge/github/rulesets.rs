@@ -7,17 +7,15 @@ use super::protection::{CheckRule, GitHubProtection, OpaqueRule, needs_merge_que
 use crate::Result;
 use crate::forge::http::{Api, escape};
 use crate::memo::Memo;
-use crate::model::Method;
+use crate::model::{BranchKind, Method};
+
+/// GitHub lists the rules for a name that no branch has. A ruleset that covers this one covers any.
+const ANY_BRANCH: &str = "landgate-any-branch";
 
 /// Adds the active rules of the repository's and the organisation's rulesets to `protection`.
 pub fn add(api: &Api<'_>, branch: &str, protection: &mut GitHubProtection) -> Result<()> {
-    let reply = api.first_page(&api.in_repo(format!("rules/branches/{}", escape(branch))))?;
-    // A private repository on the free plan has no rulesets.
-    if reply.status == 403 && reply.message().contains("Upgrade to GitHub") {
-        return Ok(());
-    }
     let bypasses = Memo::default();
-    for rule in api.pages_from::<Vec<Rule>>(reply)?.into_iter().flatten() {
+    for rule in rules_for(api, branch)? {
         protection.is_protected = true;
         match rule.r#type.as_str() {
             "merge_queue" => return Err(needs_merge_queue(api, branch)),
@@ -31,6 +29,32 @@ pub fn add(api: &Api<'_>, branch: &str, protection: &mut GitHubProtection) -> Re
         }
     }
     Ok(())
+}
+
+/// A ruleset on all branches does not single `branch` out.
+pub fn branch_kind(api: &Api<'_>, branch: &str) -> Result<BranchKind> {
+    let rules = rules_for(api, branch)?;
+    if rules.is_empty() {
+        return Ok(BranchKind::Topic);
+    }
+    let general = rules_for(api, ANY_BRANCH)?;
+    let is_general = |rule: &Rule| general.iter().any(|it| it.ruleset_id == rule.ruleset_id);
+    Ok(if !rules.iter().all(is_general) {
+        BranchKind::LongLived
+    } else if rules.iter().any(|rule| rule.r#type == "deletion") {
+        BranchKind::UndeletableTopic
+    } else {
+        BranchKind::Topic
+    })
+}
+
+fn rules_for(api: &Api<'_>, branch: &str) -> Result<Vec<Rule>> {
+    let reply = api.first_page(&api.in_repo(format!("rules/branches/{}", escape(branch))))?;
+    // A private repository on the free plan has no rulesets.
+    if reply.status == 403 && reply.message().contains("Upgrade to GitHub") {
+        return Ok(Vec::new());
+    }
+    Ok(api.pages_from::<Vec<Rule>>(reply)?.into_iter().flatten().collect())
 }
 
 fn bypass(api: &Api<'_>, ruleset: Option<u64>) -> Result<Bypass> {

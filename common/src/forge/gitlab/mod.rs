@@ -14,7 +14,7 @@ use ureq::http::Method;
 
 use self::notes::{RawNote, escape_commands, review_note};
 use super::http::{Api, escape};
-use super::{Forge, shared};
+use super::{Forge, OpenPulls, shared};
 use crate::memo::Memo;
 use crate::model::{
     self, BranchRules, CheckRun, Comment, CommitId, MergeObstacle, MergeReply, PullRequest,
@@ -99,6 +99,20 @@ impl Forge for GitLab<'_> {
         let query = format!("state=opened&sort=asc&target_branch={}", escape(base));
         let path = format!("{}/merge_requests?{query}", self.project);
         Ok(shared::open_pulls(&self.api, self.api.linked_list::<MergeRequest>(&path)?, base))
+    }
+
+    fn all_open_pulls(&self) -> Result<OpenPulls> {
+        let path = format!("{}/merge_requests?state=opened&sort=asc", self.project);
+        Ok(shared::all_open_pulls(self.api.linked_list::<MergeRequest>(&path)?))
+    }
+
+    fn merged_pull(&self, branch: &str, base: &str) -> Result<Option<PullRequest>> {
+        let query =
+            format!("state=merged&source_branch={}&target_branch={}", escape(branch), escape(base));
+        let path = format!("{}/merge_requests?{query}", self.project);
+        let requests: Vec<MergeRequest> = self.api.linked_list(&path)?;
+        let pulls = requests.into_iter().filter_map(shared::RawPull::convert);
+        Ok(shared::last_merged(pulls, branch, base))
     }
 
     fn recent_pulls(&self) -> Result<Vec<PullRequest>> {

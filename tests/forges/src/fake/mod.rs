@@ -124,6 +124,11 @@ impl Fake {
         self.lock().state.pull(number).head = head;
     }
 
+    /// Names the branch that a pull request is from, in place of `topic-N`.
+    pub fn set_branch(&self, number: u64, branch: &str) {
+        self.lock().state.pull(number).branch = branch.into();
+    }
+
     /// As the forge does when it finds the head in the base.
     pub fn mark_merged(&self, number: u64) {
         let mut shared = self.lock();
@@ -225,6 +230,7 @@ impl TestForge for Fake {
             description: pull.description.into(),
             author: author.login.clone(),
             head: Head::Fixed(head.clone()),
+            branch: format!("topic-{number}"),
             base: pull.base.into(),
             draft: pull.draft,
             labels: Vec::new(),

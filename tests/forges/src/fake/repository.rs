@@ -14,6 +14,10 @@ pub fn contains(repository: &Path, commit: &str, ancestor: &str) -> bool {
     git(repository, "", &["merge-base", "--is-ancestor", ancestor, commit]).is_some()
 }
 
+pub fn delete_branch(repository: &Path, branch: &str) {
+    git(repository, "", &["update-ref", "-d", &format!("refs/heads/{branch}")]).unwrap();
+}
+
 /// Moves the branch `base`, past the repository's hooks. It returns the new tip, or `None` for a conflict.
 pub fn merge(
     repository: &Path,

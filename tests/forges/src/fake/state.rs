@@ -21,6 +21,8 @@ pub struct State {
     pub read_only_tokens: Vec<String>,
     pub is_private: bool,
     pub protection: Option<Protection>,
+    /// On GitHub, these branches have the protection of `main` too.
+    pub also_protected: Vec<String>,
     /// The settings and records that only one forge has.
     pub github: super::github::Settings,
     pub gitlab: super::gitlab::Settings,
@@ -39,6 +41,7 @@ pub struct PullState {
     pub description: String,
     pub author: String,
     pub head: Head,
+    pub branch: String,
     pub base: String,
     pub draft: bool,
     pub labels: Vec<String>,

@@ -13,24 +13,22 @@ use std::time::{Duration, Instant};
 use self::notice::Notice;
 use self::page::{Page, PageWriter, StatusSetter};
 use super::comment_cache::CommentCache;
-use super::finish::Finisher;
+use super::finish::{Finisher, branch_kind};
 use super::past_landings::RecentCommits;
 use super::setup::Setup;
 use crate::Result;
 use crate::engine::Inputs;
 use crate::events::Stage;
-use crate::forge::Forge;
+use crate::forge::{Forge, RECENT_PULLS};
 use crate::model::{
-    Change, ChangeId, ChangeName, ChangeStatus, CommitId, EventKind, PullRequest, PullState, Pulls,
-    QueueEntry, QueueEvent, QueueStatus, Records, WaitReason,
+    BranchKind, Change, ChangeId, ChangeName, ChangeStatus, CommitId, EventKind, PullRequest,
+    PullState, Pulls, QueueEntry, QueueEvent, QueueStatus, Records, WaitReason,
 };
 use crate::process::signals;
 use crate::retry::Budget;
 
 /// The pull requests outside the queue's list are looked at this often.
 const OUTSIDE_INTERVAL: Duration = Duration::from_mins(1);
-/// Of the pull requests that do not ask to be queued, only so many are searched for an outdated word.
-const RECENT_PULLS: usize = 20;
 
 /// Which pages are up to date, so that the forge is told only what is new.
 #[derive(Default)]
@@ -204,16 +202,13 @@ impl Notifier {
         let inputs = pages.setup.inputs;
         let branch = inputs.base.branch_name()?;
         let mut recent = forge.recent_pulls()?;
-        let commits = RecentCommits::read(inputs.merger.scratch(), pages.base)?;
-        // A pull request against any other branch may be in another queue.
-        let mut topics: HashSet<String> =
-            pages.pulls.values().filter_map(|it| it.branch.clone()).collect();
-        recent.sort_by_key(|pull| pull.number);
-        for pull in &recent {
-            if pull.base == branch || topics.contains(&pull.base) {
-                topics.extend(pull.branch.clone());
-            }
+        if recent.len() >= RECENT_PULLS {
+            recent.extend(left_behind(pages, forge)?);
         }
+        recent.sort_by_key(|pull| pull.number);
+        recent.dedup_by_key(|pull| pull.number);
+        let commits = RecentCommits::read(inputs.merger.scratch(), pages.base)?;
+        let topics = stacked_on(pages, &recent, forge)?;
         let entry = |pull: PullRequest| {
             let change =
                 ChangeName::Pull { number: pull.number, pin: None, repository: None }.at(pull.head);
@@ -251,6 +246,58 @@ impl Notifier {
     }
 }
 
+/// Finds the pull requests that ask to be queued and are against a branch that has been merged into the base,
+/// and the pull requests of those branches. A run that was killed leaves such children, however long ago.
+fn left_behind(pages: &Pages<'_>, forge: &dyn Forge) -> Result<Vec<PullRequest>> {
+    let branch = pages.setup.inputs.base.branch_name()?;
+    let open = forge.all_open_pulls()?.pulls;
+    let mut children: HashMap<&str, Vec<PullRequest>> = HashMap::new();
+    for pull in &open {
+        if pull.base != branch
+            && pages.setup.may_have_asked(pull, None)
+            && open.iter().all(|parent| parent.branch.as_ref() != Some(&pull.base))
+        {
+            children.entry(&pull.base).or_default().push(pull.clone());
+        }
+    }
+    let mut found = Vec::new();
+    for (name, children) in children {
+        if let Some(parent) = forge.merged_pull(name, branch)? {
+            found.push(parent);
+            found.extend(children);
+        }
+    }
+    Ok(found)
+}
+
+/// Names the topic branches that some of `recent` are against, and that lead to the base. A pull request
+/// against any other branch may be in another queue, even while that branch is being merged into this one.
+fn stacked_on(
+    pages: &Pages<'_>,
+    recent: &[PullRequest],
+    forge: &dyn Forge,
+) -> Result<HashSet<String>> {
+    let inputs = pages.setup.inputs;
+    let branch = inputs.base.branch_name()?;
+    let mut heads: HashSet<&String> =
+        pages.pulls.values().filter_map(|it| it.branch.as_ref()).collect();
+    let mut topics = HashSet::new();
+    let mut asked = HashSet::new();
+    for pull in recent {
+        if pull.base != branch
+            && heads.contains(&pull.base)
+            && asked.insert(&pull.base)
+            && branch_kind(inputs, forge, &pull.base)? != BranchKind::LongLived
+        {
+            topics.insert(pull.base.clone());
+        }
+        if pull.base == branch || topics.contains(&pull.base) {
+            heads.extend(&pull.branch);
+        }
+    }
+    Ok(topics)
+}
+
 /// Lists the pages that are not as they were `written`, the most urgent first. Those that cannot have a word
 /// from the queue, and need none, count as written at once.
 fn due_pages<'a>(
@@ -263,6 +310,7 @@ fn due_pages<'a>(
     let mut recent: Vec<&PullRequest> =
         pulls.values().chain(outside.iter().map(|it| &it.1)).collect();
     recent.sort_by_key(|pull| Reverse(&pull.updated));
+    // Of the pull requests that do not ask to be queued, only these are searched for an outdated word.
     recent.truncate(RECENT_PULLS);
     let oldest: HashMap<CommitId, u64> =
         pulls.values().rev().map(|it| (it.head, it.number)).collect();

@@ -7,8 +7,9 @@ mod settings;
 use serde_json::{Value, json};
 
 pub use self::settings::{GitHubRules, Settings};
+use super::repository;
 use super::server::{Request, Response};
-use super::state::{Caller, Post, PostKind, State, on_commit, time};
+use super::state::{Caller, Head, Post, PostKind, PullState, State, on_commit, time};
 use crate::Access;
 
 pub const REPO: &str = "acme/widgets";
@@ -76,6 +77,9 @@ fn read(
     let list = |items: Vec<Value>| Response::page(request, 30, &items, |page| page.into());
     Some(match path {
         [] => Response::json(200, rules::repository(state, access)),
+        ["branches", name] if deletes_by_itself(state, name) => {
+            Response::error(404, "Branch not found")
+        }
         ["branches", name] => Response::json(200, rules::branch(state, name)),
         ["rules", "branches", _] if state.github.rules.is_on_free_plan => Response::error(
             403,
@@ -93,6 +97,9 @@ fn read(
             let open_only = request.query("state").is_none_or(|state| state == "open");
             let ascending = request.query("direction").is_some_and(|it| it == "asc");
             let mut numbers = state.listed(open_only, request.query("base"), true);
+            if let Some(head) = request.query("head") {
+                numbers.retain(|number| head == format!("acme:{}", state.pull(*number).branch));
+            }
             if request.query("sort").is_some_and(|it| it == "updated") {
                 numbers.sort_by_key(|number| state.pull(*number).updated);
             }
@@ -231,6 +238,23 @@ fn merge(state: &mut State, request: &Request, number: u64, caller: &Caller) -> 
     }
 }
 
+/// GitHub deletes a merged head branch a moment after the merge, and points the pull requests against it at
+/// the base. See "Managing the automatic deletion of branches" and "About branches" in its documentation.
+/// The fake picks the worst moment, which is when it is asked about the branch.
+fn deletes_by_itself(state: &mut State, branch: &str) -> bool {
+    let merged = state.pulls.iter().find(|pull| pull.is_merged && pull.branch == branch);
+    let Some(PullState { head: Head::Live(path), base, .. }) = merged else { return false };
+    if !state.github.rules.deletes_head_branches {
+        return false;
+    }
+    repository::delete_branch(path, branch);
+    let base = base.clone();
+    for child in state.pulls.iter_mut().filter(|pull| pull.base == branch) {
+        child.base.clone_from(&base);
+    }
+    true
+}
+
 fn invalid(reason: &str) -> Response {
     Response::json(422, json!({ "message": "Unprocessable Entity", "errors": [reason] }))
 }
@@ -244,7 +268,7 @@ fn pull(state: &mut State, request: &Request, number: u64) -> Value {
         "title": pull.title,
         "body": Some(&pull.description).filter(|text| !text.is_empty()),
         "user": { "login": pull.author },
-        "head": { "ref": format!("topic-{number}"), "sha": head, "repo": { "id": head_repository } },
+        "head": { "ref": pull.branch, "sha": head, "repo": { "id": head_repository } },
         "base": { "ref": pull.base, "sha": "0".repeat(40), "repo": { "id": 1 } },
         "updated_at": time(pull.updated),
         "draft": pull.draft,

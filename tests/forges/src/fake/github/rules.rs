@@ -14,7 +14,8 @@ const METHODS: [(&str, &str, &str); 3] = [
 ];
 
 fn protection(state: &State, branch: &str) -> Option<Protection> {
-    state.protection.clone().filter(|_| branch == "main")
+    let is_protected = branch == "main" || state.also_protected.iter().any(|it| it == branch);
+    if is_protected { state.protection.clone() } else { None }
 }
 
 fn of_pull(state: &State, number: u64) -> Option<Protection> {
@@ -57,12 +58,20 @@ pub fn branch(state: &State, name: &str) -> Value {
         "checks": names.iter().map(check).collect::<Value>(),
     });
     json!({
-        "protected": protection(state, name).is_some(),
+        "protected": !of_rulesets(state, name).is_empty() || classic.is_some(),
         "protection": { "enabled": classic.is_some(), "required_status_checks": checks },
     })
 }
 
+/// The branch need not exist, as "Get rules for a branch" in GitHub's REST documentation says.
 pub fn of_rulesets(state: &State, branch: &str) -> Vec<Value> {
+    let mut rules = of_own_ruleset(state, branch);
+    let general = state.github.rules.on_all_branches.iter();
+    rules.extend(general.map(|name| json!({ "type": name, "ruleset_id": 2 })));
+    rules
+}
+
+fn of_own_ruleset(state: &State, branch: &str) -> Vec<Value> {
     let more = &state.github.rules;
     let Some(protection) = protection(state, branch).filter(|_| !more.is_classic) else {
         return Vec::new();

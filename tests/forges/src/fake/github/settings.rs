@@ -46,6 +46,10 @@ pub struct GitHubRules {
     pub unmet: Vec<&'static str>,
     /// Further rules, which every pull request meets.
     pub met: Vec<&'static str>,
+    /// The rules of a second ruleset, which covers all branches.
+    pub on_all_branches: Vec<&'static str>,
+    /// The repository has "Automatically delete head branches" set.
+    pub deletes_head_branches: bool,
     /// Every pull request is blocked by something that the API does not show.
     pub has_hidden_rule: bool,
 }
@@ -53,6 +57,11 @@ pub struct GitHubRules {
 impl Fake {
     pub fn set_github_rules(&self, rules: GitHubRules) {
         self.lock().state.github.rules = rules;
+    }
+
+    /// Gives `branch` on GitHub the protection that `main` has.
+    pub fn protect_too(&self, branch: &str) {
+        self.lock().state.also_protected.push(branch.into());
     }
 
     /// Takes a permission, such as `checks=read`, from every token on GitHub.

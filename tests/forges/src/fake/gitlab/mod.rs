@@ -329,7 +329,7 @@ fn merge_request(state: &mut State, request: &Request, number: u64) -> Value {
         "author": user(&pull.author),
         "sha": head,
         "description": pull.description,
-        "source_branch": format!("topic-{number}"),
+        "source_branch": pull.branch,
         "source_project_id": source,
         "target_branch": pull.base,
         "target_project_id": PROJECT_ID,
