@@ -111,3 +111,18 @@ fn a_merge_between_two_bases_makes_no_stack_of_the_others_pull_requests() {
         assert!(requests.iter().all(|it| !it.url.path().contains("/statuses/")));
     }
 }
+
+#[test]
+fn a_queue_never_writes_over_the_comment_of_another() {
+    // Nothing protects `release`, so the queue for `main` takes it for a topic.
+    let team = with_a_merge_between_bases("release", "main");
+    let held = team.page(2).comments;
+    land(&team).exits(0);
+    let comments = team.page(2).comments;
+    assert_eq!(comments[..1], held);
+
+    team.sh("rm -r ../state ../runs");
+    team.run("queue --land --base origin/release").run().exits(1);
+    assert_eq!(team.page(2).comments, comments);
+    assert!(!team.path("runs").exists(), "the hold is read back");
+}

@@ -5,6 +5,7 @@ mod batches;
 mod branches;
 mod day;
 mod github;
+mod gitlab;
 mod rules;
 mod several_bases;
 mod strangers;

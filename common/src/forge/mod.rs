@@ -13,6 +13,8 @@ mod shared;
 pub use locate::{EnvVars, Hints, locate};
 pub use location::Location;
 
+use std::time::Duration;
+
 use crate::model::{
     BranchKind, BranchRules, CheckRun, Comment, CommitId, ForgeKind, MergeObstacle, MergeReply,
     Method, PullRequest, PullState, QueueStatus, Review, ReviewKind,
@@ -81,6 +83,11 @@ pub trait Forge: Send + Sync {
 
     /// Lists the comments that are not reviews, oldest first.
     fn comments(&self, number: u64) -> Result<Vec<Comment>>;
+
+    /// For so long after a pull request's date has changed, a comment may leave it as it is.
+    fn date_precision(&self) -> Duration {
+        Duration::from_secs(2)
+    }
 
     fn post_comment(&self, number: u64, body: &str) -> Result<()>;
 

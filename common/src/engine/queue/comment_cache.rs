@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::engine::Inputs;
 use crate::forge::Forge;
 use crate::model::{Comment, CommitId, Hold, Millis, PullRequest, hidden_line, parse_hidden_line};
 
@@ -16,16 +17,21 @@ const MARKER: &str = "<!-- landgate-queue 1 -->";
 const HOLD_FORMAT: &str = "landgate-hold 1";
 const BEHIND_FORMAT: &str = "landgate-behind 1";
 const LANDED_FORMAT: &str = "landgate-landed 1";
+/// The last line of a comment names the base of its queue, unless that is the default branch.
+const BASE_FORMAT: &str = "landgate-base 1";
 /// Release 0.1.0 marked a finished landing only by starting its comment with this.
 const RELEASED_LANDED: &str = "**Landed** as";
 pub(super) const RETRY_COMMAND: &str = "/landgate retry";
-/// A forge dates a pull request in whole seconds, so a comment may follow without a new date for this long.
-const DATE_PRECISION: Duration = Duration::from_secs(2);
+/// While a comment may follow without a new date, the comments are read no more often than this.
+const REREAD_PAUSE: Duration = Duration::from_secs(2);
 
 /// The comments that have been read, which are read again only when their pull request has a new date.
 #[derive(Default)]
 pub(super) struct CommentCache {
     account: Option<String>,
+    /// The queue's base, unless that is the default branch.
+    base: Option<String>,
+    knows_base: bool,
     threads: HashMap<u64, Thread>,
 }
 
@@ -41,8 +47,9 @@ pub(super) struct Thread {
     pub is_retried: bool,
     last_id: u64,
     updated: Option<String>,
-    /// When to read it once more, even under the same date.
-    expires: Option<Instant>,
+    read_at: Instant,
+    /// Until then a comment may come that leaves the date as it is.
+    unsettled_until: Instant,
 }
 
 /// What a comment is to record.
@@ -65,17 +72,31 @@ impl Thread {
     pub fn has_own_comment(&self) -> bool {
         self.ours.is_some()
     }
+
+    fn may_lack_a_retry(&self) -> bool {
+        self.hold.is_some()
+            && self.read_at < self.unsettled_until
+            && self.read_at.elapsed() >= REREAD_PAUSE
+    }
 }
 
 impl CommentCache {
+    /// Learns which queue it serves. The queue of each base has a comment of its own.
+    pub fn learn_base(&mut self, inputs: &Inputs<'_>) -> Result<()> {
+        if !self.knows_base && inputs.other_default_branch()?.is_some() {
+            self.base = Some(inputs.base.branch_name()?.to_owned());
+        }
+        self.knows_base = true;
+        Ok(())
+    }
+
     pub fn read(&mut self, forge: &dyn Forge, pull: &PullRequest) -> Result<&Thread> {
         let known = self.threads.get(&pull.number);
         let known = known.filter(|it| it.updated.is_some() && it.updated == pull.updated);
-        let is_new_date = known.is_none();
-        if known.is_none_or(|it| it.expires.is_some_and(|time| time <= Instant::now())) {
+        if known.is_none_or(Thread::may_lack_a_retry) {
+            let unsettled_until = known.map(|it| it.unsettled_until);
             let mut thread = self.fetch(forge, pull)?;
-            thread.expires =
-                (is_new_date && thread.hold.is_some()).then(|| Instant::now() + DATE_PRECISION);
+            thread.unsettled_until = unsettled_until.unwrap_or(thread.unsettled_until);
             self.threads.insert(pull.number, thread);
         }
         Ok(&self.threads[&pull.number])
@@ -89,6 +110,8 @@ impl CommentCache {
         text: &str,
         record: Option<CommentRecord>,
     ) -> Result<()> {
+        let last_line =
+            self.base.as_ref().map(|base| format!("\n\n{}", hidden_line(BASE_FORMAT, base)));
         let thread = self.read(forge, pull)?;
         let line = match record {
             None => String::new(),
@@ -106,7 +129,7 @@ impl CommentCache {
                 hidden_line(HOLD_FORMAT, &RecordedHold { hold, after }) + "\n"
             }
         };
-        let body = format!("{MARKER}\n{line}{text}");
+        let body = format!("{MARKER}\n{line}{text}{}", last_line.unwrap_or_default());
         let written = match &thread.ours {
             Some(comment) if comment.body.lines().eq(body.lines()) => return Ok(()),
             Some(comment) => forge.edit_comment(pull.number, comment.id, &body),
@@ -122,16 +145,19 @@ impl CommentCache {
     }
 
     fn fetch(&mut self, forge: &dyn Forge, pull: &PullRequest) -> Result<Thread> {
+        let read_at = Instant::now();
         let comments = forge.comments(pull.number)?;
         let mut marked = comments.iter().filter(|it| it.body.starts_with(MARKER)).peekable();
         if marked.peek().is_some() && self.account.is_none() {
             self.account = forge.account().ok();
         }
-        // An app's token cannot ask for its own account.
+        // A token may be refused its own account's name.
         let is_ours = |author: &str| {
             self.account.as_ref().map_or(author.ends_with("[bot]"), |ours| ours == author)
         };
-        let ours = marked.find(|comment| is_ours(&comment.account)).cloned();
+        let base_of = |body: &str| parse_hidden_line::<String>(BASE_FORMAT, body.lines().last()?);
+        let ours =
+            marked.find(|it| is_ours(&it.account) && base_of(&it.body) == self.base).cloned();
         let second_line = ours.as_ref().and_then(|comment| comment.body.lines().nth(1));
         let hold: Option<RecordedHold> =
             second_line.and_then(|it| parse_hidden_line(HOLD_FORMAT, it));
@@ -159,7 +185,8 @@ impl CommentCache {
             is_retried,
             last_id,
             updated: pull.updated.clone(),
-            expires: None,
+            read_at,
+            unsettled_until: read_at + forge.date_precision(),
         })
     }
 }

@@ -6,6 +6,7 @@ mod reviews;
 mod rules;
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -179,6 +180,11 @@ impl Forge for GitLab<'_> {
 
     fn comments(&self, number: u64) -> Result<Vec<Comment>> {
         Ok(self.notes(number)?.into_iter().filter_map(RawNote::comment).collect())
+    }
+
+    /// A note dates its merge request anew only if that was last updated over a minute ago.
+    fn date_precision(&self) -> Duration {
+        Duration::from_secs(62)
     }
 
     fn post_comment(&self, number: u64, body: &str) -> Result<()> {

@@ -169,6 +169,15 @@ impl Fake {
         self.lock().state.post(number, &account.login, kind, &format!("{mark}{body}"));
     }
 
+    /// Comments without dating the pull request anew. GitLab does so within a minute of the last update, by
+    /// `ThrottledTouch` in its source.
+    pub fn add_undated_comment(&self, number: u64, account: &Account, body: &str) {
+        let state = &mut self.lock().state;
+        let updated = state.pull(number).updated;
+        state.post(number, &account.login, PostKind::Comment, body);
+        state.pull(number).updated = updated;
+    }
+
     /// The next merge of this pull request is refused with these words.
     pub fn refuse_merge(&self, number: u64, words: &str) {
         self.lock().state.merge_refusals.push((number, words.into()));

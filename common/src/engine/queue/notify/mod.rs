@@ -121,6 +121,7 @@ impl Notifier {
         if (setup.lists_pulls() || entries.iter().any(|entry| entry.change.pull.is_some()))
             && let Some(forge) = inputs.forge.client()?
         {
+            comments.learn_base(inputs)?;
             let read = self.read_outside(pages, &entries, &*forge);
             let mut writer = PageWriter {
                 setup,
