@@ -211,6 +211,7 @@ impl Intake {
         recorder: &mut Recorder<'_>,
     ) -> Result<()> {
         let Some(forge) = &listing.forge else { return Ok(()) };
+        self.comments.learn_base(setup.inputs)?;
         let excluded = admission.excluded.iter().map(|it| (&it.change, Some(&it.status)));
         for (change, status) in
             excluded.chain(admission.admitted.iter().map(|it| (&it.change, None)))
