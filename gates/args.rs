@@ -70,6 +70,10 @@ pub struct SourceArgs {
     #[arg(long, value_name = "URL")]
     forge_url: Option<String>,
 
+    /// A program that prints the forge's token; it is run again when that token has ended
+    #[arg(long, value_name = "CMD")]
+    token_command: Option<String>,
+
     /// How a change lands: merge, squash or rebase [default: the policy's, or merge]
     #[arg(long)]
     method: Option<Method>,
@@ -213,6 +217,7 @@ impl SourceArgs {
             offline: self.offline,
             repo: self.repo.clone(),
             forge_url: self.forge_url.clone(),
+            token_command: self.token_command.clone(),
         }
     }
 }

@@ -9,6 +9,7 @@ mod gitlab;
 mod rules;
 mod several_bases;
 mod strangers;
+mod tokens;
 
 use landgate_test_forges::Protection;
 

@@ -210,6 +210,12 @@ impl Team {
         }
     }
 
+    /// `landgate` on a fake forge, with no token in its environment.
+    pub fn run_without_token(&self, arguments: &str) -> Invocation {
+        let Stage::Fake(hosted) = &self.stage else { panic!("the forge is real") };
+        hosted.anonymous(arguments)
+    }
+
     /// Runs a git command whose last argument is the remote's `main`.
     pub fn on_main(&self, git: &str) -> String {
         self.author(&format!("git fetch -q origin main; git {git} FETCH_HEAD"))

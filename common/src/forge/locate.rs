@@ -10,7 +10,8 @@ use ureq::http::Method;
 use url::{Position, Url};
 
 use super::http::Api;
-use super::location::{Location, Token, api_path, is_github_cloud};
+use super::location::{Location, api_path, is_github_cloud};
+use super::token::Token;
 use crate::model::ForgeKind::{self, GitHub, GitLab, Gitea};
 use crate::model::address;
 use crate::process::{capture, signals};
@@ -28,6 +29,8 @@ pub struct Hints<'a> {
     pub repo: Option<&'a str>,
     /// The value of `--forge-url`.
     pub forge_url: Option<&'a str>,
+    /// The value of `--token-command`.
+    pub token_command: Option<&'a str>,
     /// The policy's `[forge] kind`.
     pub kind: Option<ForgeKind>,
 }
@@ -58,13 +61,16 @@ pub fn locate(
         usage(format!("{source} names no repository on {kind}"), "pass --repo OWNER/NAME")
     })?;
     let sources = token_sources(kind, &site, hints.forge_url.is_some(), &known);
-    Ok(Some(Location {
-        kind,
-        repo: repo.to_owned(),
-        is_trusted: !sources.is_empty(),
-        token: find_token(sources, &site, env)?,
-        site,
-    }))
+    let is_trusted = !sources.is_empty();
+    let token = match hints.token_command {
+        Some(command) if is_trusted => Some(Token::of_command(command)?),
+        Some(_) => {
+            let message = format!("nothing lets the token from --token-command go to {site}");
+            return Err(usage(message, "name that host with --forge-url"));
+        }
+        None => find_token(sources, &site, env)?,
+    };
+    Ok(Some(Location { kind, repo: repo.to_owned(), is_trusted, token, site }))
 }
 
 /// Chooses the forge when there is no `--forge-url`: by the remote, or else by the environment.
@@ -292,15 +298,8 @@ fn token_sources(kind: ForgeKind, site: &Url, by_flag: bool, known: &[Site]) -> 
 fn find_token(sources: Vec<&'static str>, site: &Url, env: &EnvVars) -> Result<Option<Token>> {
     for source in sources {
         let value = if source == GH_CLI { ask_gh(site, env)? } else { env.get(source).cloned() };
-        let secret = value.as_deref().unwrap_or_default().trim();
-        if !secret.chars().all(|c| c.is_ascii_graphic()) {
-            return Err(Error::forge(
-                format!("the token from {source} holds characters that no token has"),
-                "set it to the token alone",
-            ));
-        }
-        if !secret.is_empty() {
-            return Ok(Some(Token { secret: secret.to_owned(), source }));
+        if let Some(token) = Token::parse(&value.unwrap_or_default(), source)? {
+            return Ok(Some(token));
         }
     }
     Ok(None)

@@ -1,9 +1,8 @@
 //! Where a repository is hosted, and the token for that host.
 
-use std::fmt;
-
 use url::Url;
 
+use super::token::Token;
 use crate::model::ForgeKind::{self, GitHub, GitLab, Gitea};
 
 /// A repository on a forge, with the token that may be sent there.
@@ -35,8 +34,8 @@ impl Location {
         self.token.as_ref().map(|token| token.source)
     }
 
-    pub fn token(&self) -> Option<&str> {
-        self.token.as_ref().map(|token| token.secret.as_str())
+    pub fn token(&self) -> Option<String> {
+        self.token.as_ref().map(Token::secret)
     }
 
     pub fn api_root(&self) -> Url {
@@ -60,19 +59,6 @@ impl Location {
         }
         let host = self.site.host_str()?;
         is_github_cloud(host).then(|| format!("api.{host}"))
-    }
-}
-
-/// An API token and the name of its source. Its `Debug` form hides the secret.
-#[derive(Clone)]
-pub struct Token {
-    pub secret: String,
-    pub source: &'static str,
-}
-
-impl fmt::Debug for Token {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Token from {}", self.source)
     }
 }
 

@@ -9,6 +9,7 @@ mod http;
 mod locate;
 mod location;
 mod shared;
+mod token;
 
 pub use locate::{EnvVars, Hints, locate};
 pub use location::Location;

@@ -56,6 +56,14 @@ impl CommandLine {
             })
             .map(|word| word.chars().take(MAX_ARGUMENT_CHARS).collect())
             .collect();
+        // The command that prints a token may be a mere `echo` of it.
+        for (index, argument) in arguments.iter_mut().enumerate() {
+            if words[index].starts_with("--token-command=") {
+                *argument = format!("--token-command={ELLIPSIS}");
+            } else if index > 0 && words[index - 1] == "--token-command" {
+                *argument = ELLIPSIS.to_owned();
+            }
+        }
         if words.len() > kept {
             arguments.push(ELLIPSIS.to_owned());
         }
@@ -91,6 +99,8 @@ mod tests {
             (&["12", "--", "make"][..], "12 -- make"),
             (&["--", "curl", "-H", "secret"], "-- curl …"),
             (&["--", "KEY=secret", "make"], "-- KEY… …"),
+            (&["--token-command", "echo secret", "12"], "--token-command … 12"),
+            (&["--token-command=echo secret"], "--token-command=…"),
             (&["--", "login secret"], "-- login…"),
             (&["--base=https://me:se cr@et@host/r?token=secret"], "--base=https://***@host/r"),
         ] {

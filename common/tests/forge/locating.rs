@@ -130,6 +130,15 @@ fn a_host_that_only_the_policy_names_is_read_without_a_token() {
 }
 
 #[test]
+fn a_commands_token_goes_to_no_host_that_only_the_policy_names() {
+    let hints =
+        Hints { token_command: Some("echo secret"), ..remote("git@x.test:o/r", Some(GitHub)) };
+    assert!(find(hints, "").unwrap_err().remedy.contains("--forge-url"));
+    let location = find(hints, "GH_HOST=x.test GH_TOKEN=other").unwrap().unwrap();
+    assert_eq!(location.token().as_deref(), Some("secret"));
+}
+
+#[test]
 fn a_server_that_is_no_forge_gets_no_token() {
     let fake = Fake::github();
     (0..3).for_each(|_| fake.fail_next("GET", "", Fault::Garbage("<html>".into())));

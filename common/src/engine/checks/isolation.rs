@@ -74,7 +74,7 @@ fn environment_for(inputs: &Inputs<'_>, table: &EnvTable, options: &CheckOptions
     let mut environment = Environment::new(std::env::vars_os(), table, &options.pass_env);
     let url = remotes.main.as_deref().and_then(|name| remotes.user.configured_url(name));
     let password = url.as_deref().and_then(redact::password_in);
-    for secret in forge.token_in_use().into_iter().chain(password) {
+    for secret in forge.token_in_use().as_deref().into_iter().chain(password) {
         environment.mask_also(secret.as_bytes());
     }
     for name in policy.config.env.secret.iter().filter(|name| !table.secret.contains(name)) {

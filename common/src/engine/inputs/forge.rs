@@ -29,7 +29,7 @@ impl<'a> ForgeAccess<'a> {
     }
 
     /// Where the forge is, unless the run is offline or the remote is on no known forge. The first
-    /// call may run `gh`, or ask the server what it is.
+    /// call may run `gh` or `--token-command`, or ask the server what it is.
     pub fn location(&self) -> Result<Option<&Location>> {
         let location = self.location.get_or_init(|| self.locate());
         location.as_ref().map(Option::as_ref).map_err(Error::clone)
@@ -63,7 +63,7 @@ impl<'a> ForgeAccess<'a> {
     }
 
     /// Returns the token, if something has looked for one already.
-    pub fn token_in_use(&self) -> Option<&str> {
+    pub fn token_in_use(&self) -> Option<String> {
         self.location.get()?.as_ref().ok()?.as_ref()?.token()
     }
 
@@ -84,6 +84,7 @@ impl<'a> ForgeAccess<'a> {
                 remote_url: remote_url.as_deref(),
                 repo: self.source.repo.as_deref(),
                 forge_url: self.source.forge_url.as_deref(),
+                token_command: self.source.token_command.as_deref(),
                 kind: self.kind,
             };
             forge::locate(hints, &env, self.observer)

@@ -34,6 +34,7 @@ pub struct Source {
     pub offline: bool,
     pub repo: Option<String>,
     pub forge_url: Option<String>,
+    pub token_command: Option<String>,
 }
 
 /// A [`Source`] as it stood at one moment. Functions take the fields that they need.

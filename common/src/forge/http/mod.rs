@@ -174,8 +174,8 @@ impl<'a> Api<'a> {
         signals::sleep(pause)
     }
 
-    /// Sends a request, follows redirects and waits out rate limits. Both of those mean that
-    /// nothing was carried out, so even a post may be sent again.
+    /// Sends a request, follows redirects, waits out rate limits and renews a token that has ended. All of
+    /// those mean that nothing was carried out, so even a post may be sent again.
     fn send_following(
         &self,
         method: &Method,
@@ -185,10 +185,14 @@ impl<'a> Api<'a> {
         let mut url = url.clone();
         let mut redirects = 0;
         let mut waited = Duration::ZERO;
+        let mut has_renewed = false;
         loop {
             signals::check()?;
             self.observer.detail(Detail::Request { method: method.as_str(), path: url.path() });
-            let reply = self.send_raw(method, &url, body).map_err(|cause| self.no_reply(&cause));
+            let secret = self.location.token();
+            let reply = self
+                .send_raw(method, &url, secret.as_deref(), body)
+                .map_err(|cause| self.no_reply(&cause));
             let is_down = match &reply {
                 Ok(reply) => reply.status >= 500,
                 Err(failure) => failure.state != RequestState::Failed,
@@ -207,6 +211,12 @@ impl<'a> Api<'a> {
             {
                 url = self.resolve_on_same_host(&url, target)?;
                 redirects += 1;
+            } else if reply.status == 401
+                && !has_renewed
+                && let Some((token, refused)) = self.location.token.as_ref().zip(secret)
+                && token.renew(&refused)?
+            {
+                has_renewed = true;
             } else if reply.status >= 500 {
                 // A 504 means that a gateway gave up. The server behind it may still be working.
                 let state = if reply.status == 504 {
@@ -232,11 +242,12 @@ impl<'a> Api<'a> {
         &self,
         method: &Method,
         url: &Url,
+        secret: Option<&str>,
         body: Option<&Value>,
     ) -> std::result::Result<Reply, ureq::Error> {
         let mut request = Request::builder().method(method).uri(url.as_str());
-        if let Some(token) = &self.location.token {
-            request = request.header("authorization", format!("Bearer {}", token.secret));
+        if let Some(secret) = secret {
+            request = request.header("authorization", format!("Bearer {secret}"));
         }
         let response = match body {
             None => self.agent.run(request.body(())?),

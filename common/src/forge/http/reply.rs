@@ -124,8 +124,8 @@ impl Api<'_> {
     /// Makes the forge's words safe to show: one short line, without the token.
     pub fn printable(&self, words: impl Display) -> String {
         let mut text = words.to_string();
-        if let Some(token) = &self.location.token {
-            text = text.replace(&token.secret, "[token]");
+        if let Some(secret) = self.location.token() {
+            text = text.replace(&secret, "[token]");
         }
         let printable = text.chars().map(|c| if c.is_control() { ' ' } else { c });
         printable.take(MAX_MESSAGE_CHARS).collect::<String>().trim().into()

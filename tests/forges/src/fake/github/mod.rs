@@ -1,5 +1,6 @@
 //! GitHub Enterprise's REST and GraphQL APIs, as far as landgate uses them.
 
+mod apps;
 mod graphql;
 mod rules;
 mod settings;
@@ -39,6 +40,9 @@ fn not_accessible(permission: &str) -> Response {
 }
 
 fn route(state: &mut State, request: &Request) -> Option<Response> {
+    if let Some(response) = apps::answer(state, request) {
+        return Some(response);
+    }
     let Ok(caller) = state.caller(request) else {
         return Some(Response::error(401, "Bad credentials"));
     };
@@ -72,11 +76,12 @@ fn read(
     path: &[&str],
     caller: Option<Caller>,
 ) -> Option<Response> {
+    let is_app = caller.as_ref().is_some_and(|caller| apps::is_app(&caller.login));
     let access = caller.map(|caller| caller.access);
     let can_push = access >= Some(Access::Write);
     let list = |items: Vec<Value>| Response::page(request, 30, &items, |page| page.into());
     Some(match path {
-        [] => Response::json(200, rules::repository(state, access)),
+        [] => Response::json(200, rules::repository(state, access, is_app)),
         ["branches", name] if deletes_by_itself(state, name) => {
             Response::error(404, "Branch not found")
         }
@@ -136,8 +141,10 @@ fn read(
             Response::error(403, "Must have push access to view collaborator permission.")
         }
         ["collaborators", login, "permission"] => {
+            let login = &login.replace("%5B", "[").replace("%5D", "]");
             let permission = match state.accounts.iter().find(|(it, _)| it.login == *login) {
                 None => return Some(Response::error(404, &format!("{login} is not a user"))),
+                Some(_) if apps::is_app(login) => "none",
                 Some((_, Access::Admin)) => "admin",
                 Some((_, Access::Write)) => "write",
                 Some(_) => "read",

@@ -35,11 +35,15 @@ fn repository_allows(state: &State, method: &str) -> bool {
     classic(state, "main").is_none_or(|it| !it.forbidden_methods.contains(&method))
 }
 
-pub fn repository(state: &State, access: Option<Access>) -> Value {
+pub fn repository(state: &State, access: Option<Access>, is_app: bool) -> Value {
     let Some(access) = access else { return json!({ "id": 1 }) };
     let (push, admin) = (access >= Access::Write, access == Access::Admin);
     let mut json =
         json!({ "id": 1, "permissions": { "pull": true, "push": push, "admin": admin } });
+    // `permissions` is a user's role, so every one of them is false for an app and for `GITHUB_TOKEN`.
+    if is_app {
+        json["permissions"] = json!({ "pull": false, "push": false, "admin": false });
+    }
     if push && !state.github.lacks("contents=write") {
         for (method, setting, _) in METHODS {
             json[setting] = repository_allows(state, method).into();
