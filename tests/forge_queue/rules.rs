@@ -263,3 +263,21 @@ fn gitea_holds_to_patterns_dependencies_and_requests_for_a_review() {
         ])
     );
 }
+
+#[test]
+fn doctor_finds_a_protection_that_requires_another_queues_status() {
+    let team = team(Site::GitHub, "squash", BY_FORGE);
+    team.author("git push -q origin main:refs/heads/release");
+    team.fake().protect_too("release");
+    for (required, fits, unfit, right) in [
+        ("landgate", "main", "release", "landgate/release"),
+        ("landgate/release", "release", "main", "landgate"),
+    ] {
+        team.protect(Protection { statuses: vec![required], ..Protection::default() });
+        let doctor = |base: &str| team.run(&format!("doctor --base origin/{base}")).run();
+        doctor(fits).exits(0);
+        let said = doctor(unfit).exits(1).stdout;
+        assert!(said.contains(&format!("requires the status `{required}`")), "{said}");
+        assert!(said.contains(&format!("require `{right}` in its place")), "{said}");
+    }
+}

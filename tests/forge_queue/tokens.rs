@@ -1,5 +1,7 @@
 //! Tokens that a command makes, apps, and what `doctor` says of each kind of token.
 
+use landgate_test_forges::Protection;
+
 use super::{BY_FORGE, land, team};
 use crate::queue::watch::{WATCH, Watcher};
 use crate::support::{Site, Team, wait_until};
@@ -67,4 +69,33 @@ fn a_token_command_has_no_shell_and_a_deadline_and_shows_no_secret() {
     }
     leaves_no_secret(&team);
     land(&team).exits(0);
+}
+
+#[test]
+fn an_app_passes_doctor_and_lands() {
+    let team = team(Site::GitHub, "squash", BY_FORGE);
+    team.protect(Protection::default());
+    team.offer("touch one");
+    let app = team.fake().app();
+    let run = |arguments| team.run(arguments).env("GITHUB_TOKEN", &app.token).run();
+    let said = run("doctor").exits(0).stdout;
+    assert!(said.contains("lander[bot]'s, an app") && said.contains("can land"), "{said}");
+    run("queue --land").exits(0);
+    assert_eq!(team.page(1).state, "merged");
+
+    // GitHub then hides the merge settings, and nothing else tells what an app may do.
+    team.fake().withhold_permission("contents=write");
+    let said = run("doctor").exits(0).stdout;
+    assert!(said.contains("cannot tell whether the base lets its account merge"), "{said}");
+    run("queue --land").exits(0);
+}
+
+#[test]
+fn doctor_finds_a_token_that_cannot_read_a_required_check() {
+    let team = team(Site::GitHub, "squash", BY_FORGE);
+    team.fake().withhold_permission("checks=read");
+    team.run("doctor").run().exits(0);
+    team.protect(Protection { statuses: vec!["build"], ..Protection::default() });
+    let said = team.run("doctor").run().exits(1).stdout;
+    assert!(said.contains("cannot land") && said.contains("use a classic token"), "{said}");
 }

@@ -1,9 +1,9 @@
 //! Says whether the queue can land a policy under the forge's rules for the base, and what to change if not.
 
 use super::{Diagnosis, Health, Part};
-use crate::Result;
 use crate::config::{Config, LandBy};
-use crate::model::{BranchRules, Method};
+use crate::forge::Forge;
+use crate::model::{BranchRules, CommitId, Method};
 use crate::text::count;
 
 /// How this user would land.
@@ -11,6 +11,9 @@ pub(super) struct Setup<'a> {
     pub config: &'a Config,
     pub method: Method,
     pub signs_commits: bool,
+    /// The status that the queue for the base sets.
+    pub status_name: String,
+    pub tip: CommitId,
 }
 
 /// The diagnoses so far.
@@ -22,14 +25,14 @@ struct Diagnoses {
 }
 
 impl Setup<'_> {
-    pub fn diagnose(&self, branch: &str, rules: Result<BranchRules>) -> Vec<Diagnosis> {
+    pub fn diagnose(&self, branch: &str, forge: &dyn Forge) -> Vec<Diagnosis> {
         let queue = &self.config.queue;
         let has_queue = self.config.has_admission_rule()
             || queue.branches.is_some()
             || queue.land == LandBy::Forge;
         let when_stopped = if has_queue { Health::Problem } else { Health::Limited };
         let mut found = Diagnoses { list: Vec::new(), when_stopped, is_stopped: false };
-        let rules = match rules {
+        let rules = match forge.rules(branch) {
             Ok(rules) => rules,
             Err(error) => {
                 found.stops(&error.message, &error.remedy);
@@ -49,6 +52,7 @@ impl Setup<'_> {
                 "the forge's merge"
             }
         };
+        self.test_statuses(&rules, forge, &mut found);
         if rules.approvals > 0 && self.config.votes.min.is_some_and(|min| min > 0) {
             found.limits(
                 "the forge counts a landgate vote as one of the approvals that it requires",
@@ -60,6 +64,22 @@ impl Setup<'_> {
         let health = if found.is_stopped { Health::Limited } else { Health::Ok };
         found.list.insert(0, Diagnosis { part: Part::Landing, health, message, remedy: None });
         found.list
+    }
+
+    fn test_statuses(&self, rules: &BranchRules, forge: &dyn Forge, found: &mut Diagnoses) {
+        let own = &self.status_name;
+        for name in rules.queue_statuses.iter().filter(|name| *name != own) {
+            found.stops(
+                &format!("the base's protection requires the status `{name}`, which belongs to another base's queue"),
+                &format!("require `{own}` in its place"),
+            );
+        }
+        let reads_checks = !rules.required_checks.is_empty()
+            || !self.config.votes.required_checks.is_empty()
+            || self.config.all_checks().iter().any(|check| check.local().is_none());
+        if reads_checks && let Err(error) = forge.checks(self.tip) {
+            found.stops(&error.message, &error.remedy);
+        }
     }
 
     fn test_push(&self, rules: &BranchRules, found: &mut Diagnoses) {

@@ -13,7 +13,7 @@ use crate::engine::{
     sandbox_for,
 };
 use crate::git::{self, ScratchMode, UserRepo};
-use crate::model::{Base, Conclude, Conclusion};
+use crate::model::{Base, Conclude, Conclusion, ForgeKind};
 use crate::process::signals;
 use crate::store::State;
 use crate::{Error, ErrorKind, Result, TreeError};
@@ -114,6 +114,7 @@ impl DoctorResult {
         };
 
         let inputs = self.test_remote(workspace, source)?;
+        let status_name = inputs.status_name();
         let config =
             self.test_policy(workspace, source, &inputs.base).unwrap_or(inputs.policy).config;
         let mut environment = Environment::new(std::env::vars_os(), &config.env, &[]);
@@ -145,8 +146,10 @@ impl DoctorResult {
             method: config.merge.method,
             signs_commits: user.signs_commits(),
             config: &config,
+            status_name: status_name.ok()?,
+            tip: inputs.base.tip.commit,
         };
-        self.diagnoses.extend(setup.diagnose(branch, access.require_client().ok()?.rules(branch)));
+        self.diagnoses.extend(setup.diagnose(branch, &*access.require_client().ok()?));
         Some(())
     }
 
@@ -277,7 +280,9 @@ impl DoctorResult {
             return None;
         };
         let account = self.test(Part::Token, forge.account())?;
-        if !self.test(Part::Token, forge.can_push())? {
+        // GitHub gives an app no role. What it may do shows in the base's rules.
+        let is_app = location.kind == ForgeKind::GitHub && account.ends_with("[bot]");
+        if !is_app && !self.test(Part::Token, forge.can_push())? {
             let message =
                 format!("{token} is {account}'s, who cannot push, so votes by it do not count");
             let remedy = "give the account write access, or use another's token";
@@ -289,7 +294,8 @@ impl DoctorResult {
         if let Some(pull) = pulls.iter().flatten().next() {
             self.test(Part::Token, forge.comments(pull.number))?;
         }
-        self.ok(Part::Token, format!("{token} is {account}'s, who can push"));
+        let standing = if is_app { "an app, whose own votes do not count" } else { "who can push" };
+        self.ok(Part::Token, format!("{token} is {account}'s, {standing}"));
         Some(())
     }
 
