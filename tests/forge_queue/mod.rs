@@ -4,6 +4,7 @@ mod authors;
 mod batches;
 mod branches;
 mod day;
+mod gitea;
 mod github;
 mod gitlab;
 mod rules;

@@ -213,7 +213,11 @@ fn gitea_counts_no_approval_of_another_head_that_it_has_not_marked_as_stale() {
     team.push(1, "git commit -q --amend -m reworded");
     let reviews = format!("repos/{}/pulls/1/reviews", team.forge().repo());
     assert_eq!(team.gitea().call("GET", &reviews, json!(null))[0]["stale"], false);
-    assert_eq!(land(&team).exits(0).each("reason"), json!(["it has 0 of 1 approvals"]));
+    assert_eq!(
+        land(&team).exits(0).each("reason"),
+        json!(["it has 0 of 1 approvals of its present head"])
+    );
+    says(&team, 1, &["even if the diff is the same"]);
     team.approve(1);
     assert_eq!(land(&team).exits(0).each("state"), json!(["landed"]));
 }

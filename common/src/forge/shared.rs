@@ -37,9 +37,23 @@ pub trait RawPull {
     fn convert(self) -> Option<PullRequest>;
 }
 
+/// Forgejo lists `null` for a pull request that it fails to load.
+impl<T: RawPull> RawPull for Option<T> {
+    fn number(&self) -> u64 {
+        self.as_ref().map_or(0, RawPull::number)
+    }
+
+    fn convert(self) -> Option<PullRequest> {
+        self?.convert()
+    }
+}
+
 pub fn convert_pull(api: &Api<'_>, raw: impl RawPull) -> Result<PullRequest> {
     let number = raw.number();
     raw.convert().ok_or_else(|| {
+        if number == 0 {
+            return api.error("lists a pull request that it cannot load", "see the forge's log");
+        }
         api.error(format!("names no head for pull request {number}"), "push its branch again")
     })
 }
@@ -172,12 +186,20 @@ pub struct Status {
 }
 
 impl Status {
+    /// Forgejo Actions calls a skipped job a success, and only the description tells.
     pub fn is_skipped(&self) -> bool {
-        self.state == "skipped"
+        self.state == "skipped" || (self.state == "success" && self.says("Has been skipped"))
+    }
+
+    fn says(&self, description: &str) -> bool {
+        self.description.as_deref() == Some(description)
     }
 
     pub fn run(&self) -> CheckRun {
         let state = match self.state.as_str() {
+            _ if self.is_skipped() => CheckState::Inconclusive,
+            // The Actions of Gitea and Forgejo call a cancelled job a failure.
+            "failure" if self.says("Has been cancelled") => CheckState::Inconclusive,
             "success" => CheckState::Success,
             "failure" | "failed" | "error" => CheckState::Failure,
             "pending" | "running" | "created" | "preparing" | "scheduled" | "manual" => {
@@ -277,7 +299,7 @@ pub fn close(api: &Api<'_>, number: u64) -> Result<PullState> {
 
 /// Reads one page of pull requests, leaving out those that have no head.
 pub fn one_page_of_pulls(api: &Api<'_>, query: &str) -> Result<Vec<PullRequest>> {
-    let pulls: Vec<Pull> = api.get(&api.in_repo(format!("pulls?{query}")))?;
+    let pulls: Vec<Option<Pull>> = api.get(&api.in_repo(format!("pulls?{query}")))?;
     Ok(pulls.into_iter().filter_map(RawPull::convert).collect())
 }
 

@@ -117,6 +117,19 @@ fn no_request_follows_a_reply_to_another_host() {
 }
 
 #[test]
+fn a_post_follows_a_301_on_the_same_host_only() {
+    on_both_fakes(|fake, scene| {
+        let (forge, other) = (scene.forge(), Fake::github());
+        fake.fail_next("POST", "/1/", Fault::Moved(other.url()));
+        assert!(forge.post_comment(1, "lost").unwrap_err().message.contains("another host"));
+        assert_eq!(other.requests().len(), 0);
+        fake.fail_next("POST", "/1/", Fault::Moved(fake.url()));
+        forge.post_comment(1, "hello").unwrap();
+        assert_eq!(fake.comments(1), ["hello"]);
+    });
+}
+
+#[test]
 fn nonsense_is_an_error_without_the_token_or_escapes() {
     on_both_fakes(|fake, scene| {
         let forge = scene.forge();

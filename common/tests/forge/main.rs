@@ -4,6 +4,7 @@
 
 mod behaviour;
 mod faults;
+mod forgejo;
 mod github_checks;
 mod github_merges;
 mod github_rules;

@@ -1,13 +1,13 @@
-//! Forges for tests: loopback fakes of GitHub and GitLab, and a client for a real Gitea.
+//! Forges for tests: loopback fakes of GitHub, GitLab and Forgejo, and a client for a real Gitea.
 //!
-//! [`TestForge`] sets the stage on any of the three. Whatever fails here panics.
+//! [`TestForge`] sets the stage on GitHub, GitLab or Gitea. Whatever fails here panics.
 
 #![expect(clippy::unwrap_used, reason = "only tests call this crate")]
 
 mod fake;
 mod gitea;
 
-pub use fake::{Fake, Fault, GitHubRules, Head, Remark, Request};
+pub use fake::{Fake, Fault, Forgejo, GitHubRules, Head, Remark, Request};
 pub use gitea::Gitea;
 
 /// Where every status leads.

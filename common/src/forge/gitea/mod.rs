@@ -36,6 +36,11 @@ impl<'a> Gitea<'a> {
         self.api.numbered_list(&path, |review: &RawReview| review.id)
     }
 
+    fn timeline(&self, number: u64) -> Result<Vec<TimelineEvent>> {
+        let path = self.api.in_repo(format!("issues/{number}/timeline"));
+        self.api.numbered_list(&path, |event: &TimelineEvent| event.id)
+    }
+
     fn statuses(&self, commit: CommitId) -> Result<Vec<shared::Status>> {
         // The default order is by time in whole seconds, which is not stable from page to page.
         let path = self.api.in_repo(format!("commits/{commit}/statuses?sort=highestindex"));
@@ -52,8 +57,7 @@ impl<'a> Gitea<'a> {
             .map(|review| review.id)
             .collect();
         if !superseded.is_empty() {
-            let path = self.api.in_repo(format!("issues/{number}/timeline"));
-            for event in self.api.numbered_list(&path, |event: &TimelineEvent| event.id)? {
+            for event in self.timeline(number)? {
                 if event.r#type == "dismiss_review" {
                     superseded.remove(&event.review_id);
                 }
@@ -100,14 +104,14 @@ impl Forge for Gitea<'_> {
         let path = self.api.in_repo(format!("pulls?{query}"));
         Ok(shared::open_pulls(
             &self.api,
-            self.api.numbered_list(&path, shared::Pull::number)?,
+            self.api.numbered_list(&path, Option::<shared::Pull>::number)?,
             base,
         ))
     }
 
     fn all_open_pulls(&self) -> Result<OpenPulls> {
         let path = self.api.in_repo("pulls?state=open&sort=oldest");
-        Ok(shared::all_open_pulls(self.api.numbered_list(&path, shared::Pull::number)?))
+        Ok(shared::all_open_pulls(self.api.numbered_list(&path, Option::<shared::Pull>::number)?))
     }
 
     fn merged_pull(&self, branch: &str, base: &str) -> Result<Option<PullRequest>> {

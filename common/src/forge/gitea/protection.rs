@@ -27,6 +27,8 @@ use crate::{Error, Result};
 const MAX_CHECKING_TIME: Duration = Duration::from_mins(1);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 const PAUSES: ExponentialBuilder = doubling(Duration::from_millis(200)).with_max_delay(MAX_PAUSE);
+/// Gitea hands a message to git as one argument, which Linux limits to 128 KiB.
+const MAX_BODY_BYTES: usize = 100_000;
 /// These reasons not to sign a merge hold for every pull request alike.
 const KEY_PROBLEMS: [&str; 5] = ["nokey", "never", "pubkey", "twofa", "basesigned"];
 
@@ -152,17 +154,41 @@ impl Gitea<'_> {
         if !patterns.is_empty() {
             obstacles.extend(of_statuses(&patterns, self.statuses(pull.head)?));
         }
-        if protection.repository.internal_tracker.is_some_and(|it| it.enable_issue_dependencies) {
-            let path = self.api.in_repo(format!("issues/{}/dependencies", pull.number));
-            let all = self.api.numbered_list(&path, |it: &Dependency| it.id)?;
-            if let Some(open) = all.iter().find(|it| it.state == "open") {
-                obstacles.push(MergeObstacle::Other {
-                    problem: format!("it depends on #{}, which is open", open.number),
-                    remedy: "close that, or remove the dependency".into(),
-                });
-            }
+        if protection.branch.enable_status_check && self.merges_by_itself(pull.number)? {
+            obstacles.push(MergeObstacle::Other {
+                problem: "it is set to merge when its checks succeed, which the queue's status would set off".into(),
+                remedy: "cancel the automatic merge on its page".into(),
+            });
+        }
+        if let Some(open) = self.open_dependency(&protection, pull.number)? {
+            obstacles.push(MergeObstacle::Other {
+                problem: format!("it depends on #{open}, which is open"),
+                remedy: "close that, or remove the dependency".into(),
+            });
         }
         Ok(obstacles)
+    }
+
+    /// Only the timeline shows that a merge has been scheduled.
+    fn merges_by_itself(&self, number: u64) -> Result<bool> {
+        let mut events = self.timeline(number)?;
+        events.retain(|event| event.r#type.ends_with("_scheduled_merge"));
+        let last = events.iter().max_by_key(|event| event.id);
+        Ok(last.is_some_and(|event| event.r#type == "pull_scheduled_merge"))
+    }
+
+    fn open_dependency(&self, protection: &GiteaProtection, number: u64) -> Result<Option<u64>> {
+        let path = self.api.in_repo(format!("issues/{number}/dependencies"));
+        let has_dependencies = match &protection.repository.internal_tracker {
+            Some(tracker) => tracker.enable_issue_dependencies,
+            // Where issues are off the server's own setting holds, which only this request shows.
+            None => self.api.send(Http::GET, &path, None)?.status != 404,
+        };
+        if !has_dependencies {
+            return Ok(None);
+        }
+        let all = self.api.numbered_list(&path, |it: &Dependency| it.id)?;
+        Ok(all.iter().find(|it| it.state == "open").map(|it| it.number))
     }
 
     pub(super) fn merge_pull(
@@ -175,7 +201,7 @@ impl Gitea<'_> {
         let (title, body) = message.split_once('\n').unwrap_or((message, ""));
         let request = json!({
             "Do": method.name(), "head_commit_id": pull.head, "MergeTitleField": title,
-            "MergeMessageField": body, "delete_branch_after_merge": false,
+            "MergeMessageField": shortened(body), "delete_branch_after_merge": false,
         });
         let path = self.api.in_repo(format!("pulls/{}/merge", pull.number));
         let began = Instant::now();
@@ -221,10 +247,14 @@ impl Gitea<'_> {
                 }
                 405 if says("try again later") => {
                     let message = "it finds a conflict, or is still looking for one".into();
-                    return Ok(MergeReply::Refused {
+                    return Ok(MergeReply::NotNow {
                         message,
                         remedy: "if its page shows a conflict, rebase it".into(),
                     });
+                }
+                405 if says("official review requests") => {
+                    let remedy = "get the reviews that were asked for, or withdraw the requests";
+                    return Ok(MergeReply::NotNow { message, remedy: remedy.into() });
                 }
                 409 if says("push out of date") => return Err(refusal),
                 405 | 409 => "mend what Gitea names",
@@ -234,6 +264,16 @@ impl Gitea<'_> {
             return Ok(MergeReply::Refused { message, remedy: remedy.into() });
         }
     }
+}
+
+/// Cuts the middle out of a body that is too long. Its last paragraph has the trailers.
+fn shortened(body: &str) -> String {
+    if body.len() <= MAX_BODY_BYTES {
+        return body.to_owned();
+    }
+    let (text, trailers) = body.trim_end().rsplit_once("\n\n").unwrap_or((body, ""));
+    let kept = text.floor_char_boundary(MAX_BODY_BYTES.saturating_sub(trailers.len()));
+    format!("{}\n\n[shortened]\n\n{trailers}\n", &text[..kept])
 }
 
 /// Gitea marks as official the latest review, or request for one, of each account that the rule lets approve.
@@ -256,20 +296,38 @@ fn of_reviews(
         (protection.holds(setting) && in_state(state).next().is_some())
             .then(|| MergeObstacle::Other { problem: problem.into(), remedy: remedy.into() })
     };
+    let unmarked = in_state(ReviewState::Approved).filter(|it| !it.stale).count();
+    let approvals = if has >= needs {
+        None
+    } else if unmarked >= needs {
+        Some(MergeObstacle::Other {
+            problem: format!("it has {has} of {needs} approvals of its present head"),
+            remedy: "ask for a review again, even if the diff is the same: Gitea tells too late whether a push has changed it".into(),
+        })
+    } else {
+        Some(MergeObstacle::LacksApprovals { has, needs })
+    };
+    // An account that cannot push lands only by Gitea's merge, which enforces the setting if there is one.
+    let is_left_to_gitea = protection.settings.is_none() && !protection.branch.user_can_push;
+    let requests = if is_left_to_gitea {
+        None
+    } else {
+        blocks(
+            ReviewState::RequestReview,
+            |it| it.block_on_official_review_requests,
+            "a review that was asked for has not been given",
+            "get that review, or withdraw the request",
+        )
+    };
     let obstacles = [
-        (has < needs).then_some(MergeObstacle::LacksApprovals { has, needs }),
+        approvals,
         blocks(
             ReviewState::RequestChanges,
             |it| it.block_on_rejected_reviews,
             "a reviewer asks for changes",
             "get that reviewer's approval",
         ),
-        blocks(
-            ReviewState::RequestReview,
-            |it| it.block_on_official_review_requests,
-            "a review that was asked for has not been given",
-            "get that review, or withdraw the request",
-        ),
+        requests,
     ];
     obstacles.into_iter().flatten().collect()
 }

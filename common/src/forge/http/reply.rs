@@ -44,9 +44,10 @@ impl Reply {
     }
 
     pub(super) fn redirect(&self) -> Option<&str> {
-        // Only 307 and 308 ask for the same method and body again.
-        let is_safe = matches!(self.status, 307 | 308)
-            || (matches!(self.status, 301..=303) && self.method == Method::GET);
+        // A forge answers 301 for a renamed repository before it does anything, so the same request may follow.
+        // After a post, 302 and 303 may mean that it was carried out.
+        let is_safe = matches!(self.status, 301 | 307 | 308)
+            || (matches!(self.status, 302 | 303) && self.method == Method::GET);
         if is_safe { self.header("location") } else { None }
     }
 

@@ -1,6 +1,7 @@
 //! A GitHub Enterprise or a GitLab on loopback, whose replies follow the published APIs.
 
 mod exchanges;
+mod forgejo;
 mod github;
 mod gitlab;
 mod repository;
@@ -11,6 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::json;
 
+pub use self::forgejo::Forgejo;
 pub use self::github::GitHubRules;
 pub use self::server::Request;
 use self::server::{Response, Server};
@@ -32,6 +34,8 @@ pub enum Fault {
     Silence,
     /// A 307 to the same path at this origin.
     Redirect(String),
+    /// A 301 to the same path at this origin, as Gitea 1.25 answers any request for a renamed repository.
+    Moved(String),
     /// The true reply, but its link to the next page leads to this origin.
     NextPageAt(String),
     /// This body, with status 200.
@@ -365,6 +369,7 @@ impl Shared {
             Fault::Redirect(origin) => {
                 Response::error(307, "Moved").with("location", origin + target)
             }
+            Fault::Moved(origin) => Response::error(301, "Moved").with("location", origin + target),
             Fault::NextPageAt(origin) => Response { headers: Vec::new(), ..carry_out() }
                 .with("link", format!("<{origin}{target}&page=2>; rel=\"next\"")),
             Fault::Garbage(body) => Response { status: 200, headers: Vec::new(), body },
