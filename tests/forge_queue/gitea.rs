@@ -1,9 +1,9 @@
 //! What the real Gitea does that its description does not say.
 
-use landgate_test_forges::{Access, Protection};
+use landgate_test_forges::{Access, NewPull, Protection, TestForge};
 use serde_json::{Value, json};
 
-use super::{BY_FORGE, land, landed_files, says, team};
+use super::{BY_FORGE, LABEL, land, landed_files, says, team};
 use crate::support::{Site, Team, wait_until};
 
 /// Makes a request about the repository, as the site's administrator.
@@ -90,4 +90,30 @@ fn a_renamed_repository_is_followed() {
     call(&team, "PATCH", "", json!({ "name": "gadgets" }));
     assert_eq!(land(&team).exits(0).each("state"), json!(["landed"]));
     says(&team, 1, &["**Landed** as"]);
+}
+
+#[test]
+#[ignore = "needs Gitea: run cargo xtask gitea"]
+fn a_forks_lfs_file_is_fetched_from_the_fork_and_lands() {
+    for queue in [LABEL, BY_FORGE] {
+        let team = team(Site::Gitea, "squash", queue);
+        let (gitea, author) = (team.gitea(), team.contributor());
+        call(&team, "POST", &format!("/forks?sudo={}", author.login), json!({}));
+        let fork =
+            gitea.clone_url(author).replace(&gitea.repo(), &format!("{}/widgets", author.login));
+        let head = team.author(&format!(
+            "git lfs install --local >/dev/null; git checkout -qb big; git lfs track '*.bin' >/dev/null
+             echo {0} >big.bin; save; git remote add fork {fork}; git push -q fork big >&2; git rev-parse HEAD",
+            author.login
+        ));
+        gitea.open_pull_from(author, &format!("{}:big", author.login), NewPull::default());
+        gitea.add_label(1, "ready");
+        wait_until("it has a ref", || {
+            team.sh("git ls-remote origin refs/pull/1/head").starts_with(&head)
+        });
+        assert_eq!(land(&team).exits(0).each("state"), json!(["landed"]));
+        let read = "git clone -q $(git remote get-url origin) ../fresh; cd ../fresh
+                    git lfs install --local >/dev/null; git lfs pull >&2; cat big.bin";
+        assert_eq!(team.sh(read), author.login);
+    }
 }

@@ -47,6 +47,12 @@ pub trait Forge: Send + Sync {
 
     fn pull(&self, number: u64) -> Result<PullRequest>;
 
+    /// Names the fork that a pull request is from, as `owner/name`, if its LFS files are served only there.
+    /// GitHub and GitLab serve them from the base's repository too.
+    fn fork_with_lfs_files(&self, _number: u64) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Reads the rules for `branch` with no more than a writer's rights, once for each client. It fails,
     /// naming the access that is missing, if the number of approvals or the required statuses are unknown.
     fn rules(&self, branch: &str) -> Result<BranchRules>;

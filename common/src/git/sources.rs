@@ -34,6 +34,8 @@ pub struct Sources<'a> {
     remote: Option<Remote>,
     /// The maintainers chose the URLs in this tree. Any others come from a change.
     trusted_tree: Option<TreeId>,
+    /// LFS files that the remote lacks are sought in these.
+    forks: Vec<Remote>,
 }
 
 impl<'a> Sources<'a> {
@@ -52,7 +54,22 @@ impl<'a> Sources<'a> {
         let origin =
             remote.map_or_else(|| Remote::at(&root, Some(&credentials)), |_| credentials.clone());
         let remote = (!offline).then_some(origin);
-        Ok(Self { fetcher, credentials: Some(credentials), url, remote, trusted_tree: Some(base) })
+        Ok(Self {
+            fetcher,
+            credentials: Some(credentials),
+            url,
+            remote,
+            trusted_tree: Some(base),
+            forks: Vec::new(),
+        })
+    }
+
+    /// Adds the fork `owner/name`, which is beside the remote's repository on its server.
+    pub fn add_fork(&mut self, name: &str) {
+        let url = address::resolve(&self.url, &format!("../../{name}.git"));
+        if address::same_server(&url, &self.url) {
+            self.forks.push(Remote::at(&url, self.credentials.as_ref()));
+        }
     }
 
     fn trusted_file(&self, name: &str) -> Result<Settings> {
@@ -109,7 +126,14 @@ impl<'a> Sources<'a> {
             self.trusted_tree.map(|tree| scratch.entry_at(tree, path)).transpose()?.flatten();
         let trusted_tree =
             pinned.and_then(|entry| scratch.tip(CommitId(entry.id.0)).ok()).map(|tip| tip.tree);
-        Ok(Self { fetcher: self.fetcher, credentials, url, remote, trusted_tree })
+        Ok(Self {
+            fetcher: self.fetcher,
+            credentials,
+            url,
+            remote,
+            trusted_tree,
+            forks: Vec::new(),
+        })
     }
 
     /// Downloads the files of `tip`, and points `checkout` at them.
@@ -120,9 +144,19 @@ impl<'a> Sources<'a> {
         let storage = self.fetcher.scratch.path.join(LFS_STORAGE);
         // Without git-lfs the checkout fails by itself, and only if some file needs it.
         if let Some(remote) = &self.remote {
-            let download =
-                ["fetch", "--include=", "--exclude=", &remote.name, &tip.commit.to_string()];
-            self.transfer(remote, &download, "").map_err(|error| {
+            let download = |from: &Remote| {
+                let commit = tip.commit.to_string();
+                self.transfer(from, &["fetch", "--include=", "--exclude=", &from.name, &commit], "")
+            };
+            let mut downloaded = download(remote);
+            if downloaded.is_err() && !self.forks.is_empty() {
+                // Each fork has only some of the files, and git-lfs keeps those that it has got.
+                for fork in &self.forks {
+                    _ = download(fork);
+                }
+                downloaded = download(remote);
+            }
+            downloaded.map_err(|error| {
                 TreeError::of_transfer(error, |error| lfs_unavailable(&error.message))
             })?;
         }

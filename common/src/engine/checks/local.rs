@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 
+use super::forks::Forks;
 use super::history::LandingHistory;
 use super::runner::{CheckJob, CheckRunner, LoggedRun, Reuse, VerdictKey};
 use super::scope;
@@ -35,6 +36,7 @@ pub(crate) struct CheckContext<'a> {
     pub scratch: &'a Scratch,
     pub observer: &'a dyn Observer,
     pub sources: Sources<'a>,
+    pub forks: Forks<'a>,
     /// The tags that a check with `history` sees.
     pub tags: Refs,
     /// The refs under which it finds the base.
@@ -69,7 +71,7 @@ impl CheckContext<'_> {
         let marker = &Marker::of(&self.run.folder);
         let checkout =
             Checkout { folder: folder.to_owned(), indexes, marker, touched: TouchedFiles::Rewrite };
-        Ok(checkout.fill_standalone(&self.sources, &content)?)
+        Ok(checkout.fill_standalone(&self.forks.added_to(&self.sources, candidate)?, &content)?)
     }
 
     /// What a check finds checked out when it runs on `tree`, which stands for `candidate`.
@@ -226,7 +228,8 @@ impl LocalRunner<'_> {
         let indexes = slot.indexes();
         let marker = &slot.marker;
         let checkout = Checkout { folder, indexes, marker, touched };
-        let filled = checkout.fill(&self.context.sources, &content)?;
+        let sources = self.context.forks.added_to(&self.context.sources, job.candidate)?;
+        let filled = checkout.fill(&sources, &content)?;
         if self.context.sandbox.is_some() {
             let scratch = self.context.scratch;
             let base = job.candidate.base;

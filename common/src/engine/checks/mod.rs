@@ -2,6 +2,7 @@
 //! files, its `quarantine` and its `paths`.
 
 mod ci;
+mod forks;
 mod history;
 mod isolation;
 mod local;
@@ -117,6 +118,7 @@ impl<'a> Checker<'a> {
                 base_names: history::usual_names(base),
                 history: LandingHistory::new(inputs),
                 sources: sources.clone(),
+                forks: forks::Forks::new(&inputs.forge),
                 secrets: environment.secrets(),
                 environment,
                 sandbox: sandbox.map(Arc::new),

@@ -5,7 +5,7 @@ mod protection;
 use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use ureq::http::Method;
 
 use self::protection::GiteaProtection;
@@ -125,6 +125,12 @@ impl Forge for Gitea<'_> {
 
     fn recent_pulls(&self) -> Result<Vec<PullRequest>> {
         shared::one_page_of_pulls(&self.api, "state=all&sort=recentupdate&limit=20")
+    }
+
+    fn fork_with_lfs_files(&self, number: u64) -> Result<Option<String>> {
+        let pull: Value = self.api.get(&self.api.in_repo(format!("pulls/{number}")))?;
+        let [head, base] = ["head", "base"].map(|end| pull[end]["repo"]["full_name"].as_str());
+        Ok(if head == base { None } else { head.map(str::to_owned) })
     }
 
     fn rules(&self, branch: &str) -> Result<BranchRules> {
