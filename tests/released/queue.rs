@@ -17,7 +17,7 @@ fn assert_holds(scene: &Scene, hold: &Value) {
     let change = scene.run(LAND).report()["changes"][1].take();
     assert_eq!(json!([change["id"], change["state"]]), json!(["2", "held"]));
     for key in ["head", "tree", "with", "checks"] {
-        assert_says_all_of(&hold[key], &change[key], &["cached"], key);
+        assert_says_all_of(&hold[key], &change[key], &["cached", "log"], key);
     }
     assert_eq!(scene.told("runs"), [""; 0]);
 }
@@ -30,6 +30,8 @@ fn a_hold_in_the_state_folder_holds_until_it_is_lifted() {
     LATEST.restore("held", &scene);
     let hold = content(&only(&scene, Path::new(&LATEST.path("state/held")), "hold.json"));
     assert_holds(&scene, &hold);
+    let log = scene.run(LAND).report()["changes"][1]["checks"][1]["log"].take();
+    assert_eq!(std::fs::read(log.as_str().unwrap()).unwrap().len(), 7);
     scene.run(&format!("{LAND} --retry 2"));
     assert_ne!(scene.told("runs"), [""; 0]);
 }
@@ -47,6 +49,20 @@ fn a_hold_in_a_comment_holds_until_a_comment_lifts_it() {
         scene.forge.add_comment(2, &scene.author, "/landgate retry");
         scene.run(LAND);
         assert_ne!(scene.told("runs"), [""; 0]);
+    }
+}
+
+#[test]
+fn a_hold_in_a_comment_holds_on_a_base_that_is_not_the_default_branch() {
+    for scene in Scene::on_each_forge(TODAY) {
+        scene.offer(&[2], "");
+        scene.sh_in("remote.git", "git branch trunk main; git symbolic-ref HEAD refs/heads/trunk");
+        let comment = LATEST.sample(&format!("{}-hold.md", scene.forge.kind()));
+        scene.forge.add_comment(2, &scene.bot, &comment);
+        let ran = scene.run(&format!("{LAND} --base origin/main"));
+        assert_eq!(ran.each("state")[1], "held");
+        assert_eq!(scene.told("runs"), [""; 0]);
+        assert_eq!(scene.forge.comments(2).len(), 1);
     }
 }
 

@@ -1,7 +1,6 @@
 //! Asks the forge who is behind a pull request, so that a stranger's code meets no token and no secret.
 
 use super::{Changes, Inputs, Selection, VoteCounter, Workspace};
-use crate::model::variables::is_forge_token;
 use crate::model::{Change, Pulls, Trust};
 use crate::{ErrorKind, Result};
 
@@ -25,7 +24,7 @@ pub(super) fn mark(
     changes: &mut [Change],
     known: Option<&Pulls>,
 ) -> Result<()> {
-    if changes.iter().all(|change| change.pull.is_none()) || !holds_token(inputs)? {
+    if changes.iter().all(|change| change.pull.is_none()) || !inputs.forge.holds_token()? {
         return Ok(());
     }
     let forge = inputs.forge.require_client()?;
@@ -54,11 +53,4 @@ fn unless_refused(answer: Result<bool>) -> Result<bool> {
         Err(error) if error.kind == ErrorKind::Forge => Ok(false),
         answer => answer,
     }
-}
-
-/// Whether a check could read the forge's token out of this process.
-fn holds_token(inputs: &Inputs<'_>) -> Result<bool> {
-    let mut names = std::env::vars_os().map(|(name, _)| name);
-    let is_in_variable = names.any(|name| is_forge_token(&name.to_string_lossy()));
-    Ok(inputs.forge.token_in_use().is_some() || (is_in_variable && inputs.forge.has_token()?))
 }

@@ -43,7 +43,12 @@ impl HoldFolder {
     /// Has `store` move a hold of release 0.1.0 into the journal, if there is one, and then removes its file.
     pub fn migrate(&self, store: impl FnOnce(Hold) -> Result<()>) -> Result<()> {
         let file = self.0.join(RELEASED_FILE);
-        let Some(hold) = json_file::read(&file) else { return Ok(()) };
+        let Some(mut hold) = json_file::read::<Hold>(&file) else { return Ok(()) };
+        // The state folder may have moved since, as a CI's cache does.
+        for log in hold.checks.iter_mut().filter_map(|check| check.log.as_mut()) {
+            let name = Path::new(log).file_name().unwrap_or_default();
+            *log = self.0.join(name).to_string_lossy().into_owned();
+        }
         store(hold)?;
         files::remove(&file).in_state(&file)
     }

@@ -7,6 +7,7 @@ use super::remotes::Remotes;
 use crate::forge::{self, EnvVars, Forge, Hints, Location};
 use crate::git::UserRepo;
 use crate::model::ForgeKind;
+use crate::model::variables::is_forge_token;
 use crate::{Error, Observer, Result};
 
 /// The way to the forge. Creating it costs nothing, so a command that needs no forge never asks one.
@@ -60,6 +61,14 @@ impl<'a> ForgeAccess<'a> {
 
     pub fn has_token(&self) -> Result<bool> {
         Ok(self.location()?.is_some_and(|location| location.token_source().is_some()))
+    }
+
+    /// Whether a check could get the forge's token from this process, or in the way that it does.
+    pub fn holds_token(&self) -> Result<bool> {
+        let mut names = std::env::vars_os().map(|(name, _)| name);
+        let is_given = self.source.token_command.is_some()
+            || names.any(|name| is_forge_token(&name.to_string_lossy()));
+        Ok(self.token_in_use().is_some() || (is_given && self.has_token()?))
     }
 
     /// Returns the token, if something has looked for one already.

@@ -66,6 +66,9 @@ pub(super) struct RecordedHold {
     pub hold: Hold,
     /// The id of the last comment that came before the hold.
     after: u64,
+    /// The base that it is held on. Release 0.1.0 did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    base: Option<String>,
 }
 
 impl Thread {
@@ -126,7 +129,8 @@ impl CommentCache {
                     return Ok(());
                 }
                 let after = earlier.map_or(thread.last_id, |earlier| earlier.after);
-                hidden_line(HOLD_FORMAT, &RecordedHold { hold, after }) + "\n"
+                let base = Some(pull.base.clone());
+                hidden_line(HOLD_FORMAT, &RecordedHold { hold, after, base }) + "\n"
             }
         };
         let body = format!("{MARKER}\n{line}{text}{}", last_line.unwrap_or_default());
@@ -156,8 +160,11 @@ impl CommentCache {
             self.account.as_ref().map_or(author.ends_with("[bot]"), |ours| ours == author)
         };
         let base_of = |body: &str| parse_hidden_line::<String>(BASE_FORMAT, body.lines().last()?);
-        let ours =
-            marked.find(|it| is_ours(&it.account) && base_of(&it.body) == self.base).cloned();
+        let is_of_our_base = |body: &str| match (base_of(body), &self.base) {
+            (None, Some(base)) => *base == pull.base && is_record_of_release(body),
+            (named, base) => named == *base,
+        };
+        let ours = marked.find(|it| is_ours(&it.account) && is_of_our_base(&it.body)).cloned();
         let second_line = ours.as_ref().and_then(|comment| comment.body.lines().nth(1));
         let hold: Option<RecordedHold> =
             second_line.and_then(|it| parse_hidden_line(HOLD_FORMAT, it));
@@ -189,4 +196,11 @@ impl CommentCache {
             unsettled_until: read_at + forge.date_precision(),
         })
     }
+}
+
+/// Whether release 0.1.0 has recorded a hold or a landing in the comment. It named no base, whichever it served.
+fn is_record_of_release(body: &str) -> bool {
+    let line = body.lines().nth(1).unwrap_or_default();
+    let hold: Option<RecordedHold> = parse_hidden_line(HOLD_FORMAT, line);
+    hold.is_some_and(|hold| hold.base.is_none()) || line.starts_with(RELEASED_LANDED)
 }

@@ -3,7 +3,7 @@
 
 use super::intake::Look;
 use super::land::{Lander, LandingFailure, PassedPlan};
-use super::notify::Pages;
+use super::notify_author::Pages;
 use super::outcome::QueueResult;
 use super::session::Session;
 use super::setup::Setup;

@@ -3,9 +3,9 @@
 
 use std::collections::HashSet;
 
-use super::answers::Answers;
 use super::comment_cache::CommentCache;
 use super::fact_cache::FactCache;
+use super::fact_finder::FactFinder;
 use super::listing::{Listing, Names};
 use super::obstacles::Obstructed;
 use super::recorder::Recorder;
@@ -76,8 +76,8 @@ impl Intake {
         if listing.forge.is_none() {
             strangers::mark(setup.workspace, setup.inputs, &mut listing.changes, None)?;
         }
-        let mut answers = Answers::new(setup, base, &listing);
-        let graph = self.read_changes(setup, base, &listing, &mut answers)?;
+        let mut finder = FactFinder::new(setup, base, &listing);
+        let graph = self.read_changes(setup, base, &listing, &mut finder)?;
 
         let rules = self.rules(setup, base, &listing)?;
         let flakiness = setup.workspace.state.flakiness();
@@ -98,12 +98,12 @@ impl Intake {
             match applications.decide() {
                 Ok(admission) if has_read_comments => break admission,
                 Ok(admission) => {
-                    self.read_comments(setup, &listing, &admission, &mut answers, recorder)?;
+                    self.read_comments(setup, &listing, &admission, &mut finder, recorder)?;
                     has_read_comments = true;
                 }
                 Err(questions) => {
                     let owned = questions.into_iter().map(|(it, question)| (it.clone(), question));
-                    answers.answer_all(&Vec::from_iter(owned), &graph, &mut self.facts)?;
+                    finder.answer_all(&Vec::from_iter(owned), &graph, &mut self.facts)?;
                 }
             }
         };
@@ -112,7 +112,7 @@ impl Intake {
             self.note_landing(setup, entry);
         }
         self.names.were_found = true;
-        drop(answers);
+        drop(finder);
         Ok(Look { changes: listing.changes, pulls: listing.pulls, admission })
     }
 
@@ -132,7 +132,7 @@ impl Intake {
         setup: Setup<'_>,
         base: &Base,
         listing: &Listing<'_>,
-        answers: &mut Answers<'_>,
+        finder: &mut FactFinder<'_>,
     ) -> Result<StackGraph> {
         let all: Vec<&Change> = listing.changes.iter().chain(&listing.others).collect();
         self.facts.refresh(&all, base.tip.commit, &listing.pulls, setup.retry_pause());
@@ -148,8 +148,8 @@ impl Intake {
         {
             self.facts.of(&change).of_look.work_in_the_way = Some(reason);
         }
-        answers.fetch(&all, &mut self.facts)?;
-        let graph = answers.stack_graph(&all, &mut self.facts)?;
+        finder.fetch(&all, &mut self.facts)?;
+        let graph = finder.stack_graph(&all, &mut self.facts)?;
 
         let mut open: Vec<&Change> = listing.changes.iter().collect();
         open.retain(|change| graph.landed_as(change).is_none());
@@ -207,7 +207,7 @@ impl Intake {
         setup: Setup<'_>,
         listing: &Listing<'_>,
         admission: &Admission,
-        answers: &mut Answers<'_>,
+        finder: &mut FactFinder<'_>,
         recorder: &mut Recorder<'_>,
     ) -> Result<()> {
         let Some(forge) = &listing.forge else { return Ok(()) };
@@ -227,7 +227,7 @@ impl Intake {
             let thread = match self.comments.read(&**forge, pull) {
                 Ok(thread) => thread,
                 Err(error) => {
-                    self.facts.fail(change, answers.require_service(error)?);
+                    self.facts.fail(change, finder.require_service(error)?);
                     continue;
                 }
             };

@@ -3,17 +3,17 @@
 //! Its rules are in `model/queue` and `model/machine`, and the modules here do their I/O. This one has the loop
 //! that goes from one base to the next, through outages, new policies and damage to the state folder.
 
-mod answers;
 mod comment_cache;
 mod driver;
 mod fact_cache;
+mod fact_finder;
 mod finish;
 mod from_report;
 mod holds;
 mod intake;
 mod land;
 mod listing;
-mod notify;
+mod notify_author;
 mod obstacles;
 mod order;
 mod outcome;

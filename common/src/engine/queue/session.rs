@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::intake::Intake;
-use super::notify::Notifier;
+use super::notify_author::Notifier;
 use super::outcome::{PlanSoFar, QueueResult};
 use super::recorder::{QueueListener, Recorder};
 use crate::model::machine::Rates;

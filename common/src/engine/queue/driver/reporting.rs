@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::Driver;
-use crate::engine::queue::notify::Pages;
+use crate::engine::queue::notify_author::Pages;
 use crate::engine::queue::outcome::QueueResult;
 use crate::engine::queue::recorder::LiveQueue;
 use crate::engine::queue::session::Session;

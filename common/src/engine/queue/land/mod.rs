@@ -4,7 +4,7 @@
 mod forge;
 mod push;
 
-use super::answers::forge_would_land;
+use super::fact_finder::forge_would_land;
 use super::holds;
 use super::session::Session;
 use super::setup::Setup;

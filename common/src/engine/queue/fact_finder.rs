@@ -25,7 +25,7 @@ use crate::{Error, ErrorKind, Result};
 const MAX_FAILURES: usize = 10;
 
 /// Finds the facts for one look.
-pub(super) struct Answers<'a> {
+pub(super) struct FactFinder<'a> {
     setup: Setup<'a>,
     base: &'a Base,
     listing: &'a Listing<'a>,
@@ -36,7 +36,7 @@ pub(super) struct Answers<'a> {
     needs_pull_request: Option<bool>,
 }
 
-impl<'a> Answers<'a> {
+impl<'a> FactFinder<'a> {
     pub fn new(setup: Setup<'a>, base: &'a Base, listing: &'a Listing<'a>) -> Self {
         let votes = &setup.inputs.policy.config.votes;
         let scratch = &setup.workspace.scratch;
