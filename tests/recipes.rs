@@ -552,6 +552,9 @@ fn no_job_that_measures_outside_the_sandbox_is_given_the_token() {
     };
     for forge in ["github", "gitea"] {
         for file in fs::read_dir(format!("{RECIPES}/{forge}")).unwrap().map(Result::unwrap) {
+            if file.path().extension().is_none_or(|it| it != "yml") {
+                continue;
+            }
             let workflow = fs::read_to_string(file.path()).unwrap();
             let (top, rest) = workflow.split_once("\njobs:").unwrap();
             for (name, job) in jobs(rest, "  ") {

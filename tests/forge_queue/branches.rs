@@ -76,6 +76,20 @@ fn a_ruleset_on_all_branches_makes_no_branch_long_lived() {
 }
 
 #[test]
+fn a_ruleset_that_spares_some_branches_makes_the_others_long_lived() {
+    let team = deleting(Site::GitHub);
+    team.fake().set_github_rules(GitHubRules {
+        on_all_branches: vec!["non_fast_forward"],
+        spares_features: true,
+        ..GitHubRules::default()
+    });
+    offer_a_stack(&team);
+    land(&team).exits(0);
+    assert_eq!(landed_files(&team), "parent");
+    assert!(team.has_branch("topic-1"));
+}
+
+#[test]
 fn github_may_delete_the_head_branch_by_itself() {
     let team = deleting(Site::GitHub);
     team.fake()

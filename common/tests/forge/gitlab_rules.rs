@@ -245,3 +245,15 @@ fn a_refusal_that_any_merge_request_would_get_is_an_error() {
     assert!(remedy().contains("`api` scope"));
     assert!(fake.is_open(1));
 }
+
+#[test]
+fn a_request_that_was_pointed_at_another_branch_is_not_merged() {
+    let fake = Fake::gitlab();
+    let scene = Scene::on(&fake);
+    let forge = scene.forge();
+    let pull = forge.pull(1).unwrap();
+    forge.retarget(1, "release").unwrap();
+    let reply = forge.merge(&pull, Merge, "Land it");
+    assert!(matches!(reply, Ok(MergeReply::Refused { .. })), "{reply:?}");
+    assert!(fake.is_open(1));
+}

@@ -225,7 +225,11 @@ impl Gitea<'_> {
                 405 if says("behind the base") => return Ok(MergeReply::IsBehind),
                 405 if says("try again later") && began.elapsed() < MAX_CHECKING_TIME => {
                     signals::sleep(pauses.next().unwrap_or(MAX_PAUSE))?;
-                    continue;
+                    // The merge pins only the head, and the base may have been changed meanwhile.
+                    if shared::pull(&self.api, pull.number)?.base == pull.base {
+                        continue;
+                    }
+                    "point it at the base again"
                 }
                 405 if says("not allowed to merge") => {
                     let remedy = "add the token's account to those who may merge, in the branch's protection";

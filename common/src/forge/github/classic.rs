@@ -111,7 +111,8 @@ fn read_classic(
     }
     let own = Option::deserialize(&repository["ref"]["refUpdateRule"]);
     let own = own.map_err(|cause| api.unexpected(cause))?;
-    if !is_admin {
+    // GitHub gives no rule for an account that the rule does not bind, and an app is no administrator.
+    if !is_admin && own.is_some() {
         return Ok((own, None));
     }
     let of_ref = api.with_repo(json!({ "ref": reference }));

@@ -1,5 +1,7 @@
 //! Reads the rules that rulesets lay on a branch. Anyone who can read the repository may.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -8,9 +10,6 @@ use crate::Result;
 use crate::forge::http::{Api, escape};
 use crate::memo::Memo;
 use crate::model::{BranchKind, Method};
-
-/// GitHub lists the rules for a name that no branch has. A ruleset that covers this one covers any.
-const ANY_BRANCH: &str = "landgate-any-branch";
 
 /// Adds the active rules of the repository's and the organisation's rulesets to `protection`.
 pub fn add(api: &Api<'_>, branch: &str, protection: &mut GitHubProtection) -> Result<()> {
@@ -37,15 +36,21 @@ pub fn branch_kind(api: &Api<'_>, branch: &str) -> Result<BranchKind> {
     if rules.is_empty() {
         return Ok(BranchKind::Topic);
     }
-    let general = rules_for(api, ANY_BRANCH)?;
-    let is_general = |rule: &Rule| general.iter().any(|it| it.ruleset_id == rule.ruleset_id);
-    Ok(if !rules.iter().all(is_general) {
-        BranchKind::LongLived
-    } else if rules.iter().any(|rule| rule.r#type == "deletion") {
-        BranchKind::UndeletableTopic
-    } else {
-        BranchKind::Topic
-    })
+    for id in BTreeSet::from_iter(rules.iter().map(|rule| rule.ruleset_id)) {
+        if !covers_all_branches(&ruleset(api, id)?) {
+            return Ok(BranchKind::LongLived);
+        }
+    }
+    let is_undeletable = rules.iter().any(|rule| rule.r#type == "deletion");
+    Ok(if is_undeletable { BranchKind::UndeletableTopic } else { BranchKind::Topic })
+}
+
+/// In a ruleset's patterns, `*` matches no slash, so `refs/heads/*` may well be meant for `develop`.
+fn covers_all_branches(ruleset: &Value) -> bool {
+    let names = &ruleset["conditions"]["ref_name"];
+    let patterns = |key: &str| names[key].as_array().cloned().unwrap_or_default();
+    let is_all = |pattern: &Value| pattern == "~ALL" || pattern == "refs/heads/**/*";
+    patterns("include").iter().any(is_all) && patterns("exclude").is_empty()
 }
 
 fn rules_for(api: &Api<'_>, branch: &str) -> Result<Vec<Rule>> {
@@ -57,13 +62,15 @@ fn rules_for(api: &Api<'_>, branch: &str) -> Result<Vec<Rule>> {
     Ok(api.pages_from::<Vec<Rule>>(reply)?.into_iter().flatten().collect())
 }
 
-fn bypass(api: &Api<'_>, ruleset: Option<u64>) -> Result<Bypass> {
-    let Some(id) = ruleset else { return Ok(Bypass::Unknown) };
+/// Returns `null` if the token may not read it.
+fn ruleset(api: &Api<'_>, id: Option<u64>) -> Result<Value> {
+    let Some(id) = id else { return Ok(Value::Null) };
     let reply = api.send(ureq::http::Method::GET, &api.in_repo(format!("rulesets/{id}")), None)?;
-    if matches!(reply.status, 403 | 404) {
-        return Ok(Bypass::Unknown);
-    }
-    Ok(match api.parse::<Value>(&reply)?["current_user_can_bypass"].as_str() {
+    if matches!(reply.status, 403 | 404) { Ok(Value::Null) } else { api.parse(&reply) }
+}
+
+fn bypass(api: &Api<'_>, id: Option<u64>) -> Result<Bypass> {
+    Ok(match ruleset(api, id)?["current_user_can_bypass"].as_str() {
         Some("always" | "exempt") => Bypass::Always,
         Some("pull_requests_only") => Bypass::ByMerging,
         Some("never") => Bypass::Never,

@@ -53,6 +53,7 @@ struct MergeCheck {
 struct Progress {
     state: String,
     sha: Option<String>,
+    target_branch: String,
     detailed_merge_status: String,
     squash_on_merge: bool,
     /// This can be left from an earlier attempt.
@@ -134,6 +135,12 @@ impl GitLab<'_> {
             let progress: Progress = self.api.get(&path)?;
             if progress.sha != Some(pull.head.to_string()) {
                 return Ok(MergeReply::HeadMoved);
+            } else if progress.target_branch != pull.base {
+                // The merge pins only the head.
+                return Ok(MergeReply::Refused {
+                    message: format!("its target is no longer {}", pull.base),
+                    remedy: "point it at the base again".to_owned(),
+                });
             } else if progress.state == "merged" {
                 return Ok(MergeReply::Merged);
             } else if progress.is_busy() && start.elapsed() < MAX_WAIT {

@@ -40,6 +40,10 @@ impl Line {
         plan.iter().map(|&key| self.change(key)).collect()
     }
 
+    pub fn ids(&self, keys: &[Key]) -> Vec<ChangeId> {
+        keys.iter().map(|&key| self.change(key).id.clone()).collect()
+    }
+
     /// Takes in what is `admitted` now, and says how that differs from what `machine` has. `rivals` maps a
     /// change to one that it is expected to conflict with.
     pub fn update(

@@ -242,17 +242,18 @@ impl Driver<'_, '_, '_> {
         let mut events = VecDeque::from([event]);
         while let Some(event) = events.pop_front() {
             signals::check()?;
-            for action in self.machine.step(event) {
+            let actions = self.machine.step(event);
+            for action in actions.clone() {
                 match action {
                     Action::Start(id, trial) => events.extend(self.start(id, trial)?),
                     Action::Stop(id) => self.stop(id)?,
                     // The machine asks again after every event, until it has heard what came of it.
                     Action::Land(plan) => events.push_front(self.land(plan)?),
-                    Action::Hold(key, run) => self.hold(key, run)?,
+                    Action::Hold(key, run) => self.hold(key, run, &actions)?,
                     Action::NamePartners(key, with) => {
-                        let with = with.iter().map(|&key| self.line.change(key).id.clone());
+                        let with = self.line.ids(&with);
                         let recorder = &mut self.session.recorder;
-                        holds::name_partners(recorder, self.line.change(key), with.collect())?;
+                        holds::name_partners(recorder, self.line.change(key), with)?;
                     }
                     Action::Pause => self.pause()?,
                 }
@@ -347,7 +348,12 @@ impl Driver<'_, '_, '_> {
         Ok(true)
     }
 
-    fn hold(&mut self, key: Key, run: RunId) -> Result<()> {
+    /// If one of the `actions` that came with the hold names its partners, the two are one event.
+    fn hold(&mut self, key: Key, run: RunId, actions: &[Action]) -> Result<()> {
+        let with = actions.iter().find_map(|action| match action {
+            Action::NamePartners(held, with) if *held == key => Some(self.line.ids(with)),
+            _ => None,
+        });
         let Evidence { failures, refusals, refusal, .. } = &mut self.evidence;
         let cause = failures.get(&run).or(refusals.get(&key));
         let cause = cause.expect("the machine names a run that failed, or one that was refused");
@@ -360,6 +366,6 @@ impl Driver<'_, '_, '_> {
             new_tests.forget(checks);
         }
         let recorder = &mut self.session.recorder;
-        holds::hold(self.setup, recorder, self.line.change(key), cause.clone(), None)
+        holds::hold(self.setup, recorder, self.line.change(key), cause.clone(), with)
     }
 }

@@ -92,6 +92,7 @@ fn read(
         ),
         ["rules", "branches", name] => list(rules::of_rulesets(state, name)),
         ["rulesets", "1"] => Response::json(200, rules::ruleset(state, access)),
+        ["rulesets", "2"] => Response::json(200, rules::general_ruleset(state)),
         ["compare", range] => {
             let head = range.split_once("...")?.1;
             let mut numbers = 1..=state.pulls.len() as u64;

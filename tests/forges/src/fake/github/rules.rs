@@ -67,7 +67,16 @@ pub fn branch(state: &State, name: &str) -> Value {
     })
 }
 
-/// The branch need not exist, as "Get rules for a branch" in GitHub's REST documentation says.
+/// The form is that of "Get a repository ruleset" in GitHub's REST documentation.
+pub fn general_ruleset(state: &State) -> Value {
+    let exclude =
+        Vec::from_iter(state.github.rules.spares_features.then_some("refs/heads/feature/**/*"));
+    json!({
+        "id": 2, "name": "all",
+        "conditions": { "ref_name": { "include": ["~ALL"], "exclude": exclude } },
+    })
+}
+
 pub fn of_rulesets(state: &State, branch: &str) -> Vec<Value> {
     let mut rules = of_own_ruleset(state, branch);
     let general = state.github.rules.on_all_branches.iter();

@@ -48,6 +48,8 @@ pub struct GitHubRules {
     pub met: Vec<&'static str>,
     /// The rules of a second ruleset, which covers all branches.
     pub on_all_branches: Vec<&'static str>,
+    /// That ruleset leaves out the branches under `feature/`.
+    pub spares_features: bool,
     /// The repository has "Automatically delete head branches" set.
     pub deletes_head_branches: bool,
     /// Every pull request is blocked by something that the API does not show.
