@@ -20,7 +20,7 @@ fn a_label_does_not_outlast_a_push(site: Site) {
     team.offer_as_stranger("touch first");
     team.offer("touch own");
     assert_eq!(land(&team).exits(0).each("state"), json!(["waits", "landed"]));
-    says(&team, 1, &["comes from a fork", "ask a maintainer for a review"]);
+    says(&team, 1, &["comes from a fork, and no writer", "ask a maintainer for a review"]);
     assert!(!comment(&team, 1).contains("--allow"));
 
     team.approve(1);
