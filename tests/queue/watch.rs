@@ -435,6 +435,19 @@ fn it_starts_afresh_when_its_state_folder_is_removed() {
 }
 
 #[test]
+fn it_starts_afresh_when_its_state_folder_is_removed_between_two_looks() {
+    let world = with_branches("");
+    let remove = "if [ $1 = ls-remote ] && rm $ROOT/remove 2>/dev/null; then mv $ROOT/state $ROOT/removed; fi";
+    world.install("git", &format!("PATH=${{PATH#*:}}; {remove}; exec git \"$@\""));
+    let watcher = Watcher::start(&world, "");
+    watcher.says("watching");
+    world.sh_in(".", "touch remove");
+    watcher.says("has been removed");
+    offer(&world, "a", "touch a");
+    watcher.lands("a");
+}
+
+#[test]
 fn the_order_of_arrival_outlasts_a_restart() {
     let world = with_branches("batch = 1");
     world.json("queue --pause release").exits(0);

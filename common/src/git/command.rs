@@ -64,12 +64,14 @@ fn not_finished(cause: &io::Error, folder: Option<&Path>) -> Error {
             ),
         ),
         // The error is the same as for a missing program.
-        Some(folder) if !folder.exists() => Error::state(
-            format!("{} has been removed while landgate was using it", folder.display()),
-            "run the command again",
-        ),
+        Some(folder) if !folder.exists() => removed(folder),
         _ => unsupported_git(format!("cannot run git: {cause}")),
     }
+}
+
+fn removed(folder: &Path) -> Error {
+    let message = format!("{} has been removed while landgate was using it", folder.display());
+    Error::state(message, "run the command again")
 }
 
 fn unsupported_git(message: String) -> Error {
@@ -96,6 +98,15 @@ impl Git {
         command.env("LC_ALL", "C").env("GIT_NO_REPLACE_OBJECTS", "1");
         Self { command, settings: Settings::default(), input: Vec::new(), needs_objects: false }
             .inherit(TRANSPORT_VARIABLES)
+    }
+
+    /// Fails if the repository that it is to run in is gone.
+    pub fn require_repository(&self) -> Result<()> {
+        let git_dir = self.command.get_envs().find(|(name, _)| *name == "GIT_DIR");
+        match git_dir.and_then(|(_, value)| value).map(Path::new) {
+            Some(folder) if !folder.exists() => Err(removed(folder)),
+            _ => Ok(()),
+        }
     }
 
     /// Finds a repository as git would from `folder`, or else from here or a hook's `GIT_DIR`.

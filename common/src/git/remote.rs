@@ -94,6 +94,8 @@ impl Remote {
             if finished.succeeded() {
                 return Ok(finished.stdout);
             }
+            // No wait for the remote would mend that.
+            command().require_repository()?;
             let kind = FailureKind::of(&finished.stderr);
             let label = &self.label;
             let cause = finished.stderr.lines().next().unwrap_or_default();
