@@ -94,7 +94,7 @@ fn a_protected_branch_refuses_and_nothing_is_closed() {
     let ran = site.by(&bot, "queue 1 --land").run().refuses("protected branch main");
     assert!(ran.stderr.contains("let this account push") && !ran.stderr.contains(&bot.token));
     assert_eq!((on_main(&site, "rev-parse"), states(&site, 1)), (base, json!(["open"])));
-    assert_eq!(get(&site, "issues/1/comments"), json!([]));
+    assert!(only_comment(&site, 1).contains("the remote refuses to move the base"));
 }
 
 #[test]
