@@ -100,11 +100,11 @@ impl Git {
             .inherit(TRANSPORT_VARIABLES)
     }
 
-    /// Fails if the repository that it is to run in is gone.
+    /// Fails if the repository that it is to run in is gone, even if its folder has been made again.
     pub fn require_repository(&self) -> Result<()> {
         let git_dir = self.command.get_envs().find(|(name, _)| *name == "GIT_DIR");
         match git_dir.and_then(|(_, value)| value).map(Path::new) {
-            Some(folder) if !folder.exists() => Err(removed(folder)),
+            Some(folder) if !folder.join("HEAD").exists() => Err(removed(folder)),
             _ => Ok(()),
         }
     }
