@@ -1,6 +1,6 @@
 - id: landgate
-  name: landgate tree-health
-  description: Runs the guards on the tree that the pushed branch would land. It needs landgate on PATH.
+  name: landgate check
+  description: Runs the guards and the suites on the tree that the pushed branch would land. It needs landgate on PATH.
   entry: recipes/pre-push
   language: script
   stages: [pre-push]

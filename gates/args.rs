@@ -50,10 +50,10 @@ pub struct ChangeArgs {
 #[derive(Clone)]
 struct Names(Vec<String>);
 
-// The flags that say what changes land on, and by which rules.
+// The flags that say what changes land on.
 #[derive(Args)]
 #[command(next_help_heading = "Repository")]
-pub struct SourceArgs {
+pub struct PlaceArgs {
     /// What changes land on [default: the remote's default branch, as it is now]
     #[arg(long, value_name = "REV")]
     base: Option<String>,
@@ -73,6 +73,14 @@ pub struct SourceArgs {
     /// A program that prints the forge's token; it is run again when that token has ended
     #[arg(long, value_name = "CMD")]
     token_command: Option<String>,
+}
+
+// The same, and by which rules.
+#[derive(Args)]
+#[command(next_help_heading = "Repository")]
+pub struct SourceArgs {
+    #[command(flatten)]
+    place: PlaceArgs,
 
     /// How a change lands: merge, squash or rebase [default: the policy's, or merge]
     #[arg(long)]
@@ -111,7 +119,7 @@ pub struct CheckArgs {
     #[arg(long, value_name = "KEY")]
     sign_with: Option<PathBuf>,
 
-    /// Checks at once; outside the sandbox, suites may share ports
+    /// Checks at once, counting the suites of every landgate in this repository
     #[arg(short, long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
 
@@ -207,19 +215,29 @@ fn names_in(argument: &str) -> io::Result<Names> {
     Ok(Names(text.trim_start_matches('\u{feff}').split_whitespace().map(str::to_owned).collect()))
 }
 
-impl SourceArgs {
+impl PlaceArgs {
     pub fn source(&self) -> Source {
         Source {
             base: self.base.clone(),
             remote: self.remote.clone(),
-            method: self.method,
-            config: self.config.clone(),
-            offline: self.offline,
             repo: self.repo.clone(),
             forge_url: self.forge_url.clone(),
             token_command: self.token_command.clone(),
+            ..Source::default()
         }
     }
+}
+
+impl SourceArgs {
+    pub fn source(&self) -> Source {
+        let Self { method, offline, .. } = *self;
+        Source { method, config: self.config.clone(), offline, ..self.place.source() }
+    }
+}
+
+/// clap's own `env` would make this variable clash with flags such as --report.
+pub fn signing_key_from_environment() -> Option<PathBuf> {
+    std::env::var_os("LANDGATE_SIGNING_KEY").filter(|it| !it.is_empty()).map(PathBuf::from)
 }
 
 impl CheckArgs {
@@ -239,9 +257,7 @@ impl CheckArgs {
             warm,
             ..CheckTable::for_command(program.clone(), arguments.to_vec())
         });
-        // clap's own `env` would make the variable clash with flags such as --report.
-        let from_variable = std::env::var_os("LANDGATE_SIGNING_KEY").filter(|it| !it.is_empty());
-        let signing_key = self.sign_with.clone().or(from_variable.map(PathBuf::from));
+        let signing_key = self.sign_with.clone().or_else(signing_key_from_environment);
         let Self { rerun, jobs, sandbox, .. } = self;
         let pass_env = self.pass_env.clone();
         Ok(CheckOptions {

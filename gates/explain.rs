@@ -5,10 +5,10 @@ use anstream::adapter::strip_str;
 use landgate_common::engine::Effort;
 use landgate_common::model::blame::Against;
 use landgate_common::model::{
-    ChangeId, ChangeResult, ChangeStatus, CheckResult, Conclude, Conclusion, Findings, QueueEntry,
-    SharedFailure, TestSummary, Verdict, WaitReason,
+    Change, ChangeId, ChangeResult, ChangeStatus, CheckResult, Conclude, Conclusion, Conditions,
+    Findings, Method, QueueEntry, SharedFailure, TestSummary, TreeId, Verdict, WaitReason,
 };
-use landgate_common::text::{count, duration, first_few, log_tail, short_ref};
+use landgate_common::text::{count, duration, first_few, short_ref};
 
 use crate::next::{Next, shell_line};
 use crate::view::{Block, Fact, Row, RowOrder, Tone, View};
@@ -16,11 +16,11 @@ use crate::view::{Block, Fact, Row, RowOrder, Tone, View};
 pub const LANDS_NOTHING: &str = "lands nothing";
 pub const REUSED: &str = "reused";
 
-/// This many logs of a run, and failing tests of a check, are quoted. The rest are only named.
+/// This many logs of a run are quoted. The rest are only named.
 const QUOTED_LOGS: usize = 3;
+/// A check's failing tests are quoted until their messages have taken this many bytes.
+const QUOTED_BYTES: usize = 400;
 const QUOTED_TESTS: usize = 5;
-/// A log's quote is its last lines, out of its last bytes.
-const LOG_LINES: usize = 8;
 
 /// The ids of the changes that count towards the outcome and are `wanted`.
 pub fn ids(findings: &Findings, wanted: impl Fn(&ChangeResult) -> bool) -> Vec<&str> {
@@ -94,6 +94,36 @@ pub fn view_with(findings: &Findings, answer: Vec<String>, rows: Vec<Row>, next:
         }
     }
     view
+}
+
+/// The final tree gets a row of its own, since its failure is the plan's and not the last step's.
+pub fn plan_view(findings: &Findings, tree: TreeId, last: &ChangeResult, next: String) -> View {
+    let verdict = match last.verdict() {
+        Verdict::Pass => "passes",
+        Verdict::Fail if last.is_inherited() => "fails, and so does the base",
+        Verdict::Fail => "fails",
+        _ => "was not measured",
+    };
+    let answer =
+        format!("the plan of {} {verdict}", count(findings.counted().count(), "change", "changes"));
+    let mut checked = Rows::new(Against::Base);
+    let step = |result: &ChangeResult| {
+        if result.change == last.change {
+            Row::new(
+                last.change.label(),
+                if last.is_empty() { "empty" } else { "merges" },
+                Tone::Plain,
+            )
+        } else {
+            checked.of(result)
+        }
+    };
+    let mut rows: Vec<Row> = findings.changes.iter().map(step).collect();
+    let whole = checked.starting_with(Some(format!("tree {}", tree.short())), last);
+    rows.insert(0, Row { label: "plan".to_owned(), ..whole });
+    view_with(findings, vec![answer], rows, next)
+        .in_order(RowOrder::Steps)
+        .with_footer(cost(findings.checks()))
 }
 
 /// Says how many of `checks` were run, for how long, and how many were reused.
@@ -187,16 +217,16 @@ impl Rows {
                 },
         );
         let summary = check.tests.as_ref().and_then(test_summary);
-        // The messages of failing tests say more than the end of the log.
-        let wants_quote = !check.inherited && summary.is_none() && self.quotes_left > 0;
+        // The messages of failing tests say more than the log, unless a runner has none to give.
+        let mut failures = check.tests.iter().flat_map(|tests| &tests.failures);
+        let has_message = failures.any(|it| it.lines.first().is_some_and(|it| it != "test failed"));
         row.detail.extend(summary);
         row.blocks.extend(check.tests.iter().flat_map(test_failures));
-        let Some(log) = &check.log else { return };
-        if wants_quote {
+        if !check.inherited && !has_message && self.quotes_left > 0 && !check.excerpt.is_empty() {
             self.quotes_left -= 1;
-            // A log that cannot be read is not quoted, but its path is still shown.
-            row.blocks.push(Block::Quote(log_tail(log, LOG_LINES).unwrap_or_default()));
+            row.blocks.push(Block::Quote(check.excerpt.clone()));
         }
+        let Some(log) = &check.log else { return };
         row.blocks.push(Block::Text(format!("log {log}")));
         // The remedy for an unmeasured check ends the whole output.
         if check.verdict == Verdict::Fail
@@ -226,8 +256,15 @@ pub fn queue_row(entry: &QueueEntry, held: &mut Rows) -> Row {
         ChangeStatus::Empty(_) => ("empty", Tone::Plain, Some(LANDS_NOTHING.to_owned())),
         ChangeStatus::Waits(reason) => {
             let mut row = Row::new(result.change.label(), "waits", Tone::Warning);
-            // These two are rare, and nothing else in the output says how to get past them.
-            if matches!(reason, WaitReason::LandsNothing(_) | WaitReason::ContainsDropped(_)) {
+            // These are rare, and nothing else in the output says how to get past them.
+            if matches!(
+                reason,
+                WaitReason::LandsNothing(_)
+                    | WaitReason::ContainsDropped(_)
+                    | WaitReason::EditsProtected(_)
+                    | WaitReason::LosesTests(_)
+                    | WaitReason::Paused(_)
+            ) {
                 row.blocks.extend(reason.remedy().map(|it| Block::Prose(format!("remedy: {it}"))));
             }
             return row.with_detail([reason.to_string()]);
@@ -238,6 +275,12 @@ pub fn queue_row(entry: &QueueEntry, held: &mut Rows) -> Row {
     };
     let detail = detail.into_iter().chain(result.checks.iter().flat_map(remarks));
     Row::new(result.change.label(), status, tone).with_detail(detail)
+}
+
+/// What a run of these `changes` is called.
+pub fn subject(changes: &[ChangeId]) -> String {
+    let labels: Vec<String> = changes.iter().map(ChangeId::label).collect();
+    if labels.is_empty() { "the base".to_owned() } else { first_few(&labels) }
 }
 
 /// Says what a change fails or conflicts with.
@@ -278,10 +321,19 @@ fn test_summary(tests: &TestSummary) -> Option<String> {
 
 fn test_failures(tests: &TestSummary) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for failure in tests.failures.iter().take(QUOTED_TESTS) {
-        blocks.push(Block::Text(format!("new: {}", failure.id)));
-        blocks
-            .push(Block::Quote(failure.lines.iter().map(|it| strip_str(it).to_string()).collect()));
+    let mut quoted: Vec<&Vec<String>> = Vec::new();
+    let mut unquoted: Vec<&String> = tests.new.iter().collect();
+    for failure in &tests.failures {
+        let bytes: usize = quoted.iter().copied().flatten().map(String::len).sum();
+        if bytes < QUOTED_BYTES && quoted.len() < QUOTED_TESTS && !quoted.contains(&&failure.lines)
+        {
+            quoted.push(&failure.lines);
+            unquoted.retain(|id| **id != failure.id);
+            blocks.push(Block::Text(format!("new: {}", failure.id)));
+            blocks.push(Block::Quote(
+                failure.lines.iter().map(|it| strip_str(it).to_string()).collect(),
+            ));
+        }
     }
     let shared = |SharedFailure { signature, tests, earlier }: &SharedFailure| {
         let which = match earlier[..] {
@@ -291,7 +343,7 @@ fn test_failures(tests: &TestSummary) -> Vec<Block> {
         format!("the harness is the likely cause: {which} failed with `{signature}`")
     };
     blocks.extend([
-        Block::List(tests.new.iter().skip(QUOTED_TESTS).map(|id| format!("new: {id}")).collect()),
+        Block::List(unquoted.iter().map(|id| format!("new: {id}")).collect()),
         Block::List(tests.vanished.iter().map(|id| format!("vanished: {id}")).collect()),
         Block::List(tests.inherited.iter().map(|id| format!("inherited: {id}")).collect()),
         Block::List(tests.harness.iter().map(shared).collect()),
@@ -319,8 +371,29 @@ pub fn advice(findings: &Findings) -> Option<String> {
 
 pub fn advice_for_conflict(findings: &Findings) -> Option<String> {
     let change = &findings.changes.iter().find(|result| result.conflict().is_some())?.change;
-    let base = &findings.conditions.base.name;
-    let merge = shell_line(["git", "merge", short_ref(base)]);
-    let fetch = if base.starts_with("refs/remotes/") { "git fetch --all && " } else { "" };
-    Some(format!("{fetch}{merge}  # on {}, to mend its conflict", change.label()))
+    let command = catch_up(&findings.conditions, change);
+    Some(format!("{command}  # on {}, to mend its conflict", change.label()))
+}
+
+/// The command that brings the base into `change`, in its author's work tree.
+pub fn catch_up(Conditions { base, method, uses_jj, .. }: &Conditions, change: &Change) -> String {
+    let name = short_ref(&base.name);
+    if *uses_jj {
+        let is_revision = change.pull.is_none() && !change.id.is_path();
+        let branch = if is_revision { &*change.id } else { "@" };
+        let rebase = |onto: &str| shell_line(["jj", "rebase", "-b", branch, "-d", onto]);
+        return match base.remote() {
+            Some(remote) => {
+                format!(
+                    "jj git fetch && {}",
+                    rebase(&format!("{}@{remote}", short_ref(base.own_name())))
+                )
+            }
+            None => rebase(name),
+        };
+    }
+    // A rebase by the queue would drop the merge in which a conflict was resolved.
+    let verb = if *method == Method::Rebase { "rebase" } else { "merge" };
+    let fetch = if base.remote().is_some() { "git fetch --all && " } else { "" };
+    format!("{fetch}{}", shell_line(["git", verb, name]))
 }

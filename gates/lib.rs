@@ -39,8 +39,9 @@ use crate::report::ReportDocument;
 Exit codes: 0 pass, 1 finding, 2 unmeasured, 3 conflict.
 
 Examples:
-  landgate order 12 15 17                  which conflict with each other?
-  landgate plan-suite 12 15 -- make test   do they pass together?")]
+  landgate check            would this work tree land?
+  landgate submit           land this branch, and tell me
+  landgate order 12 15 17   which conflict with each other?")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -58,7 +59,24 @@ pub const GATES: [&str; 5] = ["order", "sequence", "tree-health", "landing-diff"
 
 /// The definition of the command line, from which man pages and completions are generated.
 pub fn command_line() -> clap::Command {
-    Cli::command()
+    // clap lists all subcommands under one heading.
+    let command = Cli::command();
+    let heading = *command.get_styles().get_header();
+    let literal = *command.get_styles().get_literal();
+    let mut listing = String::new();
+    for (title, names) in commands::GROUPS {
+        listing += &format!("{heading}{title}:{heading:#}\n");
+        for name in names {
+            let about = command.find_subcommand(name).and_then(clap::Command::get_about);
+            let about = about.map(ToString::to_string).unwrap_or_default();
+            let about = textwrap::fill(&about, 64).replace('\n', &format!("\n{:16}", ""));
+            listing += &format!("  {literal}{name:12}{literal:#}  {about}\n");
+        }
+        listing.push('\n');
+    }
+    command.help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{listing}{heading}Options:{heading:#}\n{{options}}{{after-help}}"
+    ))
 }
 
 /// The JSON Schemas of the report as it is written and of the config as it is read, by name.
@@ -93,10 +111,10 @@ pub fn main(gate: Option<&str>) -> ExitCode {
         render::show(&command_line.command, &reply, &console.finish(), &cli.output)
     };
     ExitCode::from(match signals::signal() {
-        Some(signal) => 128 + signal as u8,
+        Some(signal) if !reply.outlasts_signal => 128 + signal as u8,
         // A verdict that nobody could read must not pass for one.
-        None if !is_shown => Outcome::Unmeasured.exit_code(),
-        None => reply.conclusion.outcome().exit_code(),
+        _ if !is_shown => Outcome::Unmeasured.exit_code(),
+        _ => reply.conclusion.outcome().exit_code(),
     })
 }
 
@@ -104,7 +122,7 @@ pub fn main(gate: Option<&str>) -> ExitCode {
 fn parse(gate: Option<&str>) -> (Cli, CommandLine) {
     let start = ["landgate"].into_iter().chain(gate).map(OsString::from);
     let words: Vec<OsString> = start.chain(std::env::args_os().skip(1)).collect();
-    let matches = Cli::command().get_matches_from(&words);
+    let matches = command_line().get_matches_from(&words);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if let Some(clash) = cli.output.clash() {
         Cli::command().error(clap::error::ErrorKind::ArgumentConflict, clash).exit();

@@ -13,10 +13,12 @@ pub struct CommandReply {
     pub report: Report,
     /// What the text and Markdown show. There is none if an error cut the run short.
     pub view: Option<View>,
+    /// The answer is whole although a signal has come, and decides the exit code.
+    pub outlasts_signal: bool,
 }
 
 impl CommandReply {
     pub fn new(conclusion: Conclusion, report: Report, view: impl Into<Option<View>>) -> Self {
-        Self { conclusion, report, view: view.into() }
+        Self { conclusion, report, view: view.into(), outlasts_signal: false }
     }
 }

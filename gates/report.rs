@@ -10,8 +10,9 @@ use landgate_common::engine::{
 };
 use landgate_common::model::leaks::{Family, PinnedSize};
 use landgate_common::model::{
-    ChangeId, ChangeResult, CheckResult, CommitId, Conditions, FileStat, Findings, FlakyCheck,
-    Method, NextAction, Outcome, PolicyUsed, RequiredCheck, TreeId, Verdict,
+    ChangeId, ChangeResult, ChangeStatus, CheckResult, CommitId, Conditions, FileStat, Findings,
+    FlakyCheck, Method, NextAction, Outcome, PolicyUsed, QueueEntry, RequiredCheck, TreeId,
+    Verdict,
 };
 use landgate_common::starter::FirstPolicy;
 use landgate_common::store::{AttemptStatus, Cleaned};
@@ -160,6 +161,12 @@ pub struct ChangeReport {
     pub votes: Option<VotesReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<NextAction>,
+    /// The shell command that its author should run next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_command: Option<String>,
+    /// The tests that no longer run with it, or with the changes that it was tested with.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lost_tests: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<QueueState>,
     /// The changes that it fails or conflicts together with, of which none can be dropped. It is `null`
@@ -257,7 +264,7 @@ pub struct PrunedReport {
 impl Report {
     /// The keys that every command with changes has.
     pub fn of(findings: &Findings) -> Self {
-        let Conditions { base, remote, method, policy, dropped_variables } =
+        let Conditions { base, remote, method, policy, dropped_variables, .. } =
             findings.conditions.clone();
         let verdict = Verdict::of(&findings.base_checks);
         let checks = findings.base_checks.clone();
@@ -284,7 +291,36 @@ impl Report {
     }
 }
 
+impl QueueState {
+    pub fn of(status: &ChangeStatus) -> Self {
+        match status {
+            ChangeStatus::Lands(_) => Self::Lands,
+            ChangeStatus::Landed { .. } => Self::Landed,
+            ChangeStatus::LandedEarlier(_) => Self::LandedEarlier,
+            ChangeStatus::Empty(_) => Self::Empty,
+            ChangeStatus::Waits(_) => Self::Waits,
+            ChangeStatus::Held { .. } => Self::Held,
+        }
+    }
+}
+
 impl ChangeReport {
+    /// Fills in the keys that say where the change stands in the queue.
+    pub fn add_status(&mut self, QueueEntry { status, .. }: &QueueEntry) {
+        self.state = Some(QueueState::of(status));
+        self.commit = status.commit();
+        self.next = status.next_action();
+        if let Some(lost) = status.step().and_then(|step| step.lost_tests.as_ref()) {
+            self.lost_tests.clone_from(&lost.tests);
+        }
+        match status {
+            ChangeStatus::Empty(_) => self.empty = true,
+            ChangeStatus::Waits(reason) => self.reason = Some(reason.to_string()),
+            ChangeStatus::Held { with, .. } => self.with = Some(with.clone()),
+            _ => {}
+        }
+    }
+
     fn of(result: &ChangeResult) -> Self {
         Self {
             id: result.change.id.clone(),
@@ -306,6 +342,8 @@ impl ChangeReport {
             since: None,
             votes: None,
             next: None,
+            next_command: None,
+            lost_tests: Vec::new(),
             state: None,
             with: None,
             commit: None,

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::Error;
-use crate::model::{Candidate, Change, CommitId, Findings, ForgeKind, PassFault, StaleReason};
+use crate::model::{
+    Candidate, Change, ChangeId, CommitId, Findings, ForgeKind, PassFault, Records, StaleReason,
+};
 
 /// A listener for the events of a run.
 pub trait Observer: Sync {
@@ -23,6 +25,11 @@ pub enum Event<'a> {
     Detail(Detail<'a>),
     /// The run knows this much so far. If it ends in an error, its report still says so.
     Found(&'a Findings),
+    /// A submitted change still waits in the queue that has these records.
+    Queued {
+        change: &'a Change,
+        records: &'a Records,
+    },
 }
 
 /// A part of a run that the progress bar names.
@@ -43,11 +50,22 @@ pub enum Stage<'a> {
     Comparing,
     Checking(&'a [&'a Candidate]),
     CheckingTestsAlone,
-    Sweeping { changes: usize, done: usize, total: usize },
-    TryingVariables { check: &'a str, run: usize, given: usize, total: usize },
+    Sweeping {
+        changes: usize,
+        done: usize,
+        total: usize,
+    },
+    TryingVariables {
+        check: &'a str,
+        run: usize,
+        given: usize,
+        total: usize,
+    },
     CountingVotes,
     Admitting,
     Landing,
+    /// A pull request is being waited for, and the queue's comment on it begins with this.
+    Following(&'a str, Option<&'a str>),
     NotifyingForge,
     WeighingRefs,
     SavingBundle,
@@ -159,6 +177,19 @@ pub enum Note<'a> {
     ReportDidNotPass,
     ReportHeadGone(&'a Change),
     RefsSaved(&'a Path),
+    WaitingForOtherSuites,
+    /// With these changes, these tests no longer run.
+    TestsLost {
+        changes: &'a [ChangeId],
+        tests: &'a [String],
+    },
+    ProtectedPathsEdited(&'a [String]),
+    ProtectedTestsLost,
+    /// These paths are not committed in the work tree of the change that is submitted.
+    NotSubmitted(&'a [String]),
+    /// `submit` goes on waiting, although this stands in the way.
+    StillWaiting(&'a str),
+    QueueInTrouble(&'a Error),
 }
 
 /// A small step, which only `--verbose` shows.
@@ -168,6 +199,21 @@ pub enum Detail<'a> {
     RequestFailed(&'a Error),
     CheckStarted { check: &'a str, candidate: &'a Candidate, folder: &'a Path },
     WaitingForCi { check: &'a str, candidate: &'a Candidate, branch: &'a str },
+}
+
+impl Note<'_> {
+    /// Whether it is about one of the run's changes, and not about the repository, the policy or the machine.
+    pub fn is_about_a_change(&self) -> bool {
+        matches!(
+            self,
+            Self::PolicyEdited
+                | Self::TrustedEdited { .. }
+                | Self::CaseCollision(_)
+                | Self::SubmoduleNotMerged(_)
+                | Self::OnlyNewCommitsLand(..)
+                | Self::TestsLost { .. }
+        )
+    }
 }
 
 impl dyn Observer + '_ {

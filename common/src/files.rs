@@ -151,6 +151,12 @@ impl Lock {
         }
     }
 
+    /// Tells whether somebody holds the exclusive lock on `path`. It creates nothing.
+    pub fn is_held(path: &Path) -> bool {
+        File::open(path)
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     /// Locks a folder without writing in it. Returns `None` where that is impossible, as on NFS.
     pub fn on_folder(folder: &Path) -> Result<Option<Self>> {
         let Ok(file) = File::open(folder) else { return Ok(None) };

@@ -15,7 +15,7 @@ pub mod git;
 mod memo;
 pub mod model;
 pub mod process;
-mod retry;
+pub mod retry;
 pub mod signature;
 pub mod starter;
 pub mod store;

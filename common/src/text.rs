@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::time::Duration;
 
 use anstream::adapter::strip_str;
 use url::Url;
@@ -11,8 +12,6 @@ use url::Url;
 use crate::model::FileStat;
 
 const MAX_BLOCK_BYTES: usize = 6_000;
-const LOG_COLUMNS: usize = 160;
-const LOG_BYTES: u64 = 4096;
 
 /// In the reason of a `ci` check, this is followed by the address of its run and a closing bracket.
 pub const BEFORE_CI_LINK: &str = " on the CI (";
@@ -60,6 +59,16 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// A wait or an age, to no more than two figures, as in `40s`, `12m` or `3h`.
+pub fn rough_duration(time: Duration) -> String {
+    match time.as_secs().max(1) {
+        seconds @ ..90 => format!("{seconds}s"),
+        seconds @ ..5_400 => format!("{}m", (seconds + 30) / 60),
+        seconds @ ..172_800 => format!("{}h", (seconds + 1_800) / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
 /// The size of a diff, as in `2 files, +10 -3`.
 pub fn diff_size(files: &[FileStat]) -> String {
     if files.is_empty() {
@@ -85,15 +94,6 @@ pub fn log_end(log: &Path, bytes: u64) -> io::Result<String> {
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
     file.take(bytes).read_to_end(&mut end)?;
     Ok(strip_str(&String::from_utf8_lossy(&end)).to_string())
-}
-
-/// The last lines of a log, where a failure usually says what went wrong.
-pub fn log_tail(log: &str, most_lines: usize) -> io::Result<Vec<String>> {
-    let text = log_end(log.as_ref(), LOG_BYTES)?;
-    let lines: Vec<&str> =
-        text.split(['\n', '\r']).map(str::trim_end).filter(|it| !it.is_empty()).collect();
-    let last = lines[lines.len().saturating_sub(most_lines)..].iter();
-    Ok(last.map(|line| line.replace('\t', "    ").chars().take(LOG_COLUMNS).collect()).collect())
 }
 
 /// Spells out the characters that a terminal would obey, or that would reorder the text around it.

@@ -1,6 +1,7 @@
 //! One module for each command. Each parses its arguments, makes one call to the engine, and turns
 //! the result into a report and a view.
 
+mod check;
 mod clean;
 mod completions;
 mod control;
@@ -13,6 +14,7 @@ mod queue;
 mod refs;
 mod sequence;
 mod status;
+mod submit;
 mod sweep;
 mod tree_health;
 mod verify;
@@ -43,6 +45,8 @@ pub struct CommandContext<'a> {
 // The subcommands. clap would show a doc comment as help.
 #[derive(Subcommand)]
 pub enum Command {
+    Check(check::Args),
+    Submit(submit::Args),
     Order(order::Args),
     Sequence(sequence::Args),
     TreeHealth(tree_health::Args),
@@ -63,9 +67,21 @@ pub enum Command {
     Completions(completions::Args),
 }
 
+/// The headings of `--help`, each with its commands.
+pub const GROUPS: [(&str, &[&str]); 6] = [
+    ("Test my work, and land it", &["check", "submit"]),
+    ("Run a merge queue", &["queue", "status"]),
+    ("Compare several changes", &["order", "tree-health", "sequence", "plan-suite", "sweep"]),
+    ("Review a change", &["landing-diff", "control", "vote", "votes", "verify"]),
+    ("Set up", &["init", "doctor", "why-env", "completions"]),
+    ("Tidy up", &["refs", "clean"]),
+];
+
 impl Command {
     pub fn run(&self, context: &CommandContext<'_>) -> Result<CommandReply> {
         match self {
+            Self::Check(args) => check::run(args, context),
+            Self::Submit(args) => submit::run(args, context),
             Self::Order(args) => order::run(args, context),
             Self::Sequence(args) => sequence::run(args, context),
             Self::TreeHealth(args) => tree_health::run(args, context),

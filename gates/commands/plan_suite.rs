@@ -6,18 +6,15 @@ use landgate_common::Result;
 use landgate_common::config::Program;
 use landgate_common::engine::{self, PlanSuiteOptions, PlanSuiteResult};
 use landgate_common::model::blame::Against;
-use landgate_common::model::{
-    ChangeResult, CheckResult, Conclude, Conclusion, Findings, TreeId, Verdict,
-};
-use landgate_common::text::count;
+use landgate_common::model::{ChangeResult, CheckResult, Conclude, Conclusion, Findings, Verdict};
 
 use super::CommandContext;
 use crate::args::{ChangeArgs, CheckArgs, SourceArgs};
-use crate::explain::{self, Rows};
+use crate::explain;
 use crate::next::{Next, shell_line};
 use crate::reply::CommandReply;
 use crate::report::Report;
-use crate::view::{Fact, Row, RowOrder, Tone, View};
+use crate::view::Fact;
 
 /// Does the plan's final tree pass the suites?
 #[derive(clap::Args)]
@@ -64,41 +61,11 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
         None => next_command(findings, args.steps, &next),
     };
     let view = match (findings.tree, findings.counted().last()) {
-        (Some(tree), Some(last)) if !args.steps => final_tree_view(findings, tree, last, next),
+        (Some(tree), Some(last)) if !args.steps => explain::plan_view(findings, tree, last, next),
         _ => explain::view(findings, explain::answer_by_steps(findings), Against::StepBefore, next),
     };
     let view = view.with_footer(kept.iter().map(|folder| Fact::exact("kept", folder)).chain(rerun));
     Ok(CommandReply::new(result.conclusion(), Report { kept, ..Report::of(findings) }, view))
-}
-
-/// The final tree gets a row of its own, since its failure is the plan's and not the last step's.
-fn final_tree_view(findings: &Findings, tree: TreeId, last: &ChangeResult, next: String) -> View {
-    let verdict = match last.verdict() {
-        Verdict::Pass => "passes",
-        Verdict::Fail if last.is_inherited() => "fails, and so does the base",
-        Verdict::Fail => "fails",
-        _ => "was not measured",
-    };
-    let answer =
-        format!("the plan of {} {verdict}", count(findings.counted().count(), "change", "changes"));
-    let mut checked = Rows::new(Against::Base);
-    let step = |result: &ChangeResult| {
-        if result.change == last.change {
-            Row::new(
-                last.change.label(),
-                if last.is_empty() { "empty" } else { "merges" },
-                Tone::Plain,
-            )
-        } else {
-            checked.of(result)
-        }
-    };
-    let mut rows: Vec<Row> = findings.changes.iter().map(step).collect();
-    let whole = checked.starting_with(Some(format!("tree {}", tree.short())), last);
-    rows.insert(0, Row { label: "plan".to_owned(), ..whole });
-    explain::view_with(findings, vec![answer], rows, next)
-        .in_order(RowOrder::Steps)
-        .with_footer(explain::cost(findings.checks()))
 }
 
 fn next_command(findings: &Findings, steps: bool, next: &Next) -> String {

@@ -20,7 +20,7 @@ use crate::args::{CHECK_ARGS, ChangeArgs, CheckArgs, SourceArgs, parse_names};
 use crate::explain::{self, Rows};
 use crate::next::{Next, shell_line};
 use crate::reply::CommandReply;
-use crate::report::{QueueState, Report};
+use crate::report::{ChangeReport, QueueState, Report};
 use crate::view::{Fact, View};
 
 const DEFAULT_EVERY: Duration = Duration::from_secs(30);
@@ -122,12 +122,11 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     };
     let request = QueueRequest {
         report: args.report.as_deref().map(SavedReport::read_even_if_empty).transpose()?,
-        check: args.checks.request(&args.source, args.changes.selection()?)?,
-        mode,
         steps: args.steps,
         first: parse_names(&args.first)?,
         retry: parse_names(&args.retry)?,
         allow: parse_names(&args.allow)?,
+        ..QueueRequest::new(args.checks.request(&args.source, args.changes.selection()?)?, mode)
     };
     if request.check.checks.trust {
         return Err(Error::usage(
@@ -188,35 +187,15 @@ fn report(result: &QueueResult) -> Report {
     let landed = Some(result.landed);
     let effort = result.effort;
     let report = Report { plan, landed, effort, ..Report::of(&result.findings) };
-    report.with_each(&result.entries, |change, QueueEntry { status, .. }| {
-        change.state = Some(state(status));
-        change.commit = status.commit();
-        change.next = status.next_action();
-        match status {
-            ChangeStatus::Empty(_) => change.empty = true,
-            ChangeStatus::Waits(reason) => change.reason = Some(reason.to_string()),
-            ChangeStatus::Held { with, .. } => change.with = Some(with.clone()),
-            _ => {}
-        }
-    })
-}
-
-fn state(status: &ChangeStatus) -> QueueState {
-    match status {
-        ChangeStatus::Lands(_) => QueueState::Lands,
-        ChangeStatus::Landed { .. } => QueueState::Landed,
-        ChangeStatus::LandedEarlier(_) => QueueState::LandedEarlier,
-        ChangeStatus::Empty(_) => QueueState::Empty,
-        ChangeStatus::Waits(_) => QueueState::Waits,
-        ChangeStatus::Held { .. } => QueueState::Held,
-    }
+    report.with_each(&result.entries, ChangeReport::add_status)
 }
 
 fn view(result: &QueueResult, next: String) -> View {
     let findings = &result.findings;
     let steps: HashMap<&ChangeId, usize> = result.plan.iter().zip(0..).collect();
     let mut entries: Vec<&QueueEntry> = result.entries.iter().collect();
-    entries.sort_by_key(|it| (*steps.get(it.id()).unwrap_or(&usize::MAX), state(&it.status)));
+    entries
+        .sort_by_key(|it| (*steps.get(it.id()).unwrap_or(&usize::MAX), QueueState::of(&it.status)));
     let mut held = Rows::new(Against::Base);
     let rows = entries.into_iter().map(|entry| explain::queue_row(entry, &mut held)).collect();
 
@@ -231,7 +210,7 @@ fn view(result: &QueueResult, next: String) -> View {
 fn answer(QueueResult { findings, entries, plan, landed, .. }: &QueueResult) -> Vec<String> {
     let last = entries.iter().find(|entry| Some(entry.id()) == plan.last());
     let is_half_landed = last.is_some_and(|entry| entry.result().checks.is_empty());
-    let number = |wanted| entries.iter().filter(|it| state(&it.status) == wanted).count();
+    let number = |wanted| entries.iter().filter(|it| QueueState::of(&it.status) == wanted).count();
     let of_all =
         |wanted| format!("{} of {}", number(wanted), count(entries.len(), "change", "changes"));
     let main = match (landed, findings.tree.map(|tree| tree.short())) {
@@ -304,12 +283,13 @@ fn next_with_nothing_to_land(
         entries.iter().filter(|it| wanted(&it.status)).map(|it| &*it.change.id).collect()
     };
     let base = &findings.conditions.base.name;
-    let awaiting_votes = ids(|it| it.next_action().is_some());
+    let awaiting_votes =
+        ids(|it| matches!(it, ChangeStatus::Waits(_)) && it.next_action().is_some());
     if let Some(advice) = explain::advice(findings) {
         advice
     } else if !ids(|status| matches!(status, ChangeStatus::Waits(WaitReason::Paused(_)))).is_empty()
     {
-        next.command("queue", ["--resume"])
+        next.command("queue", ids(|_| true)) + "  # once the queue is resumed"
     } else if !awaiting_votes.is_empty() {
         next.command("votes", awaiting_votes)
     } else if !base.starts_with("refs/remotes/") {

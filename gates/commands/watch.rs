@@ -2,13 +2,14 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use landgate_common::engine::{LiveQueue, QueueListener, QueueResult};
+use landgate_common::engine::{QueueListener, QueueResult};
 use landgate_common::model::blame::Against;
 use landgate_common::model::{
-    ChangeId, ChangeStatus, CheckResult, Conclude, EventKind, QueueEntry, QueueEvent, RunReason,
-    RunSummary, WaitReason,
+    ChangeStatus, CheckResult, Conclude, EventKind, LiveQueue, Place, QueueEntry, QueueEvent,
+    Records, RunReason, RunSummary, Submission, WaitReason,
 };
-use landgate_common::text::{count, duration, first_few, short_ref};
+use landgate_common::retry::unix_millis;
+use landgate_common::text::{count, duration, rough_duration, short_ref};
 
 use crate::explain::{self, Rows};
 use crate::render::Console;
@@ -50,7 +51,15 @@ impl QueueListener for WatchOutput<'_> {
             EventKind::RunStopped(run) => run_row(run, "stopped", Tone::Plain),
             EventKind::Trouble { error } => return self.console.trouble(error),
             EventKind::Recovered => Row::new("the queue", "recovered", Tone::Good),
-            EventKind::BaseMoved { .. } | EventKind::RefusedAsBehind { .. } => return,
+            EventKind::Submitted(Submission { change, .. }) => {
+                Row::new(change.label(), "submitted", Tone::Plain)
+                    .with_detail([format!("at {}", change.head.short())])
+            }
+            EventKind::Started(_)
+            | EventKind::Answered { .. }
+            | EventKind::Withdrawn { .. }
+            | EventKind::BaseMoved { .. }
+            | EventKind::RefusedAsBehind { .. } => return,
         };
         self.console.event(UNIX_EPOCH + Duration::from_millis(*time), &row);
     }
@@ -59,8 +68,8 @@ impl QueueListener for WatchOutput<'_> {
         self.console.report_line(&result.conclusion(), &(self.report)(result));
     }
 
-    fn on_progress(&mut self, queue: &LiveQueue<'_>) {
-        self.console.live(|| live_lines(queue));
+    fn on_progress(&mut self, records: &Records) {
+        self.console.live(|| live_lines(&records.live(unix_millis())));
     }
 }
 
@@ -90,7 +99,7 @@ fn run_row(run: &RunSummary, status: &'static str, tone: Tone) -> Row {
         RunReason::RepairBase => Some("to see if it repairs the base"),
         RunReason::FindPartners => Some("to find what a held change fails with"),
     };
-    Row::new(subject(&run.changes), status, tone).with_detail(why.map(str::to_owned))
+    Row::new(explain::subject(&run.changes), status, tone).with_detail(why.map(str::to_owned))
 }
 
 fn ended_row(run: &RunSummary, seconds: f64, checks: &[CheckResult]) -> Row {
@@ -110,11 +119,6 @@ fn ended_row(run: &RunSummary, seconds: f64, checks: &[CheckResult]) -> Row {
     }
 }
 
-fn subject(changes: &[ChangeId]) -> String {
-    let labels: Vec<String> = changes.iter().map(ChangeId::label).collect();
-    if labels.is_empty() { "the base".to_owned() } else { first_few(&labels) }
-}
-
 fn live_lines(LiveQueue { running, line }: &LiveQueue<'_>) -> Vec<String> {
     let runs = count(running.len(), "run", "runs");
     let mut lines = vec![
@@ -124,10 +128,10 @@ fn live_lines(LiveQueue { running, line }: &LiveQueue<'_>) -> Vec<String> {
     for (run, elapsed) in running {
         let row = run_row(run, "", Tone::Plain);
         let why: String = row.detail.iter().map(|why| format!(", {why}")).collect();
-        lines.push(format!("  running {:>7}  {}{why}", whole_seconds(*elapsed), row.label));
+        lines.push(format!("  running {:>7}  {}{why}", rough_duration(*elapsed), row.label));
     }
-    for (place, (change, wait)) in line.iter().take(SHOWN_IN_LINE).enumerate() {
-        let wait = wait.map(|wait| format!("  lands in about {}", whole_seconds(wait)));
+    for (place, Place { change, wait, .. }) in line.iter().take(SHOWN_IN_LINE).enumerate() {
+        let wait = wait.map(|wait| format!("  lands in about {}", rough_duration(wait)));
         lines.push(format!("  {:>2}. {}{}", place + 1, change.label(), wait.unwrap_or_default()));
     }
     let more = line.len().saturating_sub(SHOWN_IN_LINE);
@@ -135,8 +139,4 @@ fn live_lines(LiveQueue { running, line }: &LiveQueue<'_>) -> Vec<String> {
         lines.push(format!("  … and {more} more"));
     }
     lines
-}
-
-fn whole_seconds(time: Duration) -> String {
-    humantime::format_duration(Duration::from_secs(time.as_secs().max(1))).to_string()
 }

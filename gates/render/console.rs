@@ -12,14 +12,17 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use landgate_common::config::FILE_NAME;
 use landgate_common::engine::SavedReport;
 use landgate_common::events::{Detail, Event, Note, Stage};
-use landgate_common::model::PassFault;
-use landgate_common::model::{Conclusion, Findings};
-use landgate_common::text::{count, escape_controls, first_few};
+use landgate_common::model::{
+    Change, ChangeStatus, Conclusion, Findings, LiveQueue, PassFault, Records,
+};
+use landgate_common::retry::unix_millis;
+use landgate_common::text::{count, escape_controls, first_few, first_lines, rough_duration};
 use landgate_common::{Error, Observer, Result};
 use parking_lot::Mutex;
 
 use super::text::{self, Width};
 use crate::args::{Format, OutputArgs};
+use crate::explain;
 use crate::next::shell_line;
 use crate::reply::CommandReply;
 use crate::report::{Report, ReportDocument};
@@ -154,6 +157,27 @@ impl Console {
         }
     }
 
+    /// Shows where a submitted change stands, what runs, and how long it can expect to wait.
+    fn show_place(&self, change: &Change, records: &Records) {
+        if self.bar.is_hidden() {
+            return;
+        }
+        let LiveQueue { running, line } = records.live(unix_millis());
+        let place = line.iter().position(|place| place.change.id == change.id);
+        let mut parts = vec![match (place, records.status(change)) {
+            (Some(place), _) => format!("place {} of {}", place + 1, line.len()),
+            (_, Some(ChangeStatus::Waits(reason))) => reason.to_string(),
+            (_, Some(ChangeStatus::Held { .. })) => "held back; looking for the cause".to_owned(),
+            _ => "in line".to_owned(),
+        }];
+        let wait = place.and_then(|place| line[place].wait);
+        parts.extend(wait.map(|wait| format!("lands in about {}", rough_duration(wait))));
+        for (run, _) in running {
+            parts.push(format!("testing {}", explain::subject(&run.changes)));
+        }
+        self.bar.set_message(escape_controls(&parts.join("; ")));
+    }
+
     fn begin_stage(&self, name: &str, steps: usize) {
         self.trace(&if steps > 1 { format!("{name} ({steps})") } else { name.to_owned() });
         if self.is_watching() {
@@ -208,6 +232,7 @@ impl Observer for Console {
             Event::Advanced(steps) => self.bar.inc(steps as u64),
             Event::Note(note) => self.add_note(note_text(note)),
             Event::Detail(detail) => self.trace(&detail_text(detail)),
+            Event::Queued { change, records } => self.show_place(change, records),
             Event::Found(findings) => *self.found.lock() = Some(findings.clone()),
         }
     }
@@ -244,6 +269,8 @@ fn stage_name(stage: Stage<'_>) -> String {
         Stage::CountingVotes => "counting votes",
         Stage::Admitting => "admitting",
         Stage::Landing => "landing",
+        Stage::Following(label, None) => &format!("waiting for the queue to take {label}"),
+        Stage::Following(label, Some(word)) => &format!("{label}: {word}"),
         Stage::NotifyingForge => "telling the forge",
         Stage::WeighingRefs => "weighing leaked refs",
         Stage::SavingBundle => "saving the bundle",
@@ -436,6 +463,30 @@ fn note_text(note: Note<'_>) -> String {
             "the measured head of {} is gone, so the report's tree is looked for by its id alone",
             change.label()
         ),
+        Note::WaitingForOtherSuites => {
+            "a suite waits its turn behind others in this repository; `landgate status` lists them, and --jobs lets more run at once".into()
+        }
+        Note::TestsLost { changes, tests } => {
+            let who = match changes {
+                [only] if &**only == "." => "this work tree".to_owned(),
+                [only] => only.label(),
+                _ => format!("one of {}", explain::subject(changes)),
+            };
+            let names = first_lines(tests.to_vec(), 10).replace('\n', ", ");
+            format!("{who} removes or skips {}: {names}", count(tests.len(), "test", "tests"))
+        }
+        Note::ProtectedPathsEdited(paths) => format!(
+            "the queue lands an edit to {} only with a maintainer's consent",
+            first_few(paths)
+        ),
+        Note::ProtectedTestsLost => {
+            "the queue lands the loss of a test only with a maintainer's consent".into()
+        }
+        Note::NotSubmitted(paths) => {
+            format!("this is not committed, and so is not submitted: {}", first_few(paths))
+        }
+        Note::StillWaiting(obstacle) => format!("{obstacle}; submit goes on waiting"),
+        Note::QueueInTrouble(error) => format!("the queue is stuck, and keeps trying: {error}"),
         Note::RefsSaved(bundle) => format!("the refs as seen are saved in {}", bundle.display()),
     }
 }

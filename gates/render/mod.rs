@@ -19,7 +19,7 @@ use crate::report::ReportDocument;
 
 /// Prints the reply of `command`, and returns false if it could not be written.
 pub fn show(command: &str, reply: &CommandReply, notes: &[String], output: &OutputArgs) -> bool {
-    let CommandReply { conclusion, report, view } = reply;
+    let CommandReply { conclusion, report, view, .. } = reply;
     let outcome = conclusion.outcome();
     let error = conclusion.error();
     let as_markdown = || markdown::document(command, view.as_ref(), error, notes);

@@ -6,7 +6,7 @@ use super::suite;
 use crate::support::World;
 
 #[test]
-fn unrelated_tests_with_one_message_point_at_the_harness() {
+fn unrelated_tests_with_one_message_point_at_the_harness_unless_the_base_is_green() {
     let world = suite("", "");
     world.pull(2, "for n in 1 2 3; do echo \"no socket /run/$n/db after ${n}ms\" >t/a$n; done");
     world.pull(3, "for n in 1 2 3; do echo \"assert $n == 0\" >t/a$n; done");
@@ -15,6 +15,10 @@ fn unrelated_tests_with_one_message_point_at_the_harness() {
         "tests": ["a1::it", "a2::it", "a3::it"],
         "earlier": [],
     }]);
+    for command in ["check 2", "plan-suite 2", "queue 2"] {
+        assert!(!world.landgate(command).run().exits(1).stdout.contains("harness"), "{command}");
+    }
+    world.advance("echo old news >t/old");
     assert_eq!(world.json("plan-suite 2").exits(1).check(0, "tests")["harness"], shared);
     assert!(world.landgate("plan-suite 2").run().stdout.contains("harness is the likely cause"));
     let tests = world.json("plan-suite 3").exits(1).check(0, "tests");

@@ -10,6 +10,7 @@ mod landing;
 mod messages;
 mod poisoned;
 mod policy_edits;
+mod protect;
 mod reports;
 mod search;
 mod stacks;

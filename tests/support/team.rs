@@ -204,9 +204,13 @@ impl Team {
 
     /// `landgate`, with the token of the queue's account.
     pub fn run(&self, arguments: &str) -> Invocation {
+        self.run_as(&self.bot, arguments)
+    }
+
+    pub fn run_as(&self, account: &Account, arguments: &str) -> Invocation {
         match &self.stage {
-            Stage::Fake(hosted) => hosted.by(&self.bot, arguments),
-            Stage::Real(site) => site.by(&self.bot, arguments),
+            Stage::Fake(hosted) => hosted.by(account, arguments),
+            Stage::Real(site) => site.by(account, arguments),
         }
     }
 

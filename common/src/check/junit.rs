@@ -13,6 +13,7 @@ use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 use walkdir::WalkDir;
 
+use super::excerpt;
 use super::mask::Secrets;
 use crate::config::JunitGlob;
 use crate::model::{PathSet, TestCase, TestRun, identify};
@@ -74,7 +75,7 @@ impl Junit<'_> {
         }
         let run = identify(parser.cases, self.quarantine, &|text| secrets.mask(text));
         Ok(Some(Results {
-            run,
+            run: TestRun { skipped: parser.skipped, ..run },
             is_pytest: parser.is_pytest,
             counted_failures: parser.counted_failures,
         }))
@@ -114,7 +115,6 @@ const PYTEST: &str = "pytest";
 const MAX_FAILURES: usize = 10_000;
 const MAX_DEPTH: usize = 64;
 const MAX_LINES: usize = 5;
-const MAX_LINE_LENGTH: usize = 200;
 
 /// A parser that collects the tests of several JUnit files.
 struct Parser<'a> {
@@ -124,6 +124,7 @@ struct Parser<'a> {
     has_exited_0: bool,
     cases: Vec<TestCase>,
     failures: usize,
+    skipped: usize,
     /// Each test repeats the names of its suites, so this can be far more than the files hold.
     bytes_of_names: u64,
     is_pytest: bool,
@@ -184,6 +185,7 @@ impl<'a> Parser<'a> {
             has_exited_0,
             cases: Vec::new(),
             failures: 0,
+            skipped: 0,
             bytes_of_names: 0,
             is_pytest: false,
             counted_failures: 0,
@@ -298,6 +300,7 @@ impl<'a> Parser<'a> {
             _ => return Ok(()),
         };
         if case.is_todo || (case.is_skipped && case.failure.is_none()) {
+            self.skipped += 1;
             return Ok(());
         }
         self.failures += usize::from(case.failure.is_some());
@@ -311,7 +314,10 @@ impl<'a> Parser<'a> {
             class: portable(&case.class),
             name: portable(&case.name),
             // A message is masked before it is cut, since the cut could leave less than a piece.
-            failure: case.failure.as_ref().map(|it| first_lines(&self.secrets.mask(&portable(it)))),
+            failure: case
+                .failure
+                .as_ref()
+                .map(|it| excerpt::of_message(&self.secrets.mask(&portable(it)), MAX_LINES)),
             is_flaky: case.is_flaky,
         };
         self.bytes_of_names += (test.report.len() + test.group.len() + test.name.len()) as u64;
@@ -394,12 +400,4 @@ impl Document {
 fn attribute(element: &BytesStart<'_>, name: &str) -> quick_xml::Result<String> {
     let Some(attribute) = element.try_get_attribute(name)? else { return Ok(String::new()) };
     Ok(attribute.unescape_value()?.into_owned())
-}
-
-/// Drops repeated lines, since most runners say the message again at the start of the body.
-fn first_lines(message: &str) -> Vec<String> {
-    let lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
-    let mut seen = BTreeSet::new();
-    let lines = lines.map(|line| format!("{line:.MAX_LINE_LENGTH$}"));
-    lines.filter(|line| seen.insert(line.clone())).take(MAX_LINES).collect()
 }

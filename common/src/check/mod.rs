@@ -2,6 +2,7 @@
 
 mod ending;
 mod env;
+pub mod excerpt;
 mod junit;
 mod log;
 mod mask;

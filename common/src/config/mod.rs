@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::check::AnyTable;
-use crate::model::{ForgeKind, Method, Signer};
+use crate::model::{ForgeKind, Method, PathSet, Signer};
 use crate::{Error, Result};
 
 pub use check::{Check, CheckKind, CheckTable, CiCheck, CiTable, LocalCheck};
@@ -121,6 +121,10 @@ pub struct QueueTable {
     pub steps: Option<bool>,
     /// If true, a change's branch is removed once it has landed, unless it has moved.
     pub delete_branches: bool,
+    /// A change that edits any of these paths waits for consent.
+    pub protect: PathSet,
+    /// If true, a change under which fewer tests run waits for consent. It needs a check with `junit`.
+    pub protect_tests: bool,
 }
 
 /// How the queue moves the base.
@@ -216,6 +220,14 @@ impl Config {
                 let remedy = "add a `toolchain` that prints the tools' versions, which differ between machines";
                 return lacks("`share` without `toolchain`", remedy);
             }
+        }
+        let has_junit = checks.iter().filter_map(Check::local).any(|it| it.table.junit.is_some());
+        if self.queue.protect_tests && !has_junit {
+            let cause = "`protect_tests` is set, but no check has `junit`".to_owned();
+            return Some((
+                cause,
+                "say in a suite's `junit` where the test runner writes its results",
+            ));
         }
         if self.queue.urgent.as_ref().is_some_and(|label| label.trim().is_empty()) {
             return Some(("`urgent` is empty".to_owned(), "name a label, or remove the key"));

@@ -11,6 +11,7 @@ mod forecast;
 mod inputs;
 mod merger;
 mod plan_merger;
+mod protect;
 mod queue;
 mod saved_report;
 mod stacks;

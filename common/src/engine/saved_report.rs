@@ -162,7 +162,7 @@ impl SavedReport {
         let layout = match report.command.as_str() {
             "tree-health" | "landing-diff" | "order" | "vote" => Layout::Alone,
             "sequence" | "plan-suite" => Layout::InTurn,
-            "queue" => Layout::Queued,
+            "check" | "queue" => Layout::Queued,
             other => return Err(format!("is of `{other:.40}`, which says nothing of a landing")),
         };
         let (Some(base), Some(method)) = (report.base, report.method) else {

@@ -116,11 +116,7 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn record_outcome(&self, result: &impl Conclude) {
-        let conclusion = result.conclusion();
-        self.record(|attempt| {
-            attempt.outcome = Some(conclusion.outcome());
-            attempt.error = conclusion.error().map(|error| error.kind);
-        });
+        self.record(|attempt| attempt.set_outcome(&result.conclusion()));
     }
 
     /// The record alters no verdict, and a failure to write it must not hide that something landed.

@@ -74,6 +74,9 @@ pub trait Forge: Send + Sync {
     /// Points a pull request at another base branch.
     fn retarget(&self, number: u64, base: &str) -> Result<()>;
 
+    /// Gitea adds only a label that the repository has, and says nothing of another.
+    fn add_label(&self, number: u64, label: &str) -> Result<()>;
+
     /// Sets the queue's status, which has this `name`, on the head of `pull`, unless it says that already. On GitLab a status
     /// would join or hide the head's pipeline, so there this does nothing.
     fn set_status(&self, pull: &PullRequest, name: &str, status: &QueueStatus) -> Result<()>;

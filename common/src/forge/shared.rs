@@ -307,6 +307,11 @@ pub fn retarget(api: &Api<'_>, number: u64, base: &str) -> Result<()> {
     api.update(Method::PATCH, &api.in_repo(format!("pulls/{number}")), &json!({ "base": base }))
 }
 
+pub fn add_label(api: &Api<'_>, number: u64, label: &str) -> Result<()> {
+    let path = api.in_repo(format!("issues/{number}/labels"));
+    api.update(Method::POST, &path, &json!({ "labels": [label] }))
+}
+
 /// `statuses` are those that the head has now.
 pub fn set_status(
     api: &Api<'_>,

@@ -10,9 +10,11 @@ use std::sync::OnceLock;
 use bstr::{BString, ByteSlice};
 
 use super::command::{Git, parse};
+use super::jj::JjWorkspace;
 use super::settings::Settings;
 use crate::model::leaks::{Ref, WantedRefs};
-use crate::model::{CommitId, ObjectId};
+use crate::model::{ChangeName, CommitId, ObjectId};
+use crate::text::short_ref;
 use crate::{Error, Result, files};
 
 /// The repository that landgate was run in, with its config.
@@ -21,6 +23,8 @@ pub struct UserRepo {
     /// This is the git directory that all worktrees share.
     pub common_dir: PathBuf,
     pub work_tree: Option<PathBuf>,
+    /// The jj workspace that landgate was run in. It may lie apart from `work_tree`.
+    pub jj: Option<JjWorkspace>,
     pub(super) settings: Settings,
 }
 
@@ -63,6 +67,13 @@ impl UserRepo {
                 "change to a folder in a clone, or give its full path with -C DIR",
             ));
         }
+        let jj = JjWorkspace::around(folder.unwrap_or(Path::new(".")));
+        if let Some(workspace) = jj.as_ref().filter(|it| !it.is_known_to_git()) {
+            return Ok(Self {
+                jj: jj.clone(),
+                ..Self::discover(Some(&workspace.colocated_root()?))?
+            });
+        }
         let found = Git::discover(folder)
             .args(["rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"])
             .args(["--show-object-format", "--is-inside-work-tree", "--show-toplevel"])
@@ -91,6 +102,7 @@ impl UserRepo {
             git_dir,
             common_dir: path(common_dir),
             work_tree: work_tree.first().copied().map(path),
+            jj,
             settings: Settings::parse(&listing),
         })
     }
@@ -232,6 +244,38 @@ impl UserRepo {
         Ok(answers.chain(std::iter::repeat(None)).take(revisions.len()).collect())
     }
 
+    /// Resolves the names of changes. In a jj workspace, `@` is jj's, and so is a name that git does not know.
+    pub fn resolve_changes(&self, names: &[&str]) -> Result<Vec<Option<CommitId>>> {
+        let mut commits = self.resolve(names)?;
+        let Some(jj) = &self.jj else { return Ok(commits) };
+        for (&name, commit) in names.iter().zip(&mut commits) {
+            if name == "HEAD" && !jj.is_known_to_git() {
+                *commit = jj.head()?.map(|head| head.commit);
+            } else if commit.is_none() || name.trim_end_matches('-') == "@" {
+                *commit = match &jj.revisions(name)?[..] {
+                    [only] => Some(only.commit),
+                    [] => None,
+                    _ => {
+                        let cause = format!("`{name}` names several commits");
+                        return Err(Error::change(cause, "name one, by its commit id"));
+                    }
+                };
+            }
+        }
+        Ok(commits)
+    }
+
+    /// Finds a name for `commit` that outlasts `typed`, if that is `HEAD` or the like: a branch, or else an id.
+    pub fn lasting_name(&self, typed: &str, commit: CommitId) -> Result<Option<String>> {
+        if !typed.starts_with("HEAD") && !typed.starts_with('@') {
+            return Ok(None);
+        }
+        if let Some(jj) = &self.jj {
+            return Ok(jj.revisions(&commit.to_string())?.pop().map(|it| it.change_id));
+        }
+        Ok(Some(self.full_name(typed)?.map_or_else(|| commit.short(), |it| typable(&it))))
+    }
+
     /// Returns the full name of the ref that `revision` resolves to, if it is a ref.
     pub fn full_name(&self, revision: &str) -> Result<Option<String>> {
         let git = self.git().args(["rev-parse", "--verify", "--quiet", "--symbolic-full-name"]);
@@ -342,6 +386,12 @@ impl UserRepo {
         let git = git.input(b"start\0").input_fields(refs.iter().flat_map(delete));
         git.input(b"commit\0").run()?.or(to_error).map(drop)
     }
+}
+
+/// Shortens a branch's full name, unless it would then be read as a pull request or a list.
+pub(super) fn typable(full_name: &str) -> String {
+    let short = short_ref(full_name);
+    if ChangeName::if_read_as_revision(short).is_some() { short } else { full_name }.to_owned()
 }
 
 pub(super) fn path(bytes: &[u8]) -> PathBuf {

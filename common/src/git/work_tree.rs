@@ -15,9 +15,10 @@ use tempfile::TempDir;
 
 use super::checkout::copy_index;
 use super::command::{Git, parse};
+use super::jj::JjWorkspace;
 use super::scratch::{NewCommit, Scratch, write_bare};
 use super::sources::LFS_STORAGE;
-use super::user_repo::{UserRepo, path, unreadable};
+use super::user_repo::{UserRepo, path, typable, unreadable};
 use crate::error::InState;
 use crate::model::{CommitId, Entry, Mode};
 use crate::{Error, Result, files};
@@ -36,6 +37,8 @@ pub struct WorkTree<'a> {
     pub(super) user: &'a UserRepo,
     pub root: PathBuf,
     pub(super) git_dir: PathBuf,
+    /// It is a workspace of jj's. If git does not know it, `git_dir` has no `HEAD` and no index for it.
+    pub jj: Option<JjWorkspace>,
 }
 
 /// A work tree as a commit.
@@ -72,15 +75,23 @@ pub(super) struct Index<'a> {
 impl<'a> WorkTree<'a> {
     /// Finds the work tree that `folder` is in, if that is one of `user`'s.
     pub fn around(user: &'a UserRepo, folder: &Path) -> Result<Option<Self>> {
+        let jj = JjWorkspace::around(folder);
+        if let Some(workspace) = jj.clone().filter(|it| !it.is_known_to_git()) {
+            let git_dir = user.common_dir.clone();
+            let is_ours = workspace.colocated_root()?.join(".git").canonicalize().ok()
+                == Some(git_dir.clone());
+            return Ok(is_ours.then_some(Self { user, root: workspace.root, git_dir, jj }));
+        }
         // git may know of this one only through `GIT_DIR`.
         if user.work_tree.as_deref() == Some(folder) {
-            return Ok(Some(Self { user, root: folder.to_owned(), git_dir: user.git_dir.clone() }));
+            let git_dir = user.git_dir.clone();
+            return Ok(Some(Self { user, root: folder.to_owned(), git_dir, jj }));
         }
         let git = Git::discover(Some(folder)).args(["rev-parse", "--path-format=absolute"]);
         let found = git.args(["--git-common-dir", "--git-dir", "--show-toplevel"]).run()?.stdout;
         Ok(match &Vec::from_iter(found.lines().map(path))[..] {
             [common_dir, git_dir, root] if *common_dir == user.common_dir => {
-                Some(Self { user, root: root.clone(), git_dir: git_dir.clone() })
+                Some(Self { user, root: root.clone(), git_dir: git_dir.clone(), jj })
             }
             _ => None,
         })
@@ -136,7 +147,10 @@ impl<'a> WorkTree<'a> {
             Ok(head) => scratch.tip(head)?,
             Err(unfit) => return Ok(Err(unfit)),
         };
-        let index = Index::copy(self, &self.git_dir, scratch, workspace)?;
+        let index = match self.only_jj() {
+            Some(_) => Index::of_commit(self, head.commit, scratch, workspace)?,
+            None => Index::copy(self, &self.git_dir, scratch, workspace)?,
+        };
         let edited_submodules = index.edited_submodules()?;
         let listed = index.git().args(["add", "--all", "--dry-run"]).run()?;
         let has_files_outside = listed.code == Some(1) && listed.stderr.contains("sparse-checkout");
@@ -145,6 +159,9 @@ impl<'a> WorkTree<'a> {
         }
         let (mut added, mut removed) = added_and_removed(&listed.stdout);
         added.retain(|name| !others.contains(&self.root.join(path(name))));
+        if self.jj.is_some() {
+            added.retain(|name| !self.belongs_to_jj(&path(name)));
+        }
         // A folder in this list is a repository, which cannot take a file's place in one step.
         let is_folder = |name: &&BString| {
             self.root.join(path(name)).symlink_metadata().is_ok_and(|found| found.is_dir())
@@ -200,8 +217,34 @@ impl<'a> WorkTree<'a> {
         Ok(names.any(|name| !others.unwrap_or_default().contains(&self.root.join(path(name)))))
     }
 
+    /// What to call `head`, which it has checked out: by its branch, or else by an id.
+    pub fn name_of(&self, head: CommitId) -> Result<String> {
+        if self.only_jj().is_none() {
+            let git = Git::reading(&self.git_dir).args(["symbolic-ref", "--quiet", "HEAD"]);
+            if let branch @ [_, ..] = git.run()?.stdout.trim() {
+                return Ok(typable(&branch.to_str_lossy()));
+            }
+        }
+        let revision = self.jj.as_ref().map(|jj| jj.revisions(&head.to_string())).transpose()?;
+        Ok(revision.and_then(|mut it| it.pop()).map_or_else(|| head.short(), |it| it.change_id))
+    }
+
+    /// The workspace, if git does not know it.
+    fn only_jj(&self) -> Option<&JjWorkspace> {
+        self.jj.as_ref().filter(|jj| !jj.is_known_to_git())
+    }
+
+    /// Whether `name` is in jj's own folder, or in another workspace that lies inside this one.
+    fn belongs_to_jj(&self, name: &Path) -> bool {
+        let mut folders = name.ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
+        name.starts_with(".jj") || folders.any(|it| self.root.join(it).join(".jj").exists())
+    }
+
     /// Returns `HEAD`, unless git is in the middle of something.
     fn settled_head(&self) -> Result<Result<CommitId, Unfit>> {
+        if let Some(jj) = self.only_jj() {
+            return Ok(jj.head()?.map(|head| head.commit).ok_or(Unfit::Unborn));
+        }
         if let Some(command) = unfinished_command(&self.git_dir)? {
             return Ok(Err(Unfit::Unfinished(command)));
         }
@@ -251,8 +294,21 @@ impl<'a> Index<'a> {
         Ok(Self { work_tree, scratch, folder })
     }
 
+    /// Makes the index that a checkout of `commit` would have.
+    fn of_commit(
+        work_tree: &'a WorkTree<'a>,
+        commit: CommitId,
+        scratch: &'a Scratch,
+        workspace: &Path,
+    ) -> Result<Self> {
+        let folder = tempfile::tempdir_in(workspace).in_state(workspace)?;
+        let index = Self { work_tree, scratch, folder };
+        index.run(index.git().args(["read-tree", &commit.to_string()]))?;
+        Ok(index)
+    }
+
     pub fn git(&self) -> Git {
-        let WorkTree { user, root, git_dir } = self.work_tree;
+        let WorkTree { user, root, git_dir, .. } = self.work_tree;
         let mut git = (Git::reading(git_dir).in_work_tree(root))
             .env("GIT_INDEX_FILE", self.folder.path().join("index"))
             .env("GIT_OBJECT_DIRECTORY", self.scratch.objects_dir())

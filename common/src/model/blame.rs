@@ -70,7 +70,10 @@ pub fn mark_inherited(check: &mut CheckResult, before: &[CheckResult]) {
         check.inherited = check.verdict == Verdict::Fail && before.is_some() && earlier.total == 0;
         return;
     };
-    let tests = TestSummary::new(run, earlier);
+    let mut tests = TestSummary::new(run, earlier);
+    if before.is_none() {
+        tests.doubt_harness();
+    }
     let fails_alike =
         tests.new.is_empty() && tests.run.failures.is_empty() == earlier.failures.is_empty();
     // With only quarantined tests to show, the cause lies in how the run ended.

@@ -57,6 +57,12 @@ pub struct Change {
     /// Its head was made from a work tree's files, and must never leave this machine.
     #[serde(skip)]
     pub is_uncommitted: bool,
+    /// A `landgate submit` waits to hear what becomes of it.
+    #[serde(skip)]
+    pub is_submitted: bool,
+    /// What commit messages call it, if it was named as `HEAD` or in some other way that means nothing later.
+    #[serde(skip)]
+    pub lasting_name: Option<String>,
     #[serde(skip)]
     pub trust: Trust,
 }
@@ -232,6 +238,8 @@ impl ChangeName {
             pull: self.pull(),
             is_named: false,
             is_uncommitted: false,
+            is_submitted: false,
+            lasting_name: None,
             trust: Trust::Ordinary,
             title: None,
             description: String::new(),

@@ -31,6 +31,8 @@ pub struct Conditions {
     pub policy: PolicyUsed,
     /// The names of the caller's variables that checks were not given.
     pub dropped_variables: Vec<String>,
+    /// The user works with jj, and is to be told its commands.
+    pub uses_jj: bool,
 }
 
 /// The commit that changes land on, and the name that led to it.

@@ -147,7 +147,10 @@ impl LandingMessage<'_> {
 }
 
 fn name(change: &Change, number_prefix: char) -> String {
-    change.pull.map_or_else(|| change.id.to_string(), |number| format!("{number_prefix}{number}"))
+    match change.pull {
+        Some(number) => format!("{number_prefix}{number}"),
+        None => change.lasting_name.clone().unwrap_or_else(|| change.id.to_string()),
+    }
 }
 
 /// Two trailers are the same to git if they differ only in case and spacing.

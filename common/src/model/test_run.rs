@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub struct TestRun {
     /// The tests that ran, so not the skipped ones.
     pub total: usize,
+    pub skipped: usize,
     pub failures: Vec<Failure>,
     pub passed: BTreeSet<String>,
     /// Maps the id of each test that has a namesake to the `classname::name` that they share.
@@ -193,6 +194,12 @@ impl TestSummary {
             }
         }
         Self { run, ..tests }
+    }
+
+    /// On a base that passes, one bug explains many tests with one message. It does not explain a message that
+    /// moves from test to test.
+    pub fn doubt_harness(&mut self) {
+        self.harness.retain(|shared| !shared.earlier.is_empty());
     }
 }
 

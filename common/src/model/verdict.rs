@@ -53,6 +53,9 @@ pub struct CheckResult {
     /// How it ended, unless it passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Unless it passed, the lines of its log around the first failure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excerpt: Vec<String>,
     /// What to do, if it is unmeasured, or if it may have failed for what the sandbox or its `paths` withhold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,

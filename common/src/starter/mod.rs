@@ -37,6 +37,12 @@ const HEADER: &str = "\
 version = 1
 ";
 
+const PROTECTION: &str = "
+[queue]
+# A change that edits these waits for a maintainer's consent.
+protect = [\"landgate.toml\"]
+";
+
 const ABOUT_PATHS: &str = "
 # A check finds only its `paths` in its checkout, so a change elsewhere reuses its verdict.
 # If a project comes to read a folder that is left out, remove that `!` pattern first.
@@ -83,6 +89,7 @@ pub fn write(root: &Path, tracked: &[PathBuf]) -> Result<FirstPolicy> {
     let unsure: Vec<String> = (drafts.iter())
         .flat_map(|it| it.doubts.iter().map(|doubt| format!("{}: {}", it.label(), doubt.text)))
         .collect();
+    text += PROTECTION;
     if drafts.iter().any(|draft| !draft.paths.is_empty()) {
         text += ABOUT_PATHS;
     }

@@ -23,6 +23,12 @@ const EXTENSION: &str = "jsonl";
 const SEGMENT_BYTES: u64 = 512 << 10;
 const KEPT_SEGMENTS: usize = 8;
 
+/// A watcher holds the lock on this file for as long as it serves the base.
+const WATCHER_LOCK: &str = "watcher";
+/// A submitter holds the lock on this file while it does the queue's work.
+const WORKER_LOCK: &str = "worker";
+const LANDING_LOCK: &str = "landing";
+
 /// The journal of one base, and how far this process has read it.
 pub struct Journal {
     folder: PathBuf,
@@ -99,8 +105,7 @@ impl Journal {
 
     /// Appends `events`. If the journal is gone, it begins again from `before`, the records that they follow.
     pub fn append(&mut self, events: &[QueueEvent], before: &Records) -> Result<()> {
-        let folder = create_private_dir(self.folder.clone())?;
-        let _lock = Lock::take(&folder.join("lock"), Access::Exclusive)?;
+        let _lock = Lock::take(&self.lock_file("lock")?, Access::Exclusive)?;
         self.read_to_end()?;
         let is_full =
             |it: &Position| it.offset - it.header_bytes > self.segment_bytes.max(it.header_bytes);
@@ -118,6 +123,33 @@ impl Journal {
         let written = position.append(events).in_state(&position.segment);
         self.position = Some(position);
         written
+    }
+
+    /// Claims the base for a watcher, unless another has it.
+    pub fn try_to_watch(&self) -> Result<Option<Lock>> {
+        Lock::try_take(&self.lock_file(WATCHER_LOCK)?, Access::Exclusive)
+    }
+
+    pub fn is_watched(&self) -> bool {
+        Lock::is_held(&self.folder.join(WATCHER_LOCK))
+    }
+
+    /// Claims the queue's work for a submitter, unless another has it.
+    pub fn try_to_work(&self) -> Result<Option<Lock>> {
+        Lock::try_take(&self.lock_file(WORKER_LOCK)?, Access::Exclusive)
+    }
+
+    pub fn has_worker(&self) -> bool {
+        Lock::is_held(&self.folder.join(WORKER_LOCK))
+    }
+
+    /// A submitted change lands under this lock, and is withdrawn under it, so that it is never both.
+    pub fn lock_landings(&self) -> Result<Lock> {
+        Lock::take(&self.lock_file(LANDING_LOCK)?, Access::Exclusive)
+    }
+
+    fn lock_file(&self, name: &str) -> Result<PathBuf> {
+        Ok(create_private_dir(self.folder.clone())?.join(name))
     }
 
     fn begin_segment(&self, records: &Records) -> Result<Position> {

@@ -16,7 +16,7 @@ use super::state_folder::{Folder, PRUNE_STAMP, State, create_private_dir, safe_n
 use crate::error::InState;
 use crate::files::{Access, Lock};
 use crate::model::redact::CommandLine;
-use crate::model::{Change, ChangeId, CommitId, Outcome, TreeId};
+use crate::model::{Change, ChangeId, CommitId, Conclusion, Outcome, TreeId};
 use crate::process::{end_orphans, set_helper_owner, signals};
 use crate::{ErrorKind, Result, files};
 
@@ -81,8 +81,8 @@ impl State {
 
     /// Tells whether the run whose token `path` ends in is still alive.
     pub fn is_live(&self, path: &Path) -> bool {
-        let lock = self.path(Folder::Runs).join(path.file_name().unwrap_or_default()).join(ALIVE);
-        lock.exists() && matches!(Lock::try_take(&lock, Access::Shared), Ok(None))
+        let run = self.path(Folder::Runs).join(path.file_name().unwrap_or_default());
+        Lock::is_held(&run.join(ALIVE))
     }
 
     /// Lists the attempts, newest first. A record that is damaged or of another version is skipped.
@@ -230,6 +230,11 @@ impl Attempt {
     pub fn set_changes<'c>(&mut self, changes: impl Iterator<Item = &'c Change>) {
         let head = |change: &Change| Head { id: change.id.clone(), head: change.head };
         self.changes = changes.take(MAX_LISTED_CHANGES).map(head).collect();
+    }
+
+    pub fn set_outcome(&mut self, conclusion: &Conclusion) {
+        self.outcome = Some(conclusion.outcome());
+        self.error = conclusion.error().map(|error| error.kind);
     }
 
     pub fn update_peak_memory(&mut self, bytes: Option<u64>) {

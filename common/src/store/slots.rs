@@ -83,6 +83,22 @@ impl State {
         }
     }
 
+    /// Makes the paths in a check's output relative to its checkout, so that they hold in the reader's own too.
+    pub fn without_checkout_folders(&self, line: &str) -> String {
+        let slots = format!("{}/", self.slots.display());
+        let mut parts = line.split(&slots);
+        let mut shorter = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let inside =
+                part.split_once('/').and_then(|(_, it)| it.strip_prefix(TREE)?.strip_prefix('/'));
+            match inside {
+                Some(path) => shorter += path,
+                None => shorter += &format!("{slots}{part}"),
+            }
+        }
+        shorter
+    }
+
     /// Ends what the checks of killed runs left running, and removes the secrets that they may have written.
     pub fn sweep_slots(&self) -> Result<()> {
         let mut busy = self.list_slots().into_iter().filter(|slot| is_busy(slot));

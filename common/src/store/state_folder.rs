@@ -41,6 +41,10 @@ pub(super) enum Folder {
     /// It holds the logs that holds refer to.
     Held,
     Journal,
+    /// It holds the pauses of local bases.
+    Pauses,
+    /// It holds a file for each suite that runs or waits.
+    Turns,
 }
 
 impl State {
@@ -105,6 +109,8 @@ impl State {
             Folder::Flakiness => "flakiness",
             Folder::Held => "held",
             Folder::Journal => "journal",
+            Folder::Pauses => "pauses",
+            Folder::Turns => "turns",
         })
     }
 

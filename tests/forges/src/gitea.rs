@@ -107,6 +107,10 @@ impl Gitea {
 
     /// Any call below `/api/v1/`, as the site's administrator.
     pub fn call(&self, method: &str, path: &str, body: Value) -> Value {
+        self.try_call(method, path, body).unwrap_or_else(|refusal| panic!("{refusal}"))
+    }
+
+    fn try_call(&self, method: &str, path: &str, body: Value) -> Result<Value, String> {
         let url = self.url_as(&self.admin, &format!("api/v1/{path}"));
         let request = Request::builder().method(method).uri(url);
         let request = request.header("content-type", "application/json");
@@ -115,8 +119,10 @@ impl Gitea {
             body => self.agent.run(request.body(body.to_string()).unwrap()).unwrap(),
         };
         let text = response.body_mut().read_to_string().unwrap();
-        assert!(response.status().is_success(), "{method} {path}: {} {text}", response.status());
-        serde_json::from_str(&text).unwrap_or_default()
+        if !response.status().is_success() {
+            return Err(format!("{method} {path}: {} {text}", response.status()));
+        }
+        Ok(serde_json::from_str(&text).unwrap_or_default())
     }
 
     fn url_as(&self, credentials: &str, path: &str) -> String {
@@ -213,14 +219,17 @@ impl TestForge for Gitea {
     }
 
     fn merge_by_hand(&self, number: u64) {
-        let path = self.in_repo(&format!("pulls/{number}"));
-        // Gitea refuses while it works out whether the pull request merges.
-        let is_ready = |_: &u32| {
+        let path = self.in_repo(&format!("pulls/{number}/merge"));
+        let fields = json!({ "Do": "merge", "force_merge": true });
+        // Gitea refuses while it works out whether the pull request merges, which any push to the base starts anew.
+        for _ in 0..600 {
+            match self.try_call("POST", &path, fields.clone()) {
+                Ok(_) => return,
+                Err(refusal) => assert!(refusal.contains("try again later"), "{refusal}"),
+            }
             thread::sleep(Duration::from_millis(100));
-            self.call("GET", &path, Value::Null)["mergeable"] == true
-        };
-        (0..600).find(is_ready).unwrap();
-        self.call("POST", &format!("{path}/merge"), json!({ "Do": "merge", "force_merge": true }));
+        }
+        panic!("Gitea has not merged #{number}");
     }
 
     fn add_comment(&self, number: u64, account: &Account, body: &str) {

@@ -131,8 +131,13 @@ fn landgate(day: &mut Day) {
                 let key = Key(admitted);
                 day.now = arrival;
                 admitted += 1;
-                let arrival =
-                    Arrival { key, parents: Vec::new(), priority: Priority::Normal, rival: None };
+                let arrival = Arrival {
+                    key,
+                    parents: Vec::new(),
+                    priority: Priority::Normal,
+                    rival: None,
+                    needs_partners: true,
+                };
                 Some(MachineEvent::Changed { admitted: vec![arrival], withdrawn: Vec::new() })
             }
             _ => match running.pop_front() {

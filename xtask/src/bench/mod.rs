@@ -3,6 +3,7 @@
 mod baseline;
 mod checkout;
 mod day;
+mod fleet;
 mod old;
 mod order;
 mod passes;
@@ -42,6 +43,8 @@ pub enum Bench {
     Checkout(checkout::Args),
     /// A simulated day of 1,000 pull requests through the queue's state machine
     Day,
+    /// Work trees that `submit` at once, beside the same work landed one at a time under a lock
+    Fleet(fleet::Args),
     /// Whether `queue --land --watch` levels off over thousands of landings
     Watch(watch::Args),
     /// A check of `true`, or a warm Cargo build, with and without the sandbox
@@ -65,6 +68,7 @@ impl Bench {
             Self::Old(args) => old::race(&args, &release_binary()?),
             Self::Capped(program) => program.run(),
             Self::Checkout(args) => checkout::race(&args, &release_binary()?),
+            Self::Fleet(args) => fleet::run(&args, &release_binary()?),
             Self::Watch(args) => watch::run(&args, &release_binary()?),
             Self::Sandbox(args) => sandbox::race(&args, &release_binary()?),
             Self::Passes(args) => passes::race(&args, &release_binary()?),

@@ -31,6 +31,10 @@ pub struct CleanResult {
 /// Writes a first policy for the project in the work tree.
 pub fn init(invocation: &Invocation<'_>) -> Result<FirstPolicy> {
     let user = UserRepo::discover(invocation.folder)?;
+    if user.jj.as_ref().is_some_and(|jj| !jj.is_known_to_git()) {
+        let cause = "git does not know which files this jj workspace tracks";
+        return Err(Error::repository(cause, "run `landgate init` in the main workspace"));
+    }
     let root = user.work_tree.as_deref().ok_or_else(|| {
         let message = format!("there is no work tree here to write {FILE_NAME} in");
         Error::repository(message, "run `landgate init` in a checkout")

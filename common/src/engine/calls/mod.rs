@@ -1,5 +1,6 @@
 //! One function for each command. Each takes what the user asked for, and returns a typed result.
 
+mod check;
 mod control;
 mod doctor;
 mod gates;
@@ -11,6 +12,7 @@ mod verify;
 mod votes;
 mod why_env;
 
+pub use check::*;
 pub use control::*;
 pub use doctor::*;
 pub use gates::*;

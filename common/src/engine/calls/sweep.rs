@@ -86,7 +86,14 @@ pub fn sweep(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Swee
         let effort = Effort::default();
         let mut result =
             SweepResult { findings, pairs: Vec::new(), mergeable_pairs, effort, failure: None };
-        let checker = &PlanChecker { workspace, inputs, checker, suspects, new_tests: None };
+        let checker = &PlanChecker {
+            workspace,
+            inputs,
+            checker,
+            suspects,
+            new_tests: None,
+            test_lists: None,
+        };
         let measured = run_to_end(&mut sweep, &by_key, &mut trees, checker, &mut result.effort)?;
         result.take_in(&sweep, &measured, &indices);
         Ok(SweepResult { findings: workspace.publish(result.findings), ..result })

@@ -2,8 +2,10 @@
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
@@ -12,7 +14,7 @@ use super::history::LandingHistory;
 use super::runner::{CheckJob, CheckRunner, LoggedRun, Reuse, VerdictKey};
 use super::scope;
 use crate::check::{
-    Confinement, Environment, Folders, Log, RunContext, RunResult, Sandbox, Secrets,
+    Confinement, Environment, Folders, Log, RunContext, RunResult, Sandbox, Secrets, excerpt,
 };
 use crate::config::{Check, CheckTable, LocalCheck, Program};
 use crate::error::InState;
@@ -21,13 +23,18 @@ use crate::git::{
     Checkout, Common, Content, Filled, NewCommit, Refs, Scratch, Sources, TouchedFiles,
 };
 use crate::memo::Memo;
-use crate::model::{Candidate, Measurement, PathSet, TreeId, key, shared_failures};
-use crate::process::Marker;
-use crate::store::{Run, Slot, State};
+use crate::model::{
+    Candidate, CheckResult, Measurement, PathSet, TreeId, Verdict, key, redact, shared_failures,
+};
+use crate::process::{Cancel, Marker};
+use crate::store::{Run, Slot, State, Turn};
 use crate::{Error, ErrorKind, Observer, Result, TreeError};
 
 /// Nothing that another version of landgate measured or built is reused.
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// After waiting this long for its turn, a suite says why it has not begun.
+const LONG_WAIT: Duration = Duration::from_secs(10);
 
 /// What the checks of one run share: the state folder, the scratch repository and the environment.
 pub(crate) struct CheckContext<'a> {
@@ -61,6 +68,29 @@ pub(crate) struct LocalRunner<'a> {
 impl CheckContext<'_> {
     pub fn new_log(&self, check: &str) -> Result<Log> {
         Log::create(&self.run.new_log(check), self.secrets.clone())
+    }
+
+    /// Chooses what to show of the log of `result`. A log that cannot be read is not quoted.
+    pub fn excerpt(&self, result: &CheckResult) -> Vec<String> {
+        let has_timed_out = result.reason.as_ref().is_some_and(|it| it.contains("timed out"));
+        let lines = match (&result.log, result.verdict) {
+            (None, _) | (_, Verdict::Pass) => return Vec::new(),
+            (Some(log), _) if has_timed_out => excerpt::last_lines(log.as_ref()),
+            (Some(log), _) => excerpt::around_first_failure(log.as_ref()),
+        };
+        let tidy = |line: &String| redact::urls(&self.state.without_checkout_folders(line));
+        lines.unwrap_or_default().iter().map(tidy).collect()
+    }
+
+    /// Waits until a suite may run beside those of all other processes in this repository.
+    pub fn take_turn(&self, jobs: NonZeroUsize, cancel: &Cancel) -> Result<Turn> {
+        let began = Instant::now();
+        let mut has_told = false;
+        self.state.take_turn(jobs, cancel, || {
+            if began.elapsed() > LONG_WAIT && !std::mem::replace(&mut has_told, true) {
+                self.observer.note(Note::WaitingForOtherSuites);
+            }
+        })
     }
 
     /// Checks `candidate` out in `folder`, as a repository that does not need the state folder.

@@ -60,7 +60,7 @@ pub(super) struct Checker<'a> {
 }
 
 /// A check, and the way in which it is run.
-pub(super) struct RunnableCheck<'a> {
+pub(crate) struct RunnableCheck<'a> {
     pub check: Check,
     context: Arc<CheckContext<'a>>,
     runner: Box<dyn CheckRunner + 'a>,
@@ -202,16 +202,27 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Runs the checks on `candidates`, and files each one's results under its last change.
-    /// The checks that fail are run on the base too, so that a red base is not blamed on a change.
+    /// Runs the checks on `candidates`, and places the blame for what fails.
     pub fn check_and_blame(
         &self,
-        mut findings: Findings,
+        findings: Findings,
         candidates: &[Candidate],
         against: Against,
     ) -> Result<Findings> {
+        let results = self.check(|_| true, Reuse::Verdicts, &Vec::from_iter(candidates))?;
+        self.blame(findings, candidates, results, against)
+    }
+
+    /// Files the `results` of each candidate under its last change. The checks that fail are run on the base
+    /// too, so that a red base is not blamed on a change.
+    pub fn blame(
+        &self,
+        mut findings: Findings,
+        candidates: &[Candidate],
+        mut results: Vec<Vec<CheckResult>>,
+        against: Against,
+    ) -> Result<Findings> {
         let all = &Vec::from_iter(candidates);
-        let mut results = self.check(|_| true, Reuse::Verdicts, all)?;
         let has_failed = |check: &Check| {
             results
                 .iter()
@@ -366,6 +377,7 @@ impl<'a> Checker<'a> {
             Err(TreeError::Fatal(error)) => return Err(error),
         };
         let mut result = check.runner.annotate(result);
+        result.excerpt = self.context.excerpt(&result);
         if result.verdict != Verdict::Pass
             && self.context.environment.gives_secrets()
             && !check.context.environment.gives_secrets()

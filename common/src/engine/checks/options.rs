@@ -26,6 +26,19 @@ pub struct CheckOptions {
 }
 
 impl CheckOptions {
+    /// The options that leave all else to the policy.
+    pub fn of_policy(jobs: NonZeroUsize, signing_key: Option<PathBuf>) -> Self {
+        Self {
+            command: None,
+            pass_env: Vec::new(),
+            rerun: false,
+            jobs,
+            sandbox: false,
+            trust: false,
+            signing_key,
+        }
+    }
+
     /// The sandbox that checks get under `policy`, if any.
     pub(in crate::engine) fn sandbox_under(&self, policy: &Config) -> Option<SandboxTable> {
         policy.sandbox.clone().or(self.sandbox.then(SandboxTable::default))

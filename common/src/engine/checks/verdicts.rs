@@ -7,7 +7,7 @@ use super::options::CheckOptions;
 use super::runner::{CheckJob, CheckRunner, LoggedRun, Reuse};
 use super::shared_passes::SharedPasses;
 use crate::check::RunResult;
-use crate::config::Check;
+use crate::config::{Check, CheckKind};
 use crate::events::Note;
 use crate::model::{CheckResult, TestSummary, Verdict};
 use crate::store::{StoredVerdict, VerdictFolder, VerdictSource, VerdictStore};
@@ -80,7 +80,12 @@ impl<'a> Verdicts<'a> {
                 CheckResult { is_from_this_run, ..stored.into_result(check.name(), source) }
             }
             earlier => {
+                let mut turn = None;
+                if check.kind() == CheckKind::Suite && check.local().is_some() {
+                    turn = Some(self.context.take_turn(self.options.jobs, job.cancel)?);
+                }
                 let run = runner.run(job, &key)?;
+                drop(turn);
                 let earlier = earlier.map(|(stored, _)| stored);
                 let log = run.log.clone();
                 let may_sign = run.may_sign;

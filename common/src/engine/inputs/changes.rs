@@ -15,8 +15,9 @@ use crate::forge::Forge;
 use crate::git::Fetcher;
 use crate::model::{
     Base, Change, ChangeId, ChangeName, CommitId, Lineage, Method, ObjectId, PullRequest,
-    PullState, Pulls, Tip, address, check_change_count,
+    PullState, Pulls, Tip, TreeId, address, check_change_count,
 };
+use crate::text::first_lines;
 use crate::{Error, ErrorKind, Result, RetryPolicy};
 
 const LAG_REMEDY: &str =
@@ -98,6 +99,53 @@ impl ChangeFinder<'_> {
         };
         list.par_iter().try_for_each(|change| self.require_history(change))?;
         Ok(Changes { list, by_default: !matches!(selection, Selection::Named(_)), pulls })
+    }
+
+    /// Pins the commit that `submit` is given, or else the one that is checked out here. With it come the paths
+    /// that are not committed, if it is checked out here. Work that would seem to be submitted is refused.
+    pub fn pin_to_submit(&self, name: Option<&ChangeName>) -> Result<(Change, Vec<String>)> {
+        let scratch = self.merger.scratch();
+        let differing = |head: CommitId, files: TreeId| -> Result<Vec<String>> {
+            let delta = scratch.delta(scratch.tip(head)?.tree, files)?;
+            Ok(delta.files.keys().map(ToString::to_string).collect())
+        };
+        let work_trees = self.work_trees()?;
+        let (change, uncommitted) = match name {
+            Some(name @ ChangeName::Revision(_)) => {
+                let mut named = self.named_commits(std::slice::from_ref(name))?;
+                let Change { id, head, lasting_name, .. } =
+                    named.remove(&name.id()).expect("it was found");
+                let change = ChangeName::Revision(lasting_name.unwrap_or(id.to_string())).at(head);
+                // There may be no work tree here, or one that is in the middle of something.
+                let mut uncommitted = Vec::new();
+                if let Ok(here) = work_trees.checked_out(".") {
+                    let working_copy = here.jj.map(|jj| jj.revisions("@")).transpose()?;
+                    if working_copy.iter().flatten().any(|it| it.commit == head) {
+                        refuse_if_any(
+                            &differing(head, here.files)?,
+                            "run `jj status`, which records it",
+                        )?;
+                    } else if here.change.head == head {
+                        uncommitted = differing(head, here.files)?;
+                    }
+                }
+                (change, uncommitted)
+            }
+            path => {
+                let here =
+                    work_trees.checked_out(&path.map_or(".".into(), |it| it.id().to_string()))?;
+                let remedy = match here.jj {
+                    Some(_) => "run `jj commit`",
+                    None => {
+                        "commit it, or remove it. To land only what is committed, name the branch"
+                    }
+                };
+                refuse_if_any(&differing(here.change.head, here.files)?, remedy)?;
+                (here.change, Vec::new())
+            }
+        };
+        self.require_history(&change)?;
+        Ok((change, uncommitted))
     }
 
     /// Fetches the heads of pull requests, given by their numbers.
@@ -244,7 +292,8 @@ impl ChangeFinder<'_> {
         // If both `12` and `12@3fa9c1e` are named, the pin holds.
         let mut changes = BTreeMap::new();
         for (name, target) in names.iter().zip(targets) {
-            let change = Change { is_named: true, ..self.change_at(name, &target)? };
+            let mut change = Change { is_named: true, ..self.change_at(name, &target)? };
+            change.lasting_name = self.remotes.user.lasting_name(&change.id, change.head)?;
             let first: &mut Change = changes.entry(name.id()).or_insert_with(|| change.clone());
             first.pin = first.pin.take().or(change.pin);
         }
@@ -279,7 +328,8 @@ impl ChangeFinder<'_> {
             targets.push(target);
         }
         let revisions: Vec<&str> = local.iter().map(|(_, revision)| *revision).collect();
-        for ((index, revision), commit) in local.into_iter().zip(user.resolve(&revisions)?) {
+        for ((index, revision), commit) in local.into_iter().zip(user.resolve_changes(&revisions)?)
+        {
             let commit =
                 commit.ok_or_else(|| missing(format!("`{revision}` names no commit here")))?;
             targets[index] = Some(RefTarget::local(commit));
@@ -369,6 +419,17 @@ impl ChangeFinder<'_> {
             "run without --offline, or deepen the clone with `git fetch --unshallow`",
         ))
     }
+}
+
+fn refuse_if_any(uncommitted: &[String], remedy: &str) -> Result<()> {
+    if uncommitted.is_empty() {
+        return Ok(());
+    }
+    let paths = first_lines(uncommitted.to_vec(), 10).replace('\n', ", ");
+    Err(Error::change(
+        format!("nothing is submitted, since this work is not committed: {paths}"),
+        remedy,
+    ))
 }
 
 fn on_remote(name: &ChangeName, remotes: &Remotes<'_>) -> Result<Option<RefTarget>> {

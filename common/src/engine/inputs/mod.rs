@@ -137,6 +137,7 @@ impl<'a> Inputs<'a> {
             method: self.merger.method,
             policy: self.policy.summary(),
             dropped_variables: Vec::new(),
+            uses_jj: self.remotes.user.jj.is_some(),
         }
     }
 

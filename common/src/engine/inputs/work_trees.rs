@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use crate::engine::Merger;
 use crate::events::{Note, Stage};
-use crate::git::{Unfit, UserRepo, WorkTree};
-use crate::model::{Change, ChangeName, CommitId, check_change_count};
+use crate::git::{JjWorkspace, Unfit, UserRepo, WorkTree};
+use crate::model::{Change, ChangeName, CommitId, TreeId, check_change_count};
 use crate::{Error, Result};
 
 /// The work trees that the user's repository lists.
@@ -17,6 +17,14 @@ pub(super) struct WorkTrees<'a> {
     folders: Vec<PathBuf>,
     /// The commit that each of `folders` has checked out.
     heads: Vec<CommitId>,
+}
+
+/// What one work tree has committed, and what it has on disk.
+pub(super) struct CheckedOut {
+    /// Its branch, or else its `HEAD`.
+    pub change: Change,
+    pub files: TreeId,
+    pub jj: Option<JjWorkspace>,
 }
 
 impl<'a> WorkTrees<'a> {
@@ -30,6 +38,23 @@ impl<'a> WorkTrees<'a> {
     /// Pins the work tree that the path `typed` is in. If that were left out, the run could pass
     /// without it, so one that cannot be measured is an error.
     pub fn named(&self, typed: &str) -> Result<Change> {
+        self.pin_or_fail(&self.find(typed)?, typed)
+    }
+
+    /// Reads the work tree that the path `typed` is in, for what `submit` must know of it.
+    pub fn checked_out(&self, typed: &str) -> Result<CheckedOut> {
+        let scratch = self.merger.scratch();
+        let work_tree = self.find(typed)?;
+        let on_disk = self.pin_or_fail(&work_tree, typed)?;
+        let mut head = on_disk.head;
+        if on_disk.is_uncommitted {
+            head = scratch.commit(head)?.parents[0];
+        }
+        let change = ChangeName::Revision(work_tree.name_of(head)?).at(head);
+        Ok(CheckedOut { change, files: scratch.tip(on_disk.head)?.tree, jj: work_tree.jj })
+    }
+
+    fn find(&self, typed: &str) -> Result<WorkTree<'a>> {
         let folder = Path::new(typed).canonicalize().unwrap_or_else(|_| typed.into());
         let is_listed = self.folders.contains(&folder);
         let found = WorkTree::around(self.user, &folder)?;
@@ -39,7 +64,11 @@ impl<'a> WorkTrees<'a> {
                 "name a folder that `git worktree list` shows, or choose the repository with -C DIR",
             ));
         };
-        self.pin(&work_tree, typed)?.map_err(|unfit| {
+        Ok(work_tree)
+    }
+
+    fn pin_or_fail(&self, work_tree: &WorkTree<'_>, typed: &str) -> Result<Change> {
+        self.pin(work_tree, typed)?.map_err(|unfit| {
             let remedy = match unfit {
                 Unfit::Unfinished(command) => {
                     format!("run `git {command} --continue` or `git {command} --abort` there")

@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::engine::Inputs;
 use crate::forge::Forge;
-use crate::model::{Comment, CommitId, Hold, Millis, PullRequest, hidden_line, parse_hidden_line};
+use crate::model::{
+    ChangeStatus, Comment, CommitId, Hold, Millis, PullRequest, hidden_line, parse_hidden_line,
+};
 
 /// The first line of the queue's comment, by which it is found again.
 const MARKER: &str = "<!-- landgate-queue 1 -->";
 const HOLD_FORMAT: &str = "landgate-hold 1";
 const BEHIND_FORMAT: &str = "landgate-behind 1";
+const STATUS_FORMAT: &str = "landgate-status 1";
 const LANDED_FORMAT: &str = "landgate-landed 1";
 /// The last line of a comment names the base of its queue, unless that is the default branch.
 const BASE_FORMAT: &str = "landgate-base 1";
@@ -29,6 +32,9 @@ const REREAD_PAUSE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct CommentCache {
     account: Option<String>,
+    /// For a reader that is not the queue, this maps each account that has written such a comment to whether
+    /// it may run one.
+    writers: Option<HashMap<String, bool>>,
     /// The queue's base, unless that is the default branch.
     base: Option<String>,
     knows_base: bool,
@@ -39,10 +45,12 @@ pub(super) struct CommentCache {
 pub(super) struct Thread {
     ours: Option<Comment>,
     pub hold: Option<RecordedHold>,
+    pub status: Option<RecordedStatus>,
     /// When the forge refused a pull request for being behind.
     pub refused_as_behind: Option<Millis>,
     /// The queue has landed the pull request, and has retargeted what was stacked on it.
     pub records_landing: bool,
+    pub landed_as: Option<CommitId>,
     /// The author or a writer has asked for another try since the hold.
     pub is_retried: bool,
     last_id: u64,
@@ -57,6 +65,17 @@ pub(super) enum CommentRecord {
     Hold(Hold),
     RefusedAsBehind(Millis),
     Landed(CommitId),
+    Status(RecordedStatus),
+}
+
+/// The hidden second line that gives `submit` an answer for which no hold is recorded. It binds no queue.
+#[derive(Serialize, Deserialize)]
+pub(super) struct RecordedStatus {
+    pub head: CommitId,
+    /// The commit of the base, if the status holds only for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<CommitId>,
+    pub status: ChangeStatus,
 }
 
 /// The hidden second line of the comment on a pull request that is held back.
@@ -76,6 +95,12 @@ impl Thread {
         self.ours.is_some()
     }
 
+    /// The first line of the queue's comment that people see, as plain text.
+    pub fn first_line(&self) -> Option<String> {
+        let line = self.ours.as_ref()?.body.lines().find(|line| !line.starts_with("<!--"))?;
+        Some(format!("{:.300}", line.replace(['*', '\\', '\u{2060}'], "").trim_end_matches('.')))
+    }
+
     fn may_lack_a_retry(&self) -> bool {
         self.hold.is_some()
             && self.read_at < self.unsettled_until
@@ -84,6 +109,11 @@ impl Thread {
 }
 
 impl CommentCache {
+    /// Reads the comments of a queue that runs elsewhere, under an account that is not known here.
+    pub fn of_any_queue() -> Self {
+        Self { writers: Some(HashMap::new()), ..Self::default() }
+    }
+
     /// Learns which queue it serves. The queue of each base has a comment of its own.
     pub fn learn_base(&mut self, inputs: &Inputs<'_>) -> Result<()> {
         if !self.knows_base && inputs.other_default_branch()?.is_some() {
@@ -122,6 +152,7 @@ impl CommentCache {
                 hidden_line(BEHIND_FORMAT, &(at / 1000)) + "\n"
             }
             Some(CommentRecord::Landed(commit)) => hidden_line(LANDED_FORMAT, &commit) + "\n",
+            Some(CommentRecord::Status(status)) => hidden_line(STATUS_FORMAT, &status) + "\n",
             Some(CommentRecord::Hold(hold)) => {
                 let earlier = thread.hold.as_ref().filter(|it| it.hold.held_at == hold.held_at);
                 // The run that wrote it had the log, which this one may lack.
@@ -148,33 +179,35 @@ impl CommentCache {
         self.threads.retain(|&number, _| wanted(number));
     }
 
-    fn fetch(&mut self, forge: &dyn Forge, pull: &PullRequest) -> Result<Thread> {
+    pub fn fetch(&mut self, forge: &dyn Forge, pull: &PullRequest) -> Result<Thread> {
         let read_at = Instant::now();
         let comments = forge.comments(pull.number)?;
-        let mut marked = comments.iter().filter(|it| it.body.starts_with(MARKER)).peekable();
-        if marked.peek().is_some() && self.account.is_none() {
-            self.account = forge.account().ok();
+        let mut marked = Vec::new();
+        for comment in comments.iter().filter(|it| it.body.starts_with(MARKER)) {
+            if self.is_queue(forge, &comment.account)? {
+                marked.push(comment);
+            }
         }
-        // A token may be refused its own account's name.
-        let is_ours = |author: &str| {
-            self.account.as_ref().map_or(author.ends_with("[bot]"), |ours| ours == author)
-        };
+        // Of the queues that have served the base, the latest to begin is the likeliest to serve it now.
+        if self.writers.is_some() {
+            marked.reverse();
+        }
         let base_of = |body: &str| parse_hidden_line::<String>(BASE_FORMAT, body.lines().last()?);
         let is_of_our_base = |body: &str| match (base_of(body), &self.base) {
             (None, Some(base)) => *base == pull.base && is_record_of_release(body),
             (named, base) => named == *base,
         };
-        let ours = marked.find(|it| is_ours(&it.account) && is_of_our_base(&it.body)).cloned();
+        let ours = marked.into_iter().find(|it| is_of_our_base(&it.body)).cloned();
         let second_line = ours.as_ref().and_then(|comment| comment.body.lines().nth(1));
         let hold: Option<RecordedHold> =
             second_line.and_then(|it| parse_hidden_line(HOLD_FORMAT, it));
         let refused_as_behind = second_line
             .and_then(|it| parse_hidden_line(BEHIND_FORMAT, it))
             .map(|seconds: u64| seconds.saturating_mul(1000));
-        let records_landing = second_line.is_some_and(|line| {
-            parse_hidden_line::<CommitId>(LANDED_FORMAT, line).is_some()
-                || line.starts_with(RELEASED_LANDED)
-        });
+        let status = second_line.and_then(|it| parse_hidden_line(STATUS_FORMAT, it));
+        let landed_as = second_line.and_then(|it| parse_hidden_line(LANDED_FORMAT, it));
+        let records_landing =
+            landed_as.is_some() || second_line.is_some_and(|it| it.starts_with(RELEASED_LANDED));
 
         let mut is_retried = false;
         let after = hold.as_ref().map_or(u64::MAX, |recorded| recorded.after);
@@ -187,6 +220,8 @@ impl CommentCache {
         Ok(Thread {
             ours,
             hold,
+            status,
+            landed_as,
             refused_as_behind,
             records_landing,
             is_retried,
@@ -195,6 +230,22 @@ impl CommentCache {
             read_at,
             unsettled_until: read_at + forge.date_precision(),
         })
+    }
+
+    /// Whether a comment by `author` that looks like the queue's is believed.
+    fn is_queue(&mut self, forge: &dyn Forge, author: &str) -> Result<bool> {
+        let is_app = author.ends_with("[bot]");
+        if let Some(writers) = &mut self.writers {
+            if !is_app && !writers.contains_key(author) {
+                writers.insert(author.to_owned(), forge.has_write_access(author)?);
+            }
+            return Ok(is_app || writers[author]);
+        }
+        if self.account.is_none() {
+            self.account = forge.account().ok();
+        }
+        // A token may be refused its own account's name.
+        Ok(self.account.as_ref().map_or(is_app, |ours| ours == author))
     }
 }
 

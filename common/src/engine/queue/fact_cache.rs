@@ -53,6 +53,8 @@ impl FactCache {
             facts.of_head = Default::default();
             facts.on_base.merge = None;
             if policy != self.policy {
+                facts.needs_consent = None;
+                facts.on_base.lands_protected = None;
                 facts.of_pull = Default::default();
             }
         }

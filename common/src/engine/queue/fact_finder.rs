@@ -10,14 +10,14 @@ use crate::config::FILE_NAME;
 use crate::engine::inputs::RefTarget;
 use crate::engine::stacks::is_reverted;
 use crate::engine::trials::unless_of_change;
-use crate::engine::{ChangeFinder, Merger, VoteCounter};
+use crate::engine::{ChangeFinder, Merger, VoteCounter, protect};
 use crate::error::Owner;
 use crate::events::Note;
 use crate::forge::Forge;
 use crate::git::RemoteRefs;
 use crate::model::{
-    Base, Change, CommitId, Facts, ForgeMerge, Method, PullRequest, Question, Readiness, Review,
-    ReviewCount, StackGraph, Tip, TreeId, has_reserved_line, ordinary_approvals, skips_ci,
+    Base, Change, CommitId, Facts, ForgeMerge, HeadFacts, Method, PullRequest, Question, Readiness,
+    Review, ReviewCount, StackGraph, Tip, TreeId, has_reserved_line, ordinary_approvals, skips_ci,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -187,7 +187,14 @@ impl<'a> FactFinder<'a> {
         let merger = self.setup.inputs.merger;
         let base = self.base.tip;
         match question {
-            Question::EditsPolicy => facts.of_head.edits_policy = Some(self.edits_policy(change)?),
+            Question::EditsPolicy => self.read_edits(change, &mut facts.of_head)?,
+            Question::LandsProtected => {
+                let mut paths = Vec::new();
+                if let Some(tree) = self.landing_tree(change, facts)? {
+                    paths = protect::edits(self.setup.inputs, base.tree, tree)?;
+                }
+                facts.on_base.lands_protected = Some(paths);
+            }
             Question::LandsOnlyPolicy => {
                 let mut is_only_policy = false;
                 if let Some(tree) = self.landing_tree(change, facts)? {
@@ -262,16 +269,22 @@ impl<'a> FactFinder<'a> {
         (*forge, votes, pull)
     }
 
-    fn edits_policy(&self, change: &Change) -> Result<bool> {
+    fn read_edits(&self, change: &Change, facts: &mut HeadFacts) -> Result<()> {
         let scratch = &self.setup.workspace.scratch;
         let finder = ChangeFinder { base: self.base, ..self.setup.inputs.finder() };
         if self.listing.to_fetch.contains(&change.id) && change.pull.is_some() {
             finder.require_history(change)?;
         }
         let lineage = &scratch.lineages(self.base.tip.commit, [change.head])?[0];
-        let Some(&fork) = lineage.merge_bases.first() else { return Ok(false) };
-        let edits = scratch.delta(scratch.tip(fork)?.tree, scratch.tip(change.head)?.tree)?.files;
-        Ok(edits.keys().any(|path| path == FILE_NAME))
+        let mut edits_policy = false;
+        if let Some(&fork) = lineage.merge_bases.first() {
+            let before = scratch.tip(fork)?.tree;
+            let after = scratch.tip(change.head)?.tree;
+            edits_policy = scratch.delta(before, after)?.files.keys().any(|it| it == FILE_NAME);
+            facts.edits_protected = !protect::edits(self.setup.inputs, before, after)?.is_empty();
+        }
+        facts.edits_policy = Some(edits_policy);
+        Ok(())
     }
 
     fn brings_default_branch(&self, change: &Change, graph: &StackGraph) -> Result<bool> {

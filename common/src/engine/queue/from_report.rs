@@ -50,6 +50,7 @@ pub(super) fn follow(
         let waiting = steps.iter().map(|it| QueueEntry::waits(&it.change, WaitReason::InLine));
         session.recorder.decide(waiting.chain(others.clone()))?;
         if let Some(plan) = &plan {
+            plan.ask_for_consent(setup, &mut session.intake.facts)?;
             let result = lander.land(plan, &conditions, session);
             base.tip = result.tip;
             let kept = match &result.failure {

@@ -37,27 +37,9 @@ pub(super) fn name_partners(
     change: &Change,
     partners: Vec<ChangeId>,
 ) -> Result<()> {
-    let records = recorder.records();
-    let Some(status @ ChangeStatus::Held { cause, with: None }) = records.status(change) else {
-        return Ok(());
-    };
-    let with = Some(partners);
-    let event = match records.hold(&change.id) {
-        Some(hold) if !hold.is_lifted && hold.status() == *status => {
-            EventKind::Held { change: change.clone(), hold: Hold { with, ..hold.clone() } }
-        }
-        _ => {
-            let status = ChangeStatus::Held { cause: cause.clone(), with };
-            EventKind::Decided(QueueEntry::new(change, status))
-        }
-    };
     // Another process may have lifted the hold, which this event must not undo.
     recorder.catch_up()?;
-    let is_lifted = recorder.records().hold(&change.id).is_some_and(|hold| hold.is_lifted);
-    if is_lifted && matches!(event, EventKind::Held { .. }) {
-        return Ok(());
-    }
-    recorder.record([event])
+    recorder.record(recorder.records().with_partners(change, partners))
 }
 
 /// Moves into the journal the holds that release 0.1.0 has left in the state folder for any of `changes`.
@@ -78,19 +60,18 @@ pub(super) fn migrate(
     Ok(())
 }
 
-/// Takes in a hold that the forge shows, unless a later one is on record. It tells whether that was news.
+/// Takes in a hold that the forge shows, unless a later one is on record.
 pub(super) fn learn(
     setup: Setup<'_>,
     recorder: &mut Recorder<'_>,
     change: &Change,
     shown: Hold,
-) -> Result<bool> {
+) -> Result<()> {
     let is_news = recorder.records().hold(&change.id).is_none_or(|known| shown.supersedes(known));
     if !is_news || shown.head != change.head || !shown.is_under(&setup.hold_rules()) {
-        return Ok(false);
+        return Ok(());
     }
-    recorder.record([EventKind::Held { change: change.clone(), hold: shown.brief() }])?;
-    Ok(true)
+    recorder.record([EventKind::Held { change: change.clone(), hold: shown.brief() }])
 }
 
 /// Whether the command line lets `change` in again. In a preview only `--retry` does.

@@ -17,7 +17,7 @@ use crate::engine::trials::unless_of_change;
 use crate::events::Stage;
 use crate::model::{
     Admission, AdmissionRules, Applications, Base, Change, ChangeId, ChangeName, EventKind, Hold,
-    Pulls, QueueEntry, StackGraph, check_change_count,
+    Pulls, QueueEntry, StackGraph, Submission, WaitReason, check_change_count,
 };
 use crate::retry::unix_millis;
 
@@ -36,6 +36,8 @@ pub(super) struct Look {
     /// What the forge said of the open pull requests, and of those among `changes`.
     pub pulls: Pulls,
     pub admission: Admission,
+    /// The submissions as they stood, if this process serves them.
+    pub submissions: Vec<Submission>,
 }
 
 impl Intake {
@@ -66,6 +68,10 @@ impl Intake {
         recorder: &mut Recorder<'_>,
     ) -> Result<Look> {
         setup.workspace.observer.stage(Stage::Admitting, 0);
+        if recorder.serves_submissions() {
+            recorder.withdraw_abandoned(&setup.workspace.state)?;
+            listing.add_submissions(setup, recorder.records());
+        }
         holds::migrate(setup, recorder, &listing.changes)?;
         if self.names.heads.is_none() {
             holds::heed_command_line(setup, recorder, &listing.changes)?;
@@ -113,7 +119,8 @@ impl Intake {
         }
         self.names.were_found = true;
         drop(finder);
-        Ok(Look { changes: listing.changes, pulls: listing.pulls, admission })
+        let Listing { changes, pulls, submissions, .. } = listing;
+        Ok(Look { changes, pulls, admission, submissions })
     }
 
     /// Notes that a change which the command line names has landed, if `entry` says so.
@@ -192,9 +199,10 @@ impl Intake {
             method: inputs.merger.method,
             lands_by_forge: inputs.lands_by_forge(),
             has_forge: listing.forge.is_some(),
+            expects_forge: config.has_admission_rule(),
             has_forge_rules: inputs.is_on_main_remote(),
             deletes_branches: config.queue.delete_branches,
-            pause: pause::reason_to_wait(inputs)?,
+            pause: pause::current(setup.workspace, inputs)?.map(WaitReason::Paused),
             is_policy_broken: inputs.policy.error.is_some(),
             // A report says that its plan has passed, which is later news than any hold.
             holds: if setup.request.report.is_some() { None } else { Some(setup.hold_rules()) },
@@ -254,9 +262,12 @@ impl Look {
         let would_list = |id: &ChangeId| {
             setup.request.named().is_none_or(|names| names.iter().any(|name| name.id() == *id))
         };
+        let records = recorder.records();
+        let submitted: HashSet<&ChangeId> =
+            records.submissions.iter().map(|it| &it.change.id).collect();
         let mut left = Vec::new();
-        for id in recorder.records().present().map(QueueEntry::id) {
-            if !listed.contains(id) && would_list(id) {
+        for id in records.present().map(QueueEntry::id) {
+            if !listed.contains(id) && !submitted.contains(id) && would_list(id) {
                 left.push(EventKind::Left { change: id.clone() });
             }
         }

@@ -5,11 +5,12 @@ use std::collections::btree_map::Entry;
 
 use super::setup::Setup;
 use crate::engine::inputs::{lag, set_title};
-use crate::engine::{ChangeFinder, Selection, trust};
+use crate::engine::{ChangeFinder, PolicyOrigin, Selection, trust};
 use crate::events::{Note, Stage};
 use crate::forge::Forge;
 use crate::model::{
-    Base, Change, ChangeId, ChangeName, CommitId, PullRequest, Pulls, check_change_count,
+    Base, Change, ChangeId, ChangeName, CommitId, PullRequest, Pulls, Records, Submission,
+    check_change_count,
 };
 use crate::{Error, ErrorKind, Result, RetryPolicy};
 
@@ -27,6 +28,8 @@ pub(super) struct Listing<'a> {
     pub to_fetch: HashSet<ChangeId>,
     /// There is none if admission may not ask it.
     pub forge: Option<Box<dyn Forge + 'a>>,
+    /// The submissions as they stood, if this process serves them.
+    pub submissions: Vec<Submission>,
     has_open_pulls: bool,
 }
 
@@ -51,6 +54,7 @@ impl<'a> Listing<'a> {
         let finder = ChangeFinder { base, ..inputs.finder() };
         let mut listing = Self::default();
         match setup.selection {
+            Selection::Named(named) if named.is_empty() => {}
             Selection::Named(named) => listing.changes = pin_named(setup, &finder, named, names)?,
             Selection::Default => {
                 let has_branches = config.queue.branches.is_some();
@@ -78,6 +82,24 @@ impl<'a> Listing<'a> {
             local => listing.changes = finder.pin(local)?.list,
         }
         Ok(listing)
+    }
+
+    /// Adds the submitted commits. Each takes the place of a branch of its name, wherever that is by now.
+    pub fn add_submissions(&mut self, setup: Setup<'_>, records: &Records) {
+        self.submissions.clone_from(&records.submissions);
+        // A policy from one work tree must not judge the work of another.
+        let only = match setup.inputs.policy.origin {
+            PolicyOrigin::Base => None,
+            _ => setup.request.submitter.as_ref(),
+        };
+        let own = records.submissions.iter().find(|it| Some(&it.run) == only);
+        for Submission { change, .. } in records.current_submissions() {
+            if own.is_none_or(|own| own.change.id == change.id) {
+                self.changes.retain(|listed| listed.id != change.id);
+                self.to_fetch.remove(&change.id);
+                self.changes.push(Change { is_submitted: true, ..change.clone() });
+            }
+        }
     }
 
     /// Connects to the forge, if admission may ask it, and adds what that says of the pull requests.
@@ -216,7 +238,7 @@ fn forge_to_ask<'a>(setup: Setup<'a>, changes: &[Change]) -> Result<Option<Box<d
         return Ok(None);
     }
     let are_branches = config.queue.branches.is_some()
-        && changes.iter().all(|change| inputs.queue_branch(change).is_some());
+        && changes.iter().all(|it| it.is_submitted || inputs.queue_branch(it).is_some());
     if (!is_wanted && !setup.is_by_default()) || (are_branches && !has_token && !needs_forge) {
         return Ok(None);
     }
@@ -234,7 +256,7 @@ fn forge_to_ask<'a>(setup: Setup<'a>, changes: &[Change]) -> Result<Option<Box<d
 fn have_all_asked(setup: Setup<'_>, changes: &[Change]) -> Result<bool> {
     let inputs = setup.inputs;
     let config = &inputs.policy.config;
-    for change in changes {
+    for change in changes.iter().filter(|change| !change.is_submitted) {
         // Only a writer can push a branch, so that stands in for a label.
         let has_asked = match inputs.queue_branch(change) {
             Some(name) => {

@@ -22,16 +22,18 @@ mod pause;
 mod recorder;
 mod session;
 mod setup;
+mod submit;
 
 use std::collections::VecDeque;
 
 use self::land::Lander;
 pub use self::outcome::QueueResult;
 pub use self::pause::{PauseResult, set_pause};
-pub use self::recorder::{LiveQueue, QueueListener};
+pub use self::recorder::QueueListener;
 use self::session::Session;
 pub use self::setup::QueueRequest;
 use self::setup::Setup;
+pub use self::submit::{BaseMove, SubmitRequest, SubmitResult, submit};
 use super::trials::Suspects;
 use super::{Inputs, Invocation, Selection, Workspace};
 use crate::events::Note;
@@ -164,6 +166,7 @@ fn serve(setup: Setup<'_>, session: &mut Session<'_>) -> Stop {
         let lander = &Lander::new(setup)?;
         session.recovery.has_token = inputs.forge.has_token()?;
         session.recorder.open(&setup.workspace.state, &inputs.base.name)?;
+        session.recorder.withdraw_abandoned(&setup.workspace.state)?;
         session.intake.facts.start_over(inputs.policy.summary().digest);
         record_base(setup, session)?;
         match &setup.request.report {

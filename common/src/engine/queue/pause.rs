@@ -1,15 +1,26 @@
-//! Pauses and resumes the queue. A pause is a branch on the remote, so every queue there sees it.
+//! Pauses and resumes the queue. A pause is a branch on the base's remote, so every queue there sees it. That of a
+//! local base is a file in the state folder.
 //!
 //! A command with `--base` pauses that base alone, and one without pauses all.
 
-use crate::engine::{Inputs, Invocation, Selection, Source};
-use crate::git::{NewCommit, PushResult, RefUpdate};
+use std::time::{Duration, UNIX_EPOCH};
+
+use bstr::ByteSlice;
+
+use super::setup::Setup;
+use crate::engine::{Inputs, Invocation, Selection, Source, Workspace};
+use crate::git::{Commit, Committer, NewCommit, PushResult, RefUpdate, split_identity};
 use crate::model::{
-    BASE_PAUSE_PREFIX, CommitId, Conclude, Conclusion, Findings, PAUSE_BRANCH, WaitReason,
+    BASE_PAUSE_PREFIX, CommitId, Conclude, Conclusion, Findings, PAUSE_BRANCH, Pause,
 };
+use crate::retry::unix_time;
 use crate::text::{escape_controls, short_ref};
 use crate::{Error, Result};
 
+/// This line ends the message of a pause that the queue has made itself.
+const BY_QUEUE: &str = "Landgate-Paused-By: queue";
+/// A pause has this author if git does not know who the user is.
+const NOBODY: &str = "unknown";
 const MAX_REASON_LENGTH: usize = 200;
 
 /// What `--pause` or `--resume` did.
@@ -35,21 +46,22 @@ pub fn set_pause(
     }
     invocation.attempt(source.offline, |workspace| {
         let inputs = Inputs::open(workspace, source, &Selection::Branches)?;
-        let mut was_paused = move_branch(&inputs, &branch_to_set(&inputs)?, reason)?;
+        let message = reason.map(|reason| format!("{}\n", reason.trim()));
+        let mut was_paused = store(workspace, &inputs, &branch_to_set(&inputs)?, message)?;
         let mut is_still_paused = false;
         if reason.is_none() && inputs.is_base_named {
-            is_still_paused = pause_by(&inputs, PAUSE_BRANCH)?.is_some();
+            is_still_paused = load(workspace, &inputs, PAUSE_BRANCH)?.is_some();
         } else if reason.is_none() {
-            was_paused |= move_branch(&inputs, &own_branch(&inputs)?, None)?;
+            was_paused |= store(workspace, &inputs, &own_branch(&inputs)?, None)?;
         }
         Ok(PauseResult { findings: inputs.publish(workspace, &[]), was_paused, is_still_paused })
     })
 }
 
 /// Pauses the queue because the base may be red, and returns the error that says so.
-pub(super) fn because_of(inputs: &Inputs<'_>, problem: &str) -> Error {
-    let reason = format!("{:.MAX_REASON_LENGTH$}", escape_controls(problem));
-    let state = match branch_to_set(inputs).and_then(|it| move_branch(inputs, &it, Some(&reason))) {
+pub(super) fn because_of(Setup { workspace, inputs, .. }: Setup<'_>, problem: &str) -> Error {
+    let message = Some(format!("{:.MAX_REASON_LENGTH$}\n\n{BY_QUEUE}\n", escape_controls(problem)));
+    let state = match branch_to_set(inputs).and_then(|it| store(workspace, inputs, &it, message)) {
         Ok(_) => "the queue has paused itself".to_owned(),
         Err(error) => format!("the queue could not pause itself, since {}", error.message),
     };
@@ -70,26 +82,40 @@ fn branch_to_set(inputs: &Inputs<'_>) -> Result<String> {
     if inputs.is_base_named { own_branch(inputs) } else { Ok(PAUSE_BRANCH.to_owned()) }
 }
 
-/// Makes the branch with this full `name` give `reason`, or removes it. It tells whether the branch was there.
-fn move_branch(inputs: &Inputs<'_>, name: &str, reason: Option<&str>) -> Result<bool> {
-    let listing = inputs.base.remote().map(|remote| inputs.remotes.listing(remote)).transpose()?;
-    let Some((remote, refs)) =
-        listing.as_ref().and_then(|it| Some((it.remote.as_ref()?, &it.refs)))
-    else {
-        return Err(Error::usage(
-            "a pause is a branch on the base's remote, and this run has no remote",
-            "add a remote, give --base its branch, such as origin/main, and do not use --offline",
-        ));
-    };
+/// Gives the pause with this branch's full `name` a commit `message`, or ends it. It tells whether there was one.
+fn store(
+    workspace: &Workspace<'_>,
+    inputs: &Inputs<'_>,
+    name: &str,
+    message: Option<String>,
+) -> Result<bool> {
     // The commit has no files, so that no CI runs for the branch.
     let scratch = inputs.merger.scratch();
-    let commit = |reason: &str| {
-        let message = format!("{}\n", reason.trim());
+    let commit = |message: String| {
+        let user = Committer::author(&workspace.user, scratch);
+        let (name, email) = match user.as_ref().and_then(|it| split_identity(it)) {
+            Some((name, email, _)) => (name.to_str_lossy(), email.to_str_lossy()),
+            None => (NOBODY.into(), "".into()),
+        };
+        let author = format!("{name} <{email}> {} +0000", unix_time().as_secs());
         let empty = NewCommit::new(scratch.edit(None, [])?, &[]);
-        scratch.write_commit(NewCommit { message: message.as_bytes(), ..empty })
+        let author = Some(author.as_bytes());
+        scratch.write_commit(NewCommit { message: message.as_bytes(), author, ..empty })
     };
-    let from = refs.get(name).map(|id| CommitId(id.0));
-    let to = reason.map(commit).transpose()?.map(|tip| tip.commit);
+    let to = message.map(commit).transpose()?.map(|tip| tip.commit);
+
+    let Some(remote) = inputs.base.remote() else {
+        let was_paused = workspace.state.pause(name).is_some();
+        let pause = to.map(|id| scratch.commit(id)).transpose()?.map(|it| described_by(&it));
+        workspace.state.set_pause(name, pause.as_ref())?;
+        return Ok(was_paused);
+    };
+    let listing = inputs.remotes.listing(remote)?;
+    let Some(remote) = &listing.remote else {
+        let cause = "a pause is a branch on the base's remote, which --offline rules out";
+        return Err(Error::usage(cause, "run without --offline"));
+    };
+    let from = listing.refs.get(name).map(|id| CommitId(id.0));
     if from != to
         && let PushResult::Failed(cause) = remote.push(scratch, &[RefUpdate { name, from, to }])?
     {
@@ -101,27 +127,45 @@ fn move_branch(inputs: &Inputs<'_>, name: &str, reason: Option<&str>) -> Result<
     Ok(from.is_some())
 }
 
-/// Says that changes must wait, if the queue is paused.
-pub(super) fn reason_to_wait(inputs: &Inputs<'_>) -> Result<Option<WaitReason>> {
-    match (pause_by(inputs, PAUSE_BRANCH)?, own_branch(inputs)) {
-        (None, Ok(own)) => pause_by(inputs, &own),
+/// The pause that holds for the base, if there is one.
+pub(super) fn current(workspace: &Workspace<'_>, inputs: &Inputs<'_>) -> Result<Option<Pause>> {
+    match (load(workspace, inputs, PAUSE_BRANCH)?, own_branch(inputs)) {
+        (None, Ok(own)) => load(workspace, inputs, &own),
         (of_all, _) => Ok(of_all),
     }
 }
 
-fn pause_by(inputs: &Inputs<'_>, branch: &str) -> Result<Option<WaitReason>> {
-    let Some(name) = inputs.base.remote() else { return Ok(None) };
+fn load(workspace: &Workspace<'_>, inputs: &Inputs<'_>, branch: &str) -> Result<Option<Pause>> {
+    let Some(name) = inputs.base.remote() else { return Ok(workspace.state.pause(branch)) };
     let listing = inputs.remotes.listing(name)?;
     let fetcher = inputs.remotes.fetcher;
     let Some(id) = listing.refs.get(branch) else { return Ok(None) };
     if let Some(remote) = &listing.remote {
         fetcher.fetch(remote, &[id])?;
     }
-    // A branch that was made by hand is at some commit of the project, whose message is no reason.
-    let no_files = fetcher.scratch.edit(None, [])?;
-    let commit = Some(fetcher.scratch.commit(CommitId(id.0))?).filter(|it| it.tree == no_files);
-    let subject = commit.and_then(|it| Some(it.message.to_string().lines().next()?.to_owned()));
-    Ok(Some(WaitReason::Paused(subject.map(|it| format!("{it:.MAX_REASON_LENGTH$}")))))
+    // A branch that was made by hand is at some commit of the project, which says nothing of the pause.
+    let commit = fetcher.scratch.commit(CommitId(id.0))?;
+    if commit.tree != fetcher.scratch.edit(None, [])? {
+        return Ok(Some(Pause::default()));
+    }
+    Ok(Some(described_by(&commit)))
+}
+
+fn described_by(commit: &Commit) -> Pause {
+    let message = commit.message.to_string();
+    let mut pause = Pause {
+        reason: message.lines().next().map(|it| format!("{it:.MAX_REASON_LENGTH$}")),
+        by_queue: message.lines().skip(1).any(|line| line == BY_QUEUE),
+        ..Pause::default()
+    };
+    // Release 0.1.0 wrote every pause under one name, and with one date.
+    if let Some((name, _, date)) = split_identity(&commit.author).filter(|it| it.0 != b"landgate") {
+        pause.by = (name != NOBODY.as_bytes()).then(|| format!("{:.100}", name.to_str_lossy()));
+        let seconds = date.fields().next().and_then(|it| it.to_str().ok()?.parse::<u32>().ok());
+        let time = seconds.map(|it| UNIX_EPOCH + Duration::from_secs(it.into()));
+        pause.since = time.map(|it| humantime::format_rfc3339_seconds(it).to_string());
+    }
+    pause
 }
 
 impl Conclude for PauseResult {

@@ -1,33 +1,26 @@
 //! The one way in which the queue's state changes. Each event goes to the journal and into the records, and
 //! then to all who subscribe: the terminal at once, and the forge's pages and `--json` when the queue has time.
 
-use std::time::Duration;
-
 use super::outcome::QueueResult;
-use crate::model::{
-    Change, ChangeStatus, CommitId, EventKind, QueueEntry, QueueEvent, QueueMode, Records,
-    RunSummary,
-};
+use crate::files::Lock;
+use crate::model::{ChangeStatus, CommitId, EventKind, QueueEntry, QueueEvent, QueueMode, Records};
 use crate::retry::unix_millis;
 use crate::store::{Journal, State};
 use crate::{Error, Result};
 
-/// Shows what a watching queue does.
+/// Hears what the queue does. Only a watcher tells it of events, results and progress.
 pub trait QueueListener {
-    fn on_event(&mut self, event: &QueueEvent);
+    fn on_event(&mut self, _event: &QueueEvent) {}
 
     /// Some change has a new status. The result holds every change that has not landed, and what just has.
-    fn on_result(&mut self, result: &QueueResult);
+    fn on_result(&mut self, _result: &QueueResult) {}
 
-    fn on_progress(&mut self, queue: &LiveQueue<'_>);
-}
+    fn on_progress(&mut self, _records: &Records) {}
 
-/// The queue at one moment.
-pub struct LiveQueue<'a> {
-    /// The runs under way, each with its time so far.
-    pub running: Vec<(RunSummary, Duration)>,
-    /// The changes in line, each with its expected wait once the length of a run is known.
-    pub line: Vec<(&'a Change, Option<Duration>)>,
+    /// Whether the queue is to stop, and start no further run.
+    fn has_enough(&mut self) -> bool {
+        false
+    }
 }
 
 /// The records of one base, kept in step with its journal.
@@ -35,6 +28,8 @@ pub(super) struct Recorder<'l> {
     records: Records,
     /// There is none until the base is known.
     journal: Option<Journal>,
+    /// A watcher holds this unless another on the same state folder serves the base.
+    watching: Option<Lock>,
     mode: QueueMode,
     pub listener: &'l mut dyn QueueListener,
     /// A watcher has said that it is watching. What it has learnt before that, it says again.
@@ -49,6 +44,7 @@ impl<'l> Recorder<'l> {
         Self {
             records: Records::default(),
             journal: None,
+            watching: None,
             mode,
             listener,
             has_begun: false,
@@ -75,12 +71,44 @@ impl<'l> Recorder<'l> {
         let mut journal = state.journal(base);
         self.records = journal.replay()?;
         self.journal = Some(journal);
-        Ok(())
+        self.watching = None;
+        self.catch_up()
+    }
+
+    /// Whether this is the process that works for those who submit.
+    pub fn serves_submissions(&self) -> bool {
+        self.mode == QueueMode::Submit || self.watching.is_some()
+    }
+
+    /// Ends the submissions of commands that were killed.
+    pub fn withdraw_abandoned(&mut self, state: &State) -> Result<()> {
+        if !self.serves_submissions() {
+            return Ok(());
+        }
+        let abandoned =
+            self.records.submissions.iter().filter(|it| !state.is_live(it.run.as_ref()));
+        let events: Vec<EventKind> =
+            abandoned.map(|it| EventKind::Withdrawn { run: it.run.clone() }).collect();
+        self.record(events)
+    }
+
+    pub fn lock_landings(&self) -> Result<Option<Lock>> {
+        self.journal.as_ref().map(Journal::lock_landings).transpose()
+    }
+
+    pub fn show_progress(&mut self) {
+        if self.mode.is_watching() {
+            self.listener.on_progress(&self.records);
+        }
     }
 
     /// Takes in what other processes have recorded that binds this one, such as a `--retry`.
     pub fn catch_up(&mut self) -> Result<()> {
         let Some(journal) = &mut self.journal else { return Ok(()) };
+        // The lock is lost with the state folder.
+        if self.mode.is_watching() && !journal.is_watched() {
+            self.watching = journal.try_to_watch()?;
+        }
         for event in journal.read_new()? {
             if event.kind.binds_others() {
                 self.publish(event);

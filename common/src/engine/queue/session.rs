@@ -1,7 +1,6 @@
 //! All that one `landgate queue` keeps while it goes from one base to the next.
 
-use std::time::Duration;
-
+use super::driver::Halving;
 use super::intake::Intake;
 use super::notify_author::Notifier;
 use super::outcome::{PlanSoFar, QueueResult};
@@ -24,8 +23,7 @@ pub(super) struct Session<'l> {
     /// How things stood when the work on the last base stopped.
     pub result: Option<QueueResult>,
     pub rates: Option<Rates>,
-    /// A running average of the time that a passing run takes.
-    pub run_time: Option<Duration>,
+    pub halving: Option<Halving>,
     /// The work of this attempt, which counts towards [`WORK_PER_ATTEMPT`].
     pub work: usize,
     pub started: Millis,
@@ -41,7 +39,7 @@ impl<'l> Session<'l> {
             plan: PlanSoFar::default(),
             result: None,
             rates: None,
-            run_time: None,
+            halving: None,
             work: 0,
             started: unix_millis(),
         }

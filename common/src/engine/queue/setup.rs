@@ -31,6 +31,8 @@ pub struct QueueRequest {
     pub retry: Vec<ChangeName>,
     /// These changes get consent for the heads that they are at.
     pub allow: Vec<ChangeName>,
+    /// The run of the `submit` that does the queue's work.
+    pub submitter: Option<String>,
 }
 
 /// A request, on a base whose policy has been read. None of it changes while the queue works on that base.
@@ -45,6 +47,19 @@ pub(super) struct Setup<'a> {
 }
 
 impl QueueRequest {
+    pub fn new(check: CheckRequest, mode: QueueMode) -> Self {
+        Self {
+            check,
+            mode,
+            steps: false,
+            report: None,
+            first: Vec::new(),
+            retry: Vec::new(),
+            allow: Vec::new(),
+            submitter: None,
+        }
+    }
+
     /// The changes that the user has named, if the choice is not left to the policy.
     pub(super) fn named(&self) -> Option<&[ChangeName]> {
         match &self.check.changes {
@@ -103,7 +118,7 @@ impl Setup<'_> {
     pub fn retry_pause(&self) -> Duration {
         match self.mode() {
             QueueMode::Watch(every) => every * RETRY_LOOKS,
-            QueueMode::Preview | QueueMode::Land => RETRY_PAUSE,
+            QueueMode::Preview | QueueMode::Land | QueueMode::Submit => RETRY_PAUSE,
         }
     }
 

@@ -1,12 +1,14 @@
 //! Carries out the trials that a machine asks for: it merges each plan, and runs the checks on its tree. The
 //! queue and `sweep` share this.
 
+mod lost_tests;
 mod new_tests;
 mod plan_checker;
 mod runs;
 mod suspects;
 mod trees;
 
+pub(super) use self::lost_tests::TestLists;
 pub use self::plan_checker::Effort;
 pub(super) use self::plan_checker::{PlanChecker, PlanToCheck, RunEnd};
 pub(super) use self::runs::Runs;

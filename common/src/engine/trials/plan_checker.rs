@@ -7,12 +7,13 @@ use std::time::Instant;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::lost_tests::{Comparison, TestLists};
 use super::new_tests::NewTests;
 use super::suspects::Suspects;
 use crate::config::{Check, CheckKind};
 use crate::engine::{Checker, EditedPolicy, Inputs, Reuse, Workspace};
 use crate::model::machine::{
-    Purpose, Trial, TrialFailure, TrialFailureKind, TrialResult, TrialStage,
+    Key, Purpose, Trial, TrialFailure, TrialFailureKind, TrialResult, TrialStage,
 };
 use crate::model::{
     Candidate, ChangeId, CheckResult, CommitId, OWN_WORK, RunReason, RunSummary, Verdict,
@@ -29,6 +30,8 @@ pub(crate) struct PlanChecker<'a> {
     pub suspects: &'a Suspects,
     /// With this, a plan fails that adds a flaky test.
     pub new_tests: Option<NewTests>,
+    /// With this, the tests of each plan that passes are kept, and those of its base.
+    pub test_lists: Option<TestLists>,
 }
 
 /// One run: a trial whose plan has been merged.
@@ -116,7 +119,7 @@ impl PlanChecker<'_> {
     pub fn check(&self, run: &PlanToCheck) -> Result<RunEnd> {
         let heads: Vec<CommitId> = run.candidate.changes().map(|change| change.head).collect();
         contain_faults(self.suspects, &heads, run.trial.stage, || {
-            let mut end = self.check_under_each_policy(run)?;
+            let mut end = self.check_and_list_tests(run)?;
             // A pass without the secrets does not show that a check works with them.
             if run.candidate.untrusted_change().is_some()
                 && self.checker.context.environment.gives_secrets()
@@ -129,9 +132,47 @@ impl PlanChecker<'_> {
             // The list of every test that ran is large, and has served its purpose.
             for tests in end.checks.iter_mut().filter_map(|check| check.tests.as_mut()) {
                 tests.run = Arc::default();
+                // A failure is shown only once the base is known to pass.
+                if !run.trial.plan.is_empty() {
+                    tests.doubt_harness();
+                }
             }
             Ok(end)
         })
+    }
+
+    /// Checks `plan` as the queue would, outside any search.
+    pub fn check_once(&self, plan: &Candidate, base: &Candidate) -> Result<Vec<CheckResult>> {
+        let keys = (0..plan.changes().count()).map(Key).collect();
+        let trial =
+            Trial { landings: 0, plan: keys, stage: TrialStage::Suites, purpose: Purpose::Line };
+        Ok(self.check_and_list_tests(&PlanToCheck::new(trial, plan.clone(), base.clone()))?.checks)
+    }
+
+    fn check_and_list_tests(&self, run: &PlanToCheck) -> Result<RunEnd> {
+        let mut end = self.check_under_each_policy(run)?;
+        let may_land = end.result.failure.is_none()
+            && run.trial.stage == TrialStage::Suites
+            && matches!(run.trial.purpose, Purpose::Line | Purpose::Retry(_) | Purpose::Repair(_))
+            && !run.is_judged_by_own_policy;
+        let (Some(lists), true) = (&self.test_lists, may_land) else { return Ok(end) };
+        let comparison = Comparison {
+            checker: self.checker,
+            plan: &run.candidate,
+            base: &run.latest_base,
+            is_strict: self.inputs.policy.config.queue.protect_tests,
+            cancel: &run.cancel,
+        };
+        // A base that cannot be measured must not keep out its own repair.
+        if let Some(obstacle) = lists.gather(&comparison, &end.checks)?
+            && !matches!(run.trial.purpose, Purpose::Repair(_))
+        {
+            end.checks.retain(|check| check.name != obstacle.name);
+            end.result.passed.retain(|name| *name != obstacle.name);
+            end.checks.push(obstacle);
+            end.result.failure = self.failure_among(&end.checks, TrialStage::Suites);
+        }
+        Ok(end)
     }
 
     /// A tree must pass under the base's policy. If it edits that, it must pass under its own too, which

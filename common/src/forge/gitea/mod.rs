@@ -154,6 +154,10 @@ impl Forge for Gitea<'_> {
         shared::retarget(&self.api, number, base)
     }
 
+    fn add_label(&self, number: u64, label: &str) -> Result<()> {
+        shared::add_label(&self.api, number, label)
+    }
+
     fn set_status(&self, pull: &PullRequest, name: &str, status: &QueueStatus) -> Result<()> {
         shared::set_status(&self.api, pull, self.statuses(pull.head)?, name, status)
     }

@@ -116,6 +116,10 @@ impl Forge for GitHub<'_> {
         shared::retarget(&self.api, number, base)
     }
 
+    fn add_label(&self, number: u64, label: &str) -> Result<()> {
+        shared::add_label(&self.api, number, label)
+    }
+
     fn set_status(&self, pull: &PullRequest, name: &str, status: &QueueStatus) -> Result<()> {
         let path = self.api.in_repo(format!("commits/{}/statuses", pull.head));
         // GitHub refuses a description that holds an emoji, or any other character of four bytes.

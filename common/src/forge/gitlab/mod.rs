@@ -144,6 +144,10 @@ impl Forge for GitLab<'_> {
         self.api.update(Method::PUT, &self.request_path(number), &json!({ "target_branch": base }))
     }
 
+    fn add_label(&self, number: u64, label: &str) -> Result<()> {
+        self.api.update(Method::PUT, &self.request_path(number), &json!({ "add_labels": label }))
+    }
+
     fn set_status(&self, _: &PullRequest, _: &str, _: &QueueStatus) -> Result<()> {
         Ok(())
     }

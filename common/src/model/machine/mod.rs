@@ -15,6 +15,7 @@ mod sweep;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::num::NonZeroUsize;
 
 use self::observation::{Observation, Time};
 use self::odds::Odds;
@@ -193,11 +194,9 @@ impl Machine {
         self.entries.iter().filter_map(standing).collect()
     }
 
-    /// Estimates how long the change at `place` in the line will wait, in runs of the suite.
-    pub fn expected_runs(&self, place: usize) -> f64 {
-        let per_change = self.rates.runs_per_change().max(1.0 / self.options.batch.get() as f64);
-        let per_change = if self.options.steps { 1.0 } else { per_change };
-        1.0 + place as f64 * per_change / self.options.jobs.get() as f64
+    /// Raises the limit on the changes in one tested tree.
+    pub fn allow_batches_of(&mut self, batch: NonZeroUsize) {
+        self.options.batch = batch.max(self.options.batch);
     }
 
     fn on_change(&mut self, admitted: Vec<Arrival>, withdrawn: &[Key]) {
@@ -540,12 +539,14 @@ impl Machine {
             let (run, failed_after) = suspicion.evidence();
             let since = entry.since.max(self.first_good_base).min(failed_after);
             let before = self.landed.iter().filter(|(_, at)| (since..failed_after).contains(at));
-            self.partner_searches.push(PartnerSearch::new(
-                &entry.arrival,
-                suspicion.failure.clone(),
-                (since, self.base_passes(since, suspicion.failure.stage)),
-                before.copied().collect(),
-            ));
+            if entry.arrival.needs_partners {
+                self.partner_searches.push(PartnerSearch::new(
+                    &entry.arrival,
+                    suspicion.failure.clone(),
+                    (since, self.base_passes(since, suspicion.failure.stage)),
+                    before.copied().collect(),
+                ));
+            }
             self.rates.add_bad(&suspicion.failure);
             self.held.insert(entry.key());
             actions.push(Action::Hold(entry.key(), run));

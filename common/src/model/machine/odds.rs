@@ -65,11 +65,6 @@ impl Rates {
             _ => NEVER,
         }
     }
-
-    /// The fewest runs that a change costs on average, since a run gives at most one bit.
-    pub(super) fn runs_per_change(&self) -> f64 {
-        entropy(&[self.bad_rate(), 1.0 - self.bad_rate()]) / std::f64::consts::LN_2
-    }
 }
 
 impl Odds {

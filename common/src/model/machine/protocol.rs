@@ -36,6 +36,8 @@ pub struct Arrival {
     pub priority: Priority,
     /// A change that it is expected to conflict with, which spares a search.
     pub rival: Option<Key>,
+    /// If it is held back, the machine is to find what it fails with.
+    pub needs_partners: bool,
 }
 
 /// Which changes go first. No tree is tested for the line that mixes two priorities.

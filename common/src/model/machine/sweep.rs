@@ -184,7 +184,13 @@ impl Sweep {
             let open = Vec::from_iter(group[..place].iter().filter(|it| self.open[it.0][key.0]));
             let rival =
                 if open.len() <= FEW_OPEN_PAIRS { open.first().map(|&&it| it) } else { None };
-            Arrival { key, parents: Vec::new(), priority: Priority::Normal, rival }
+            Arrival {
+                key,
+                parents: Vec::new(),
+                priority: Priority::Normal,
+                rival,
+                needs_partners: true,
+            }
         };
         let admitted = group.iter().enumerate().map(arrival).collect();
         Some(MachineEvent::Changed { admitted, withdrawn: Vec::new() })

@@ -99,6 +99,7 @@ impl World {
 
     fn admit(&mut self, changes: Vec<usize>) {
         let arrival = |&change: &usize| Arrival {
+            needs_partners: true,
             key: Key(change),
             parents: self.parents(change).into_iter().map(Key).collect(),
             priority: Priority::Normal,
@@ -383,7 +384,13 @@ fn an_urgent_change_stops_the_run_and_its_rivals_are_held_back() {
     let mut world = serial().with(CONFLICTS, &[0, 2]).with(FAILS, &[1, 2]);
     world.admit(vec![0, 1]);
     world.waiting.push(2);
-    let urgent = Arrival { key: Key(2), parents: vec![], priority: Priority::Urgent, rival: None };
+    let urgent = Arrival {
+        key: Key(2),
+        parents: vec![],
+        priority: Priority::Urgent,
+        rival: None,
+        needs_partners: true,
+    };
     world.send(MachineEvent::Changed { admitted: vec![urgent], withdrawn: vec![] });
     world.settle();
     assert_eq!((world.held(), world.landed), (vec![(0, vec![2]), (1, vec![2])], vec![2]));
@@ -648,8 +655,13 @@ fn a_timeout_is_no_evidence_of_a_failure() {
 fn changes_of_different_priorities_are_never_tested_together() {
     let mut world = World::new(4, false);
     let priorities = [Priority::Retry, Priority::Normal, Priority::Normal, Priority::Urgent];
-    let arrival =
-        |(key, priority)| Arrival { key: Key(key), parents: vec![], priority, rival: None };
+    let arrival = |(key, priority)| Arrival {
+        key: Key(key),
+        parents: vec![],
+        priority,
+        rival: None,
+        needs_partners: true,
+    };
     world.waiting = vec![0, 1, 2, 3];
     let admitted = priorities.into_iter().enumerate().map(arrival).collect();
     world.send(MachineEvent::Changed { admitted, withdrawn: vec![] });

@@ -4,8 +4,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::activity::Capacity;
 use super::hold::{Hold, Millis};
 use super::status::QueueEntry;
+use super::submission::{Answer, Submission};
 use crate::Error;
 use crate::model::change::{Change, ChangeId};
 use crate::model::ids::CommitId;
@@ -27,6 +29,19 @@ pub enum EventKind {
     /// A watcher has found the set-up for this base sound. Each change counts as gone until it sees that.
     Watching {
         base: String,
+    },
+    /// A queue has begun to work on the base as it is now, and has no run under way.
+    Started(Capacity),
+    /// A command has begun to wait for a commit to land.
+    Submitted(Submission),
+    /// The submissions of these `runs` are over.
+    Answered {
+        runs: Vec<String>,
+        answer: Box<Answer>,
+    },
+    /// The command with this submission has ended without its answer.
+    Withdrawn {
+        run: String,
     },
     /// The base is at this commit, which contains the one before.
     BaseMoved {
@@ -105,6 +120,9 @@ impl EventKind {
             self,
             Self::BaseMoved { .. }
                 | Self::BaseRewritten { .. }
+                | Self::Submitted(_)
+                | Self::Answered { .. }
+                | Self::Withdrawn { .. }
                 | Self::Held { .. }
                 | Self::Retried { .. }
                 | Self::Allowed { .. }

@@ -11,11 +11,14 @@ use super::status::{ChangeStatus, HoldCause};
 use crate::model::change::{Change, ChangeId, Trust};
 use crate::model::flakiness::Flakiness;
 use crate::model::ids::{CommitId, TreeId};
+use crate::model::test_run::TestSummary;
 use crate::model::verdict::{CheckResult, Verdict};
 
 /// A head that has been held back this often no longer comes back by itself.
 const MAX_HOLDS: u32 = 3;
 const MAX_REASON_CHARS: usize = 500;
+const MAX_DETAILED_CHECKS: usize = 2;
+const MAX_NAMED_TESTS: usize = 10;
 
 /// A time, in milliseconds since 1970.
 pub type Millis = u64;
@@ -149,17 +152,33 @@ impl Hold {
         ChangeStatus::Held { cause, with: self.with.clone() }
     }
 
-    /// Cuts it down to what may stand in a comment: the checks that did not pass, without tests or logs.
+    /// Cuts it down to what may stand in a comment.
     pub fn brief(mut self) -> Self {
         self.flakes.clear();
-        self.checks.retain(|check| check.verdict != Verdict::Pass);
-        for check in &mut self.checks {
-            check.log = None;
-            check.tests = None;
-            check.reason = check.reason.as_ref().map(|it| format!("{it:.MAX_REASON_CHARS$}"));
-        }
+        self.checks = brief_checks(self.checks);
         self
     }
+}
+
+/// Keeps of `checks` those that did not pass, with their first failing tests, and nothing that is of one machine.
+pub fn brief_checks(mut checks: Vec<CheckResult>) -> Vec<CheckResult> {
+    checks.retain(|check| check.verdict != Verdict::Pass);
+    for (index, check) in checks.iter_mut().enumerate() {
+        check.log = None;
+        check.seconds = 0.0;
+        check.peak_memory_bytes = None;
+        check.reason = check.reason.as_ref().map(|it| format!("{it:.MAX_REASON_CHARS$}"));
+        if index >= MAX_DETAILED_CHECKS {
+            check.excerpt.clear();
+            check.tests = None;
+        }
+        check.tests = check.tests.take().map(|tests| TestSummary {
+            total: tests.total,
+            new: tests.new.into_iter().take(MAX_NAMED_TESTS).collect(),
+            ..TestSummary::default()
+        });
+    }
+    checks
 }
 
 /// The check that decides the verdict of `checks`, unless they pass.

@@ -28,6 +28,10 @@ impl Line {
         self.arrivals.is_empty()
     }
 
+    pub fn has(&self, id: &ChangeId) -> bool {
+        self.arrivals.contains_key(id)
+    }
+
     pub fn admitted(&self, key: Key) -> &Admitted {
         &self.admitted[key.0]
     }
@@ -79,6 +83,7 @@ impl Line {
                 if !machine.is_held(known.key)
                     && old.is_tested_like(new, self.is_text_tested)
                     && old.change.trust == new.change.trust
+                    && old.change.is_submitted == new.change.is_submitted
                     && old.priority == new.priority
                     && old.may_mend_policy == new.may_mend_policy
                     && parents.iter().all(|parent| known.parents.contains(parent))
@@ -91,7 +96,8 @@ impl Line {
             }
             let rival = rivals.get(id).and_then(key_of);
             let key = Key(self.admitted.len());
-            let arrival = Arrival { key, parents, priority: new.priority, rival };
+            let needs_partners = !new.change.is_submitted;
+            let arrival = Arrival { key, parents, priority: new.priority, rival, needs_partners };
             self.admitted.push(new.clone());
             self.arrivals.insert(id.clone(), arrival.clone());
             arrived.push(arrival);

@@ -3,6 +3,7 @@
 //! `admission` decides whether a change waits, `line` hands the others to the machine, and all that comes
 //! of it is an `event`. Applying the events in order gives the `records`, one for each change.
 
+mod activity;
 mod admission;
 mod event;
 mod hold;
@@ -10,7 +11,9 @@ mod line;
 mod records;
 mod recovery;
 mod status;
+mod submission;
 
+pub use activity::*;
 pub use admission::*;
 pub use event::*;
 pub use hold::*;
@@ -18,3 +21,4 @@ pub use line::*;
 pub use records::*;
 pub use recovery::*;
 pub use status::*;
+pub use submission::*;

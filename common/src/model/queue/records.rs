@@ -5,9 +5,11 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
+use super::activity::{Activity, LiveQueue};
 use super::event::{EventKind, QueueEvent};
 use super::hold::{Hold, Millis};
-use super::status::{ChangeStatus, QueueEntry};
+use super::status::{ChangeStatus, HoldCause, QueueEntry, WaitReason};
+use super::submission::Submission;
 use crate::model::change::{Change, ChangeId};
 use crate::model::ids::CommitId;
 
@@ -31,6 +33,11 @@ pub struct Records {
     pub refused_as_behind: Option<Millis>,
     /// How many turns have been given out.
     turns: u64,
+    /// The submissions that have no answer yet, oldest first.
+    #[serde(default)]
+    pub submissions: Vec<Submission>,
+    #[serde(default)]
+    pub activity: Activity,
 }
 
 /// What is known of one change.
@@ -106,7 +113,42 @@ impl Records {
         self.status(change) != Some(status) || self.changes[&change.id].is_absent
     }
 
-    pub fn apply(&mut self, QueueEvent { time, kind }: &QueueEvent) {
+    /// The submissions that the queue works on. A later commit of the same branch waits for the earlier's answer.
+    pub fn current_submissions(&self) -> Vec<&Submission> {
+        let mut seen = BTreeSet::new();
+        self.submissions.iter().filter(|it| seen.insert(&it.change.id)).collect()
+    }
+
+    /// What runs at the time `now`, and who is in line.
+    pub fn live(&self, now: Millis) -> LiveQueue<'_> {
+        let in_line = ChangeStatus::Waits(WaitReason::InLine);
+        let mut line: Vec<&Change> =
+            self.present().filter(|it| it.status == in_line).map(|it| &it.change).collect();
+        line.sort_by_key(|change| self.turn(change));
+        self.activity.live(line, now)
+    }
+
+    /// The event that gives `change` its `partners`, unless it has been let in since it was held back.
+    pub fn with_partners(&self, change: &Change, partners: Vec<ChangeId>) -> Option<EventKind> {
+        let status @ ChangeStatus::Held { cause, with: None } = self.status(change)? else {
+            return None;
+        };
+        let with = Some(partners);
+        match (cause, self.hold(&change.id).filter(|hold| hold.head == change.head)) {
+            (HoldCause::Checks { .. }, Some(hold)) if hold.is_lifted => None,
+            (_, Some(hold)) if hold.status() == *status => Some(EventKind::Held {
+                change: change.clone(),
+                hold: Hold { with, ..hold.clone() },
+            }),
+            _ => {
+                let status = ChangeStatus::Held { cause: cause.clone(), with };
+                Some(EventKind::Decided(QueueEntry::new(change, status)))
+            }
+        }
+    }
+
+    pub fn apply(&mut self, event @ QueueEvent { time, kind }: &QueueEvent) {
+        self.activity.apply(event);
         match kind {
             EventKind::Watching { .. } => {
                 for record in self.changes.values_mut() {
@@ -129,26 +171,25 @@ impl Records {
                     self.set_status(QueueEntry::new(change, hold.status()), *time);
                 }
             }
-            EventKind::Retried { change } => {
-                let record = self.record_of(&change.id, *time);
-                record.retried = Some(change.head);
-                if let Some(hold) = record.hold.as_mut().filter(|it| it.head == change.head) {
-                    hold.is_lifted = true;
-                    hold.checks.clear();
+            EventKind::Retried { change } => self.let_in(change, *time),
+            EventKind::Submitted(submission) => {
+                let change = &submission.change;
+                if self.submissions.iter().all(|earlier| earlier.change.id != change.id) {
+                    self.put_in_line(change, *time);
                 }
+                self.submissions.push(submission.clone());
             }
+            EventKind::Answered { runs, .. } => self.end_submissions(runs, *time),
+            EventKind::Withdrawn { run } => self.end_submissions(std::slice::from_ref(run), *time),
             EventKind::Allowed { change } => {
                 self.record_of(&change.id, *time).allowed = Some(change.head);
             }
-            EventKind::Left { change } => {
-                let record = self.record_of(change, *time);
-                record.is_absent = true;
-                record.turn = None;
-            }
+            EventKind::Left { change } => self.leave(change, *time),
             EventKind::RefusedAsBehind { at } => {
                 self.refused_as_behind = self.refused_as_behind.max(Some(*at));
             }
-            EventKind::RunStarted(_)
+            EventKind::Started(_)
+            | EventKind::RunStarted(_)
             | EventKind::RunEnded { .. }
             | EventKind::RunStopped(_)
             | EventKind::Trouble { .. }
@@ -157,6 +198,39 @@ impl Records {
         // A landing begins with this event, so the records of all its changes are there until the next.
         if matches!(kind, EventKind::BaseMoved { .. }) || self.changes.len() > 2 * MAX_RECORDS {
             self.forget_oldest();
+        }
+    }
+
+    fn let_in(&mut self, change: &Change, time: Millis) {
+        let record = self.record_of(&change.id, time);
+        record.retried = Some(change.head);
+        if let Some(hold) = record.hold.as_mut().filter(|it| it.head == change.head) {
+            hold.is_lifted = true;
+            hold.checks.clear();
+        }
+    }
+
+    /// Submitting a change lets it in again, as naming it does.
+    fn put_in_line(&mut self, change: &Change, time: Millis) {
+        self.let_in(change, time);
+        self.set_status(QueueEntry::waits(change, WaitReason::InLine), time);
+    }
+
+    fn leave(&mut self, id: &ChangeId, time: Millis) {
+        let record = self.record_of(id, time);
+        record.is_absent = true;
+        record.turn = None;
+    }
+
+    fn end_submissions(&mut self, runs: &[String], time: Millis) {
+        let current = self.current_submissions().into_iter().filter(|it| runs.contains(&it.run));
+        let ended: Vec<ChangeId> = current.map(|it| it.change.id.clone()).collect();
+        self.submissions.retain(|it| !runs.contains(&it.run));
+        for id in ended {
+            match self.submissions.iter().find(|it| it.change.id == id).cloned() {
+                Some(next) => self.put_in_line(&next.change, time),
+                None => self.leave(&id, time),
+            }
         }
     }
 

@@ -20,6 +20,8 @@ pub enum QueueMode {
     Preview,
     /// It lands what it can of the changes that are there, and ends.
     Land,
+    /// It lands what is submitted in this clone, until its own submitter has an answer.
+    Submit,
     /// It looks for new work this often, and lands it, until a signal comes.
     Watch(Duration),
 }
@@ -85,6 +87,11 @@ impl QueueMode {
     pub fn is_watching(self) -> bool {
         matches!(self, Self::Watch(_))
     }
+
+    /// Whether changes come and go while it works.
+    pub fn takes_arrivals(self) -> bool {
+        matches!(self, Self::Submit | Self::Watch(_))
+    }
 }
 
 impl From<Error> for Stop {
@@ -125,7 +132,7 @@ impl Recovery {
             Stop::Done => return Resumption::End(None),
             Stop::Worn => return Resumption::AgainInNewScratch,
             Stop::StartOver => return Resumption::Again,
-            Stop::Stale(_) if mode.is_watching() => return Resumption::Again,
+            Stop::Stale(_) if mode.takes_arrivals() => return Resumption::Again,
             Stop::Stale(reason) => return self.after_stale_plan(&reason, has_landed),
             Stop::Failed(error) => error,
         };

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -10,8 +11,9 @@ use crate::model::findings::{ChangeResult, MergeResult};
 use crate::model::ids::{CommitId, TreeId};
 use crate::model::landing::Conflict;
 use crate::model::pull::{PullRequest, PullState};
-use crate::model::verdict::{CheckResult, Measurement};
+use crate::model::verdict::{CheckResult, Measurement, Verdict};
 use crate::model::votes::{NextAction, RequiredCheck};
+use crate::text::first_few;
 
 /// One head of a change, and where it stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +49,28 @@ pub struct PassedStep {
     pub is_empty: bool,
     /// There are none if only a later step was tested.
     pub checks: Vec<CheckResult>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_tests: Option<LostTests>,
+}
+
+/// The tests that ran before some changes, and no longer run after them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LostTests {
+    pub tests: Vec<String>,
+    /// The changes that were tested together. It may be the doing of any of them.
+    pub by: Vec<ChangeId>,
+}
+
+/// A pause of the queue.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pause {
+    pub reason: Option<String>,
+    /// The git identity of whoever paused it.
+    pub by: Option<String>,
+    /// When that was, in RFC 3339.
+    pub since: Option<String>,
+    /// The queue has paused itself, since the base may be red.
+    pub by_queue: bool,
 }
 
 /// What shows that a change must be held back.
@@ -92,6 +116,10 @@ pub enum WaitReason {
     IsUntrusted,
     /// It is untrusted, and the checks would run it outside the sandbox or on the CI.
     NeedsSandbox,
+    /// It edits these paths, which `protect` names, and has no consent.
+    EditsProtected(Vec<String>),
+    /// These tests no longer run with it, the policy has `protect_tests`, and it has no consent.
+    LosesTests(Vec<String>),
     /// It has commits of the default branch, which has this name, that the base lacks.
     BringsDefaultBranch(String),
     /// Some other rule of the forge's is not met.
@@ -120,8 +148,7 @@ pub enum WaitReason {
     NoAnswer(Error),
     BaseDoesNotPass,
     PolicyDoesNotLoad,
-    /// The queue is paused, for this reason if one was given.
-    Paused(Option<String>),
+    Paused(Pause),
     /// It is being tested, or waits for a runner.
     InLine,
     /// It has failed, and that is being confirmed.
@@ -145,6 +172,12 @@ pub const OWN_WORK: &str = "landgate";
 pub const PAUSE_BRANCH: &str = "refs/heads/landgate-pause";
 /// With a base's name after it, this is the branch that pauses only the queue of that base.
 pub const BASE_PAUSE_PREFIX: &str = "refs/heads/landgate-paused/";
+
+impl PassedStep {
+    pub fn new(tree: TreeId, is_empty: bool, checks: Vec<CheckResult>) -> Self {
+        Self { tree, is_empty, checks, lost_tests: None }
+    }
+}
 
 impl QueueEntry {
     pub fn new(change: &Change, status: ChangeStatus) -> Self {
@@ -222,9 +255,29 @@ impl ChangeStatus {
         )
     }
 
-    /// What `landgate votes` would advise, if the change waits for something that it reports.
+    /// The step of a plan that it is, or was.
+    pub fn step(&self) -> Option<&PassedStep> {
+        match self {
+            Self::Lands(step) | Self::Landed { step, .. } | Self::Empty(Some(step)) => Some(step),
+            _ => None,
+        }
+    }
+
+    /// What it needs next, in the words of `landgate votes`, if those have one for it.
     pub fn next_action(&self) -> Option<NextAction> {
-        let Self::Waits(reason) = self else { return None };
+        let reason = match self {
+            Self::Waits(reason) => reason,
+            Self::Held { cause: HoldCause::Conflict(_), .. } => {
+                return Some(NextAction::MendConflict);
+            }
+            Self::Held { cause: HoldCause::Checks { checks, .. }, .. }
+                if Verdict::of(checks) == Verdict::Fail =>
+            {
+                return Some(NextAction::FixChecks);
+            }
+            Self::Held { .. } => return Some(NextAction::AwaitChecks),
+            _ => return None,
+        };
         match reason {
             WaitReason::IsDraft => Some(NextAction::LeaveDraft),
             WaitReason::VetoedBy(_) => Some(NextAction::AnswerVeto),
@@ -264,8 +317,8 @@ impl WaitReason {
     }
 
     /// What the author can do, as a clause.
-    pub fn remedy(&self) -> Option<&str> {
-        Some(match self {
+    pub fn remedy(&self) -> Option<String> {
+        let remedy = match self {
             Self::IsNoPullRequest | Self::ForgeNeedsPullRequest => "open a pull request for it",
             Self::IsAgainst(_) => {
                 "the queue retargets it when that branch lands, if it has the branch's last commit. Otherwise rebase its own commits onto the base, and retarget it"
@@ -298,7 +351,15 @@ impl WaitReason {
             }
             Self::Contains(_) => "get that one to land, or take its commits out",
             Self::BaseDoesNotPass => "wait for a repair of the base, or offer one",
-            Self::Paused(_) => "wait, or ask a maintainer to run `landgate queue --resume`",
+            Self::Paused(Pause { by: Some(by), by_queue: false, .. }) => {
+                &format!("wait, or ask {by}, who paused it")
+            }
+            Self::Paused(Pause { by_queue: true, .. }) => {
+                "wait, or ask a maintainer to look at the base"
+            }
+            Self::Paused(_) => "wait, or ask who paused it",
+            Self::EditsProtected(_) => "ask a maintainer for a review, or take those edits out",
+            Self::LosesTests(_) => "bring those tests back, or ask a maintainer for a review",
             Self::Refused => "ask a maintainer to run `landgate doctor` with the queue's token",
             Self::ContainsDropped(_) => {
                 "rebase only its other commits onto the base. If that commit is meant to come back, ask a maintainer"
@@ -311,7 +372,8 @@ impl WaitReason {
             }
             Self::IsNotOpen | Self::NoAnswer(_) | Self::AwaitsParent(_) => return None,
             Self::InLine | Self::Suspected | Self::ConflictsAhead => return None,
-        })
+        };
+        Some(remedy.to_owned())
     }
 }
 
@@ -381,8 +443,16 @@ impl fmt::Display for WaitReason {
                 )
             }
             Self::NoAnswer(error) => write!(f, "it cannot be read for now: {error}"),
-            Self::Paused(None) => write!(f, "the queue is paused"),
-            Self::Paused(Some(reason)) => write!(f, "the queue is paused: {reason}"),
+            Self::Paused(Pause { reason: None, .. }) => write!(f, "the queue is paused"),
+            Self::Paused(Pause { reason: Some(reason), .. }) => {
+                write!(f, "the queue is paused: {reason}")
+            }
+            Self::EditsProtected(paths) => {
+                write!(f, "it needs a maintainer's consent to edit {}", first_few(paths))
+            }
+            Self::LosesTests(tests) => {
+                write!(f, "it needs a maintainer's consent to remove or skip {}", first_few(tests))
+            }
             Self::InLine => write!(f, "it is in line to be tested"),
             Self::Suspected => write!(f, "it may have broken a run, which is being confirmed"),
             Self::ConflictsAhead => write!(f, "it conflicts with a change that is ahead in line"),

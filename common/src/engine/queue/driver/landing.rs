@@ -33,6 +33,7 @@ impl Driver<'_, '_, '_> {
             passed.add(self.line.admitted(key).clone(), tip, checks);
         }
         self.require_clear_way(&plan, &steps)?;
+        self.apply_protection(&mut passed)?;
 
         if !self.setup.mode().lands() {
             if self.lander.leave_out_unfit(&passed, self.base.tip, self.session)?.is_some() {
@@ -56,12 +57,18 @@ impl Driver<'_, '_, '_> {
         let started = std::mem::take(&mut self.started);
         self.session.recorder.record(started)?;
         let result = self.lander.land(&passed, &self.conditions, self.session);
+        if let Some(lists) = &self.checker.test_lists {
+            let last = result.tip.tree;
+            for &tree in passed.trees()[..result.landed].iter().filter(|tree| **tree != last) {
+                lists.forget(tree);
+            }
+        }
         let taken_in = self.take_in_landing(&plan[..result.landed], result.tip);
         match result.failure {
             None => taken_in.map(|()| MachineEvent::Landed(plan)),
             // A watcher keeps its runs, since they may be of changes that are still admitted.
             Some(LandingFailure::Stale(reason))
-                if self.setup.mode().is_watching()
+                if self.setup.mode().takes_arrivals()
                     && result.landed == 0
                     && reason != StaleReason::BaseMoved =>
             {
@@ -145,7 +152,7 @@ impl Driver<'_, '_, '_> {
             self.line.remove(&self.line.change(key).id.clone());
         }
         // The runs under way were started under the old rules.
-        let has_more_to_do = self.setup.mode().is_watching()
+        let has_more_to_do = self.setup.mode().takes_arrivals()
             || !self.line.is_empty()
             || self.setup.inputs.policy.error.is_some();
         if has_more_to_do && self.alters_rules(before, tip)? {
@@ -173,7 +180,7 @@ impl Driver<'_, '_, '_> {
         let Some(HalfLanded { commit, by_others }) = self.evidence.half_landed else {
             return Ok(());
         };
-        if !self.setup.mode().lands() || pause::reason_to_wait(inputs)?.is_some() {
+        if !self.setup.mode().lands() || pause::current(self.setup.workspace, inputs)?.is_some() {
             return Ok(());
         }
         let check = self.evidence.of_base.iter().find(|check| check.verdict == Verdict::Fail);
@@ -183,6 +190,6 @@ impl Driver<'_, '_, '_> {
             commit.short(),
             if by_others > 0 { ", and somebody else has moved the base since" } else { "" }
         );
-        Err(pause::because_of(inputs, &problem).into())
+        Err(pause::because_of(self.setup, &problem).into())
     }
 }

@@ -2,7 +2,9 @@
 //! landings, and what comes of those into events. It decides nothing itself, except never to land a tree that
 //! has not passed.
 
+mod answers;
 mod landing;
+mod protection;
 mod reporting;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -10,6 +12,7 @@ use std::num::NonZeroUsize;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub(super) use self::protection::Halving;
 use super::intake::Look;
 use super::land::Lander;
 use super::past_landings::{HalfLanded, RecentCommits};
@@ -24,8 +27,8 @@ use crate::model::machine::{
     TrialResult, TrialStage,
 };
 use crate::model::{
-    Base, Change, ChangeId, CheckResult, Conditions, EventKind, Findings, HoldCause, Line,
-    QueueEntry, QueueMode, StaleReason, Stop, TreeId,
+    Base, Capacity, Change, ChangeId, CheckResult, Conditions, EventKind, Findings, HoldCause,
+    Line, QueueEntry, QueueMode, StaleReason, Stop, TreeId,
 };
 use crate::process::signals;
 use crate::{Error, ErrorKind, Result};
@@ -46,6 +49,8 @@ struct Driver<'scope, 'a, 'l> {
     look: Look,
     line: Line,
     machine: Machine,
+    /// The most changes in one tested tree, while no batch is being halved.
+    batch: NonZeroUsize,
     trees: Trees<'a>,
     runs: Runs<'scope, 'a>,
     evidence: Evidence,
@@ -106,13 +111,19 @@ pub(super) fn drive<'a>(
     }
     let rates = session.rates.take().unwrap_or_else(|| Rates::new(workspace.state.flakiness()));
     let steps = setup.tests_every_step();
-    let mut machine = Machine::new(Options { steps, jobs: options.jobs, batch }, rates);
+    let jobs = options.jobs;
+    let for_now = session.halving.as_ref().map_or(batch, |halving| halving.batch.min(batch));
+    let mut machine = Machine::new(Options { steps, jobs, batch: for_now }, rates);
+    let cleared_by_a_run = if steps { NonZeroUsize::MIN } else { batch };
+    let limit = (cleared_by_a_run < NonZeroUsize::MAX).then_some(cleared_by_a_run);
+    session.recorder.record([EventKind::Started(Capacity { jobs, batch: limit })])?;
     if let Some(HalfLanded { commit, by_others }) = evidence.half_landed {
         workspace.observer.note(Note::HalfLanded { commit, by_others });
         machine.doubt_base();
     }
     let new_tests = Some(Default::default());
-    let checker = &PlanChecker { workspace, inputs, checker, suspects, new_tests };
+    let test_lists = Some(Default::default());
+    let checker = &PlanChecker { workspace, inputs, checker, suspects, new_tests, test_lists };
     thread::scope(|scope| {
         let mut driver = Driver {
             setup,
@@ -125,6 +136,7 @@ pub(super) fn drive<'a>(
             look,
             line: Line::new(setup.is_text_tested()),
             machine,
+            batch,
             runs: Runs::new(scope, checker),
             evidence,
             started: Vec::new(),
@@ -144,6 +156,7 @@ impl Driver<'_, '_, '_> {
         let mut next_look = None;
         match self.setup.mode() {
             QueueMode::Watch(every) => next_look = Some(Instant::now() + every),
+            QueueMode::Submit => {}
             _ => rivals = order::arrange(self.setup, self.base.tip, &mut self.look.admission)?,
         }
         if !std::mem::replace(&mut self.session.recovery.has_started, true) && next_look.is_some() {
@@ -157,7 +170,10 @@ impl Driver<'_, '_, '_> {
             if has_news && let Some(stop) = self.tell_and_see_if_done() {
                 return Ok(stop);
             }
-            self.show_progress();
+            if self.session.recorder.listener.has_enough() {
+                return Ok(Stop::Done);
+            }
+            self.session.recorder.show_progress();
             let until_look =
                 next_look.map_or(REFRESH, |at| at.saturating_duration_since(Instant::now()));
             has_news = self.wait(until_look.min(REFRESH))?;
@@ -165,6 +181,10 @@ impl Driver<'_, '_, '_> {
                 && next_look.is_some_and(|at| at <= Instant::now())
             {
                 next_look = Some(self.look_for_work(every)?);
+                has_news = true;
+            } else if !self.session.recovery.is_failing() && self.have_submissions_changed()? {
+                let event = self.look_again()?;
+                self.send(event)?;
                 has_news = true;
             }
         }
@@ -180,7 +200,7 @@ impl Driver<'_, '_, '_> {
             let limit = if is_good_time { WORK_PER_ATTEMPT } else { 2 * WORK_PER_ATTEMPT };
             return (self.session.work >= limit).then_some(Stop::Worn);
         }
-        if !self.machine.is_at_rest() {
+        if !self.machine.is_at_rest() || self.setup.mode() == QueueMode::Submit {
             return None;
         }
         // What has landed may have brought its children to the base.
@@ -245,11 +265,23 @@ impl Driver<'_, '_, '_> {
             let actions = self.machine.step(event);
             for action in actions.clone() {
                 match action {
-                    Action::Start(id, trial) => events.extend(self.start(id, trial)?),
+                    Action::Start(id, trial) => {
+                        // A run that a submitter starts and then leaves behind would be wasted.
+                        if self.session.recorder.listener.has_enough() {
+                            return Err(Stop::Done);
+                        }
+                        events.extend(self.start(id, trial)?);
+                    }
                     Action::Stop(id) => self.stop(id)?,
                     // The machine asks again after every event, until it has heard what came of it.
-                    Action::Land(plan) => events.push_front(self.land(plan)?),
-                    Action::Hold(key, run) => self.hold(key, run, &actions)?,
+                    Action::Land(plan) => {
+                        events.push_front(self.land(plan)?);
+                        self.answer_submissions(false)?;
+                    }
+                    Action::Hold(key, run) => {
+                        self.hold(key, run, &actions)?;
+                        self.answer_submissions(false)?;
+                    }
                     Action::NamePartners(key, with) => {
                         let with = self.line.ids(&with);
                         let recorder = &mut self.session.recorder;
@@ -259,7 +291,8 @@ impl Driver<'_, '_, '_> {
                 }
             }
         }
-        Ok(self.record_standings()?)
+        self.record_standings()?;
+        Ok(self.answer_submissions(self.machine.is_at_rest())?)
     }
 
     fn record_standings(&mut self) -> Result<()> {
@@ -318,9 +351,6 @@ impl Driver<'_, '_, '_> {
         let is_full_pass = result.failure.is_none() && run.trial.stage == TrialStage::Suites;
         let session = &mut *self.session;
         session.plan.effort.add(&checks);
-        if is_full_pass && checks.iter().any(|check| !check.cached) {
-            session.run_time = Some(session.run_time.map_or(time, |mean| (mean * 3 + time) / 4));
-        }
         let seconds = time.as_millis() as f64 / 1000.0;
         let ended = EventKind::RunEnded { run: run.summary(), seconds, checks: checks.clone() };
         session.recorder.record([ended])?;

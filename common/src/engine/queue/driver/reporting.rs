@@ -6,7 +6,6 @@ use std::path::Path;
 use super::Driver;
 use crate::engine::queue::notify_author::Pages;
 use crate::engine::queue::outcome::QueueResult;
-use crate::engine::queue::recorder::LiveQueue;
 use crate::engine::queue::session::Session;
 use crate::events::Note;
 use crate::model::{
@@ -32,7 +31,7 @@ impl Driver<'_, '_, '_> {
 
     /// Records and tells what is left when the work on this base has come to `stop`.
     pub(super) fn wind_up(&mut self, stop: &Stop, overrides_policy: bool) {
-        let mut recorded = self.record_standings();
+        let mut recorded = self.record_standings().and_then(|()| self.answer_submissions(false));
         let stopped = self.runs.running.values().map(|run| EventKind::RunStopped(run.summary()));
         recorded = recorded.and(self.session.recorder.record(stopped));
 
@@ -56,24 +55,6 @@ impl Driver<'_, '_, '_> {
             overrides_policy,
             ..result
         });
-    }
-
-    pub(super) fn show_progress(&mut self) {
-        if !self.setup.mode().is_watching() {
-            return;
-        }
-        let runs = self.runs.running.values();
-        let running: Vec<_> = runs.map(|run| (run.summary(), run.started.elapsed())).collect();
-        let mut line = Vec::new();
-        for (place, change) in self.line.in_order(&self.machine).into_iter().enumerate() {
-            let run = running.iter().find(|(run, _)| run.changes.contains(&change.id));
-            let wait = self.session.run_time.map(|time| match run {
-                Some((_, elapsed)) => time.saturating_sub(*elapsed),
-                None => time.mul_f64(self.machine.expected_runs(place)),
-            });
-            line.push((change, wait));
-        }
-        self.session.recorder.listener.on_progress(&LiveQueue { running, line });
     }
 
     /// Unless this `is_last`, some of it may be put off.

@@ -4,6 +4,7 @@ use bstr::ByteSlice;
 
 use super::{LandingFailure, PassedPlan, Transfer};
 use crate::engine::queue::pause;
+use crate::engine::queue::setup::Setup;
 use crate::engine::{Inputs, Step};
 use crate::model::{
     Base, CheckResult, EventKind, MERGE_CHECK, Measurement, MergeReply, QueueEntry, StaleReason,
@@ -52,7 +53,7 @@ pub(super) fn land(
             }
             now => {
                 let what = format!("somebody else moved the base before {label} was merged");
-                return Err(stop_and_pause(inputs, &what, now, base.tip.tree)?.into());
+                return Err(stop_and_pause(transfer.setup, &what, now, base.tip.tree)?.into());
             }
         }
         match forge.merge(pull, inputs.merger.method, &message.to_str_lossy())? {
@@ -64,9 +65,13 @@ pub(super) fn land(
                 }
                 if !has_moved || transfer.tip.tree != step.after.tree {
                     let what = format!("the merge of {label} has left the base at another tree");
-                    return Err(
-                        stop_and_pause(inputs, &what, transfer.tip, step.after.tree)?.into()
-                    );
+                    return Err(stop_and_pause(
+                        transfer.setup,
+                        &what,
+                        transfer.tip,
+                        step.after.tree,
+                    )?
+                    .into());
                 }
             }
             MergeReply::HeadMoved => {
@@ -123,11 +128,11 @@ fn tip_after(inputs: &Inputs<'_>, before: Tip) -> Result<Tip> {
 }
 
 /// Pauses the queue since the base is at `now`, and not at the `expected` tree. It returns the error to end with.
-fn stop_and_pause(inputs: &Inputs<'_>, what: &str, now: Tip, expected: TreeId) -> Result<Error> {
-    let delta = inputs.merger.scratch().delta(expected, now.tree)?;
+fn stop_and_pause(setup: Setup<'_>, what: &str, now: Tip, expected: TreeId) -> Result<Error> {
+    let delta = setup.workspace.scratch.delta(expected, now.tree)?;
     let paths: Vec<String> = delta.files.keys().map(ToString::to_string).collect();
     let paths = if paths.is_empty() { "no path".into() } else { first_few(&paths) };
     let problem =
         format!("{what}: {} differs from what was expected in {paths}", now.commit.short());
-    Ok(pause::because_of(inputs, &problem))
+    Ok(pause::because_of(setup, &problem))
 }

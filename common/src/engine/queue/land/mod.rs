@@ -4,18 +4,22 @@
 mod forge;
 mod push;
 
+use std::ops::Range;
+
+use super::fact_cache::FactCache;
 use super::fact_finder::forge_would_land;
 use super::holds;
 use super::session::Session;
 use super::setup::Setup;
-use crate::engine::{Step, trust};
+use crate::engine::{Step, protect, trust};
 use crate::events::Stage;
 use crate::git::Committer;
 use crate::model::{
     Admitted, Base, ChangeId, ChangeStatus, CheckResult, CommitId, Conditions, EventKind,
-    HoldCause, PassedStep, Pulls, QueueEntry, Records, StaleReason, Tip, WaitReason,
-    knows_up_to_date_rule,
+    HoldCause, LostTests, PassedStep, Pulls, QueueEntry, Records, StaleReason, Tip, TreeId,
+    WaitReason, knows_up_to_date_rule,
 };
+use crate::process::signals;
 use crate::retry::unix_millis;
 use crate::{Error, Result};
 
@@ -132,6 +136,16 @@ impl<'a> Lander<'a> {
         session: &mut Session<'_>,
     ) -> LandingResult {
         let setup = self.setup;
+        let _no_withdrawal = match plan.has_submission().then(|| session.recorder.lock_landings()) {
+            Some(Err(error)) => {
+                return LandingResult {
+                    landed: 0,
+                    tip: plan.base.tip,
+                    failure: Some(error.into()),
+                };
+            }
+            lock => lock,
+        };
         let mut transfer = Transfer {
             setup,
             session,
@@ -166,6 +180,10 @@ impl<'a> Lander<'a> {
         transfer.confirm(&base, &mut plan.steps)?;
         self.setup.workspace.observer.stage(Stage::Landing, 0);
         if let Some(committer) = &self.committer {
+            // Whoever withdraws a submission is told whether it has landed, so a signal waits for the push.
+            if plan.has_submission() {
+                return signals::defer(|| push::land(plan, committer, transfer));
+            }
             return push::land(plan, committer, transfer);
         }
         if let Some(id) = self.leave_out_unfit(plan, base.tip, transfer.session)? {
@@ -265,8 +283,53 @@ impl PassedPlan {
     /// Adds a step that leads to `tip`. It has no `checks` if only a later one was tested.
     pub fn add(&mut self, admitted: Admitted, tip: Tip, checks: Vec<CheckResult>) {
         let before = self.steps.last().map_or(self.base.tip, |step| step.tip);
-        let passed = PassedStep { tree: tip.tree, is_empty: tip.tree == before.tree, checks };
+        let passed = PassedStep::new(tip.tree, tip.tree == before.tree, checks);
         self.steps.push(PlanStep { admitted, tip, passed });
+    }
+
+    pub fn ids(&self) -> Vec<ChangeId> {
+        self.steps.iter().map(|step| step.admitted.change.id.clone()).collect()
+    }
+
+    /// The base's tree, and then the tree after each step.
+    pub fn trees(&self) -> Vec<TreeId> {
+        let steps = self.steps.iter().map(|step| step.tip.tree);
+        [self.base.tip.tree].into_iter().chain(steps).collect()
+    }
+
+    /// Notes that these `tests` run before some `steps`, which were tested together, and not after them.
+    pub fn mark_lost_tests(&mut self, steps: Range<usize>, tests: &[String]) {
+        let lost = LostTests { tests: tests.to_vec(), by: self.ids()[steps.clone()].to_vec() };
+        for step in &mut self.steps[steps] {
+            step.passed.lost_tests = Some(lost.clone());
+        }
+    }
+
+    /// Has admission ask for consent to each step that edits a protected path, or loses protected tests. It
+    /// tells whether that is news to admission.
+    pub fn ask_for_consent(&self, setup: Setup<'_>, facts: &mut FactCache) -> Result<bool> {
+        let protects_tests = setup.inputs.policy.config.queue.protect_tests;
+        let mut is_news = false;
+        for (PlanStep { admitted, passed, .. }, trees) in
+            self.steps.iter().zip(self.trees().windows(2))
+        {
+            let facts = facts.of(&admitted.change);
+            let paths = protect::edits(setup.inputs, trees[0], trees[1])?;
+            let is_known = facts.on_base.lands_protected.as_ref().is_some_and(|it| !it.is_empty());
+            let reason = match &passed.lost_tests {
+                _ if facts.needs_consent.is_some() => continue,
+                Some(lost) if protects_tests => WaitReason::LosesTests(lost.tests.clone()),
+                _ if !paths.is_empty() && !is_known => WaitReason::EditsProtected(paths),
+                _ => continue,
+            };
+            facts.needs_consent = Some(reason);
+            is_news = true;
+        }
+        Ok(is_news)
+    }
+
+    fn has_submission(&self) -> bool {
+        self.steps.iter().any(|step| step.admitted.change.is_submitted)
     }
 
     /// The entries of its changes, while none has landed.

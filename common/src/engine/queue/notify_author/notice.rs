@@ -4,17 +4,15 @@ use crate::engine::queue::comment_cache::RETRY_COMMAND;
 use crate::model::machine::PUSH;
 use crate::model::{
     COMMIT_CHECK, ChangeId, ChangeResult, CheckResult, CheckState, CommitId, MERGE_CHECK,
-    QueueStatus, Verdict, WaitReason, redact,
+    QueueStatus, Verdict, WaitReason,
 };
 use crate::text::{
-    escape_controls, escape_markdown, fenced, first_few, first_lines, log_tail,
-    sentence_in_markdown,
+    escape_controls, escape_markdown, fenced, first_few, first_lines, sentence_in_markdown,
 };
 
 const MAX_LISTED: usize = 20;
 const MAX_CHECKS: usize = 4;
 const MAX_DESCRIPTION_CHARS: usize = 140;
-const LOG_LINES: usize = 30;
 /// Further back than this a place is rounded, so that a landing does not rewrite every status.
 const EXACT_PLACES: usize = 5;
 
@@ -69,7 +67,7 @@ impl Notice {
             WaitReason::IsNotOpen | WaitReason::LacksLabel(_) => "Not in the queue",
             _ => "Waiting",
         };
-        let next = reason.remedy().map(|it| format!("What to do: {}.", sentence_in_markdown(it)));
+        let next = reason.remedy().map(|it| format!("What to do: {}.", sentence_in_markdown(&it)));
         let mut notice =
             Self::new(CheckState::Pending, heading, &reason.to_string(), Vec::from_iter(next));
         if let WaitReason::Contains(id) | WaitReason::AwaitsParent(id) = reason {
@@ -154,19 +152,14 @@ fn status(state: CheckState, text: &str) -> QueueStatus {
     }
 }
 
-/// How a check ended, its failing tests, and the end of its log, in which secrets are masked already.
+/// How a check ended, its failing tests, and the telling part of its log, in which secrets are masked already.
 fn describe(check: &CheckResult) -> Vec<String> {
-    let tests = check.tests.as_ref().and_then(|tests| list(&tests.new));
-    let tail = check
-        .log
-        .as_ref()
-        .and_then(|log| log_tail(log, LOG_LINES).ok())
-        .filter(|it| !it.is_empty());
-    let tail = tail.map(|lines| {
-        let text = fenced("text", &redact::urls(&lines.join("\n")));
-        format!("<details><summary>The end of the log</summary>\n\n{text}\n\n</details>")
-    });
-    [Some(sentence_in_markdown(&check.ending())), tests, tail].into_iter().flatten().collect()
+    let mut blocks = vec![sentence_in_markdown(&check.ending())];
+    blocks.extend(check.tests.as_ref().and_then(|tests| list(&tests.new)));
+    if !check.excerpt.is_empty() {
+        blocks.push(fenced("text", &check.excerpt.join("\n")));
+    }
+    blocks
 }
 
 fn list(items: &[String]) -> Option<String> {

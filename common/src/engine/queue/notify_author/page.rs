@@ -3,15 +3,17 @@
 use super::notice::Notice;
 use crate::Result;
 use crate::engine::Inputs;
-use crate::engine::queue::comment_cache::{CommentCache, CommentRecord};
+use crate::engine::queue::comment_cache::{CommentCache, CommentRecord, RecordedStatus};
 use crate::engine::queue::finish::{Extent, Finisher};
 use crate::engine::queue::setup::Setup;
 use crate::events::Note;
 use crate::forge::Forge;
 use crate::model::{
     ChangeStatus, CommitId, ForgeKind, Hold, HoldCause, PullRequest, PullState, QueueEntry,
-    Records, ReviewKind, WaitReason,
+    Records, ReviewKind, WaitReason, brief_checks,
 };
+
+const MAX_RECORDED_PATHS: usize = 20;
 
 /// One pull request, and what the queue knows of it.
 pub(super) struct Page<'a> {
@@ -96,6 +98,9 @@ impl PageWriter<'_, '_> {
             _ => Notice::empty(),
         };
 
+        let record =
+            record.or_else(|| self.answer_for_submit(page.entry).map(CommentRecord::Status));
+
         let thread = self.comments.read(self.forge, &pull)?;
         // After a rebase by the forge, nothing but the comment shows that the queue has landed it.
         if !is_open && thread.records_landing {
@@ -130,6 +135,32 @@ impl PageWriter<'_, '_> {
         let hold = self.records.hold(&change.id)?;
         let applies = is_failure && hold.applies_to(change, &self.setup.hold_rules());
         (applies && self.setup.shares_holds()).then(|| hold.clone().brief())
+    }
+
+    /// The status of `entry`, if a `submit` that follows the pull request should end with it.
+    fn answer_for_submit(
+        &self,
+        QueueEntry { change, status }: &QueueEntry,
+    ) -> Option<RecordedStatus> {
+        let mut status = status.clone();
+        let mut base = None;
+        match &mut status {
+            ChangeStatus::Held { cause: HoldCause::Checks { checks, .. }, .. } => {
+                *checks = brief_checks(std::mem::take(checks));
+            }
+            ChangeStatus::Held { cause: HoldCause::Conflict(conflict), .. } => {
+                conflict.paths.truncate(MAX_RECORDED_PATHS);
+                conflict.reason =
+                    format!("{:.200}", conflict.reason.lines().next().unwrap_or_default());
+            }
+            ChangeStatus::Empty(step) => *step = None,
+            ChangeStatus::Held { .. } => {}
+            ChangeStatus::Waits(WaitReason::BaseDoesNotPass | WaitReason::PolicyDoesNotLoad) => {
+                base = self.records.base;
+            }
+            _ => return None,
+        }
+        Some(RecordedStatus { head: change.head, base, status })
     }
 
     /// Where no label is needed, it is the first approval that asks for a place.

@@ -13,6 +13,7 @@ use crate::model::votes::RequiredCheck;
 pub enum Question {
     EditsPolicy,
     LandsOnlyPolicy,
+    LandsProtected,
     LostByRebase,
     Merge,
     IsReverted,
@@ -32,6 +33,8 @@ pub enum Question {
 pub struct Facts {
     /// Seeking an answer has failed, though git and the forge work for other changes.
     pub error: Option<Error>,
+    /// A plan that has passed has shown that this head must wait for consent, for this reason.
+    pub needs_consent: Option<WaitReason>,
     pub of_head: HeadFacts,
     pub on_base: BaseFacts,
     pub of_pull: PullFacts,
@@ -43,6 +46,8 @@ pub struct Facts {
 pub struct HeadFacts {
     /// Finding this out reads all that the change edits, and so shows that it can be read.
     pub edits_policy: Option<bool>,
+    /// It differs in a protected path from where it branched off. This is found along with `edits_policy`.
+    pub edits_protected: bool,
     pub lost_by_rebase: Option<Option<Conflict>>,
 }
 
@@ -53,6 +58,8 @@ pub struct BaseFacts {
     pub merge: Option<Landing>,
     /// Its landing tree differs from the base's in the policy, and in nothing else.
     pub lands_only_policy: Option<bool>,
+    /// The protected paths in which its landing tree differs from the base's.
+    pub lands_protected: Option<Vec<String>>,
     /// The base has undone its earlier landing.
     pub is_reverted: Option<bool>,
     /// It has commits of the default branch that the base lacks.

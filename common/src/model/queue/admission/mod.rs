@@ -59,6 +59,8 @@ pub struct AdmissionRules {
     pub lands_by_forge: bool,
     /// The forge may be asked about pull requests.
     pub has_forge: bool,
+    /// The policy admits pull requests by what only the forge can tell.
+    pub expects_forge: bool,
     /// The base is on the forge, so the forge's own rules apply to it.
     pub has_forge_rules: bool,
     /// The queue removes a branch that has landed.
@@ -326,6 +328,9 @@ impl<'a> Applications<'a> {
         {
             return Ok(Some(ChangeStatus::held_alone(HoldCause::Conflict(lost.clone()))));
         }
+        if let Some(reason) = self.lack_of_consent(change)? {
+            return waits(reason);
+        }
         if change.pull.is_none() {
             return Ok(self.objection_to_branch(change)?.map(ChangeStatus::Waits));
         }
@@ -347,6 +352,29 @@ impl<'a> Applications<'a> {
             return waits(reason);
         }
         Ok(self.objection_of_forge(change)?.map(ChangeStatus::Waits))
+    }
+
+    /// Applies `protect` and `protect_tests`. What only a plan can show, such as an edit that follows a rename
+    /// into a protected folder, is found when that is about to land.
+    fn lack_of_consent(&self, change: &'a Change) -> Ruling<'a, Option<WaitReason>> {
+        let facts = &self.facts[&change.id];
+        let mut reason = facts.needs_consent.clone();
+        if reason.is_none() && facts.of_head.edits_protected {
+            let paths = need(&facts.on_base.lands_protected, change, Question::LandsProtected)?;
+            if !paths.is_empty() {
+                reason = Some(WaitReason::EditsProtected(paths.clone()));
+            }
+        }
+        // A job that only measures cannot see a review. The job that lands its report will look for one.
+        let is_left_to_landing = self.rules.is_preview
+            && self.rules.expects_forge
+            && !self.rules.has_forge
+            && change.pull.is_some()
+            && matches!(reason, Some(WaitReason::EditsProtected(_)));
+        if reason.is_none() || is_left_to_landing || self.has_consent(change)? {
+            return Ok(None);
+        }
+        Ok(reason)
     }
 
     /// Unlike a pull request, a branch does not say which base it is for. One that was made from the default

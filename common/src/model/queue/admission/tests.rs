@@ -239,7 +239,7 @@ fn an_error_keeps_out_its_own_change_and_what_contains_it() {
 #[test]
 fn a_pause_lets_through_an_urgent_change_with_all_that_it_contains() {
     let mut scene = Scene::new(3);
-    scene.rules.pause = Some(WaitReason::Paused(None));
+    scene.rules.pause = Some(WaitReason::Paused(Default::default()));
     scene.rules.first = vec![scene.change(3).id];
     scene.has_commits(3, &[2, 3]);
     assert_eq!(scene.admitted(), [2, 3]);
@@ -252,7 +252,7 @@ fn the_order_is_that_of_arrival_and_a_push_or_a_hold_loses_the_turn() {
     for number in [3, 2, 1] {
         scene.record(EventKind::Decided(QueueEntry::waits(
             &scene.change(number),
-            WaitReason::Paused(None),
+            WaitReason::Paused(Default::default()),
         )));
     }
     scene.record(EventKind::Decided(QueueEntry::waits(&scene.change(3), WaitReason::InLine)));

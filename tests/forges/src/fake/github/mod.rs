@@ -177,6 +177,13 @@ fn write(state: &mut State, request: &Request, path: &[&str], caller: &Caller) -
             let number = state.number(number)?;
             Response::json(201, post(state.post(number, &caller.login, PostKind::Comment, body)))
         }
+        // https://docs.github.com/rest/issues/labels#add-labels-to-an-issue
+        ("POST", ["issues", number, "labels"]) if can_push => {
+            let number = state.number(number)?;
+            let labels = request.body["labels"].as_array()?.iter().filter_map(Value::as_str);
+            state.touch(number).labels.extend(labels.map(str::to_owned));
+            Response::json(200, json!([]))
+        }
         ("PATCH", ["issues", "comments", id]) => {
             Response::json(200, post(state.edit_comment(id, caller, body)?))
         }

@@ -209,6 +209,10 @@ fn write(state: &mut State, request: &Request, path: &[&str], caller: &Caller) -
             let number = state.number(number)?;
             let pull = state.touch(number);
             pull.is_closed |= request.text("state_event") == "close";
+            // https://docs.gitlab.com/api/merge_requests/#update-mr
+            if let Some(labels) = request.body["add_labels"].as_str() {
+                pull.labels.extend(labels.split(',').map(str::to_owned));
+            }
             if let Some(base) = request.body["target_branch"].as_str() {
                 pull.base = base.into();
             }

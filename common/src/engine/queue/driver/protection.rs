@@ -1,0 +1,63 @@
+//! Holds a plan that has passed against `protect` and `protect_tests`, and names the tests that it loses.
+//!
+//! Only a run shows which tests are lost, and only a run of one change shows whose doing that is. So under
+//! `protect_tests`, a batch that lacks a test is tested again in halves.
+
+use std::num::NonZeroUsize;
+
+use super::Driver;
+use crate::engine::queue::land::PassedPlan;
+use crate::events::Note;
+use crate::model::{ChangeId, Stop};
+
+/// The search for the change of a batch that makes a test go missing.
+pub(in crate::engine::queue) struct Halving {
+    pub batch: NonZeroUsize,
+    /// The last change of the batch. Once it has left the line, the search is over.
+    last: ChangeId,
+}
+
+impl Driver<'_, '_, '_> {
+    /// Marks the tests that each step of `plan` loses. If admission must first hear of that, or the plan must be
+    /// tested in parts, the work starts over.
+    pub(super) fn apply_protection(&mut self, plan: &mut PassedPlan) -> Result<(), Stop> {
+        let is_strict = self.setup.inputs.policy.config.queue.protect_tests;
+        let Some(lists) = &self.checker.test_lists else { return Ok(()) };
+        let (ids, trees) = (plan.ids(), plan.trees());
+        let mut losses = Vec::new();
+        let mut is_found = false;
+        let mut start = 0;
+        for end in 1..=ids.len() {
+            let Some(missing) = lists.missing(trees[start], trees[end]) else { continue };
+            // In a batch, one change's new test could pass for the renaming of one that another has deleted.
+            let lacks_any = missing.has_renamed || !missing.lost.is_empty();
+            if is_strict
+                && lacks_any
+                && let Some(batch) = NonZeroUsize::new((end - start) / 2)
+            {
+                self.session.halving = Some(Halving { batch, last: ids[end - 1].clone() });
+                return Err(Stop::StartOver);
+            }
+            is_found |= lacks_any;
+            if !missing.lost.is_empty() {
+                plan.mark_lost_tests(start..end, &missing.lost);
+                losses.push((&ids[start..end], missing.lost));
+            }
+            start = end;
+        }
+
+        let is_over =
+            |it: &mut Halving| is_found || ids.contains(&it.last) || !self.line.has(&it.last);
+        // A preview starts over from its first change, and would come to the same batch again.
+        if self.setup.mode().lands() && self.session.halving.take_if(is_over).is_some() {
+            self.machine.allow_batches_of(self.batch);
+        }
+        if plan.ask_for_consent(self.setup, &mut self.session.intake.facts)? {
+            return Err(Stop::StartOver);
+        }
+        for (changes, tests) in &losses {
+            self.setup.workspace.observer.note(Note::TestsLost { changes, tests });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,338 @@
+//! Submits a branch or a commit to the queue that all work trees of a clone share.
+//!
+//! The submission and its answer are events in the base's journal. Unless a watcher serves that base, the command
+//! whose change is last in line runs the queue for all, until it has its own answer. Then another takes over.
+
+use std::time::{Duration, Instant};
+
+use super::{
+    BaseMove, Deadline, SubmitRequest, SubmitResult, blame, out_of_time, verify_earlier_landing,
+};
+use crate::engine::queue::{QueueListener, QueueRequest, pause, queue};
+use crate::engine::{CheckRequest, Inputs, Invocation, Selection, Workspace};
+use crate::events::{Event, Note};
+use crate::git::ScratchMode;
+use crate::model::{
+    Answer, Change, ChangeStatus, Conclude, Conditions, EventKind, QueueEntry, QueueEvent,
+    QueueMode, Records, StaleReason, Submission, Tip, WaitReason,
+};
+use crate::process::signals;
+use crate::retry::unix_millis;
+use crate::store::{Journal, Run, State};
+use crate::{Error, ErrorKind, Observer, Result};
+
+/// The journal is read this often.
+const POLL: Duration = Duration::from_millis(100);
+/// If the last in line has not taken over after this long, as when it is suspended, any other may.
+const TAKE_OVER_AFTER: Duration = Duration::from_secs(2);
+/// A pause is looked at this often, for as long as `--wait` allows.
+const PAUSE_POLL: Duration = Duration::from_secs(2);
+
+/// A command that waits for the answer to its submission.
+struct Waiter<'a> {
+    state: &'a State,
+    submission: Submission,
+    /// Where the base was when the change was pinned.
+    base: Tip,
+    journal: Journal,
+    records: Records,
+    answer: Option<Answer>,
+    deadline: Deadline,
+    observer: &'a dyn Observer,
+}
+
+/// The observer of the work that a submitter does for all. It keeps back what may be about somebody else's change.
+struct OnlySetUp<'a>(&'a dyn Observer);
+
+pub(super) fn submit(
+    invocation: &Invocation<'_>,
+    request: &SubmitRequest,
+    mode: ScratchMode,
+    deadline: Deadline,
+) -> Result<SubmitResult> {
+    let workspace = Workspace::open(invocation, None, false, mode)?;
+    let pinned = pin(&workspace, request);
+    // The scratch repository is let go, so that whoever does the queue's work may rebuild it.
+    let Workspace { state, run, scratch, .. } = workspace;
+    drop(scratch);
+    let result = pinned.and_then(|it| conclude(invocation, request, (&state, &run), it, deadline));
+    // The record alters nothing of the answer.
+    _ = run.record(|attempt| attempt.set_outcome(&result.conclusion()));
+    result
+}
+
+/// The change, and what was known when it was pinned.
+struct Pinned {
+    change: Change,
+    conditions: Conditions,
+    /// The paths that are not committed, if the change is checked out here.
+    uncommitted: Vec<String>,
+}
+
+fn pin(workspace: &Workspace<'_>, request: &SubmitRequest) -> Result<Pinned> {
+    let expected = Selection::Named(request.change.iter().cloned().collect());
+    let inputs = Inputs::pin_even_if_policy_is_broken(workspace, &request.source, &expected)?;
+    inputs.publish(workspace, &[]);
+    let (change, uncommitted) = inputs.finder().pin_to_submit(request.change.as_ref())?;
+    inputs.publish(workspace, std::slice::from_ref(&change));
+    if !uncommitted.is_empty() {
+        workspace.observer.note(Note::NotSubmitted(&uncommitted));
+    }
+    Ok(Pinned { change, conditions: inputs.conditions(), uncommitted })
+}
+
+/// Gets the queue's answer, and finds out what more there is to say of it.
+fn conclude(
+    invocation: &Invocation<'_>,
+    request: &SubmitRequest,
+    (state, run): (&State, &Run),
+    Pinned { change, conditions, uncommitted }: Pinned,
+    deadline: Deadline,
+) -> Result<SubmitResult> {
+    let submission = Submission { change, run: run.token.clone() };
+    loop {
+        let mut journal = state.journal(&conditions.base.name);
+        let mut waiter = Waiter {
+            state,
+            submission: submission.clone(),
+            base: conditions.base.tip,
+            records: journal.replay()?,
+            journal,
+            answer: None,
+            deadline,
+            observer: invocation.observer,
+        };
+        let mut answer = waiter.await_answer(invocation, request)?;
+        let status = answer.entry.status.clone();
+        let has_more_to_learn = match status {
+            ChangeStatus::Waits(WaitReason::Paused(_)) => request.wait.is_some(),
+            ChangeStatus::LandedEarlier(_) | ChangeStatus::Held { with: None, .. } => true,
+            _ => false,
+        };
+        if !has_more_to_learn {
+            return Ok(SubmitResult::new(conditions, answer));
+        }
+
+        let observer = &OnlySetUp(invocation.observer);
+        let mut learn_more = || -> Result<Option<SubmitResult>> {
+            let quiet = Invocation { observer, ..*invocation };
+            let workspace = &Workspace::open(&quiet, None, false, ScratchMode::Reuse)?;
+            let no_change = &Selection::Named(Vec::new());
+            let inputs =
+                &Inputs::pin_even_if_policy_is_broken(workspace, &request.source, no_change)?;
+            match &status {
+                ChangeStatus::LandedEarlier(commit) => {
+                    verify_earlier_landing(inputs, &mut answer, *commit, &uncommitted)?;
+                }
+                ChangeStatus::Waits(reason) => {
+                    invocation.observer.note(Note::StillWaiting(&reason.to_string()));
+                    if is_resumed_in_time(workspace, inputs, deadline)? {
+                        return Ok(None);
+                    }
+                }
+                _ => {
+                    let options = Some(&request.checks);
+                    let base_move = blame::find(workspace, inputs, &mut answer, options, deadline)?;
+                    waiter.record_partners(&answer.entry)?;
+                    let result = SubmitResult::new(conditions.clone(), answer.clone());
+                    return Ok(Some(SubmitResult { base_move, ..result }));
+                }
+            }
+            Ok(Some(SubmitResult::new(conditions.clone(), answer.clone())))
+        };
+        match learn_more() {
+            Ok(None) => {}
+            Ok(Some(result)) => return Ok(result),
+            // The failure stands, though nothing more is known of it.
+            Err(_) if matches!(status, ChangeStatus::Held { .. }) => {
+                let result = SubmitResult::new(conditions, answer);
+                return Ok(SubmitResult { base_move: BaseMove::MayBeCause, ..result });
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn is_resumed_in_time(
+    workspace: &Workspace<'_>,
+    inputs: &Inputs<'_>,
+    deadline: Deadline,
+) -> Result<bool> {
+    while pause::current(workspace, inputs)?.is_some() {
+        if deadline.has_passed() {
+            return Ok(false);
+        }
+        signals::sleep(deadline.limit(PAUSE_POLL))?;
+        inputs.remotes.forget_listings();
+    }
+    Ok(true)
+}
+
+impl Waiter<'_> {
+    /// Submits the change. However this ends, the change is no longer in the queue afterwards.
+    fn await_answer(
+        &mut self,
+        invocation: &Invocation<'_>,
+        request: &SubmitRequest,
+    ) -> Result<Answer> {
+        self.record(EventKind::Submitted(self.submission.clone()))?;
+        if let Some((error, _)) = &self.records.activity.trouble
+            && self.journal.is_watched()
+        {
+            self.observer.note(Note::QueueInTrouble(error));
+        }
+        let error = match self.wait_or_work(invocation, request) {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        if let Some(answer) = signals::defer(|| self.withdraw())? {
+            return Ok(answer);
+        }
+        let label = self.submission.change.label();
+        Err(match error.kind {
+            ErrorKind::Interrupted => Error {
+                message: format!("{error}, so {label} is withdrawn"),
+                remedy: "submit it again when it is to land".to_owned(),
+                ..error
+            },
+            _ => error,
+        })
+    }
+
+    fn wait_or_work(
+        &mut self,
+        invocation: &Invocation<'_>,
+        request: &SubmitRequest,
+    ) -> Result<Answer> {
+        let mut unserved_since = Instant::now();
+        loop {
+            self.read_news()?;
+            if let Some(answer) = self.answer.take() {
+                return Ok(answer);
+            }
+            self.require_time_and_place()?;
+            if self.journal.is_watched() || self.journal.has_worker() {
+                unserved_since = Instant::now();
+            } else if (self.is_last_in_line() || unserved_since.elapsed() > TAKE_OVER_AFTER)
+                && let Some(_working) = self.journal.try_to_work()?
+            {
+                self.work(invocation, request)?;
+                continue;
+            }
+            signals::sleep(POLL)?;
+        }
+    }
+
+    /// Runs the queue until there is an answer, a watcher takes over, or the time is up.
+    fn work(&mut self, invocation: &Invocation<'_>, request: &SubmitRequest) -> Result<()> {
+        let check = CheckRequest {
+            source: request.source.clone(),
+            changes: Selection::Named(Vec::new()),
+            checks: request.checks.clone(),
+        };
+        let mut request = QueueRequest::new(check, QueueMode::Submit);
+        request.submitter = Some(self.submission.run.clone());
+        let observer = &OnlySetUp(self.observer);
+        let result = queue(&Invocation { observer, ..*invocation }, &request, self)?;
+        match result.failure {
+            Some(error) if !self.has_enough() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// The last in line is likely to be the last to get its answer, so the work changes hands least often.
+    fn is_last_in_line(&self) -> bool {
+        let mut latest_first = self.records.submissions.iter().rev();
+        let last = latest_first.find(|it| self.state.is_live(it.run.as_ref()));
+        last.is_none_or(|last| last.run == self.submission.run)
+    }
+
+    fn require_time_and_place(&self) -> Result<()> {
+        let change = &self.submission.change;
+        if !self.state.is_live(self.submission.run.as_ref()) {
+            return Err(Error::state(
+                format!("the state folder was removed while {} was in line", change.label()),
+                "submit it again; if it has landed meanwhile, that will say so",
+            ));
+        }
+        if !self.deadline.has_passed() {
+            return Ok(());
+        }
+        let status = match (self.records.status(change), &self.records.activity.trouble) {
+            (_, Some((error, _))) if self.journal.is_watched() => Some(error.to_string()),
+            (Some(ChangeStatus::Waits(reason)), _) => Some(reason.to_string()),
+            _ => None,
+        };
+        let remedy = "it is withdrawn, and nothing is known against it; submit it again, with a longer --wait";
+        Err(out_of_time(&change.label(), status.as_deref(), remedy))
+    }
+
+    /// Takes the change out of the queue, unless the answer has come. No landing is under way meanwhile.
+    fn withdraw(&mut self) -> Result<Option<Answer>> {
+        let _no_landing = self.journal.lock_landings()?;
+        self.read_news()?;
+        if self.answer.is_some() {
+            return Ok(self.answer.take());
+        }
+        let change = self.submission.change.clone();
+        let landed = self.records.status(&change).filter(|it| it.commit().is_some()).cloned();
+        self.record(EventKind::Withdrawn { run: self.submission.run.clone() })?;
+        Ok(landed.map(|status| Answer::new(QueueEntry::new(&change, status), self.base)))
+    }
+
+    /// Puts on record what a held change fails with, unless it has been let in again meanwhile.
+    fn record_partners(&mut self, QueueEntry { change, status }: &QueueEntry) -> Result<()> {
+        self.read_news()?;
+        let ChangeStatus::Held { with: Some(with), .. } = status else { return Ok(()) };
+        let Some(event) = self.records.with_partners(change, with.clone()) else { return Ok(()) };
+        self.record(event)?;
+        self.record(EventKind::Left { change: change.id.clone() })
+    }
+
+    fn record(&mut self, kind: EventKind) -> Result<()> {
+        let event = QueueEvent { time: unix_millis(), kind };
+        self.journal.append(std::slice::from_ref(&event), &self.records)?;
+        self.read_news()?;
+        self.records.apply(&event);
+        Ok(())
+    }
+
+    fn read_news(&mut self) -> Result<()> {
+        for event in self.journal.read_new()? {
+            self.records.apply(&event);
+            match event.kind {
+                EventKind::Answered { runs, answer } if runs.contains(&self.submission.run) => {
+                    self.answer = Some(*answer);
+                }
+                EventKind::Trouble { error } => self.observer.note(Note::QueueInTrouble(&error)),
+                _ => {}
+            }
+        }
+        let change = &self.submission.change;
+        self.observer.on(Event::Queued { change, records: &self.records });
+        Ok(())
+    }
+}
+
+impl QueueListener for Waiter<'_> {
+    fn has_enough(&mut self) -> bool {
+        self.read_news().is_err()
+            || self.answer.is_some()
+            || self.require_time_and_place().is_err()
+            || self.journal.is_watched()
+    }
+}
+
+impl Observer for OnlySetUp<'_> {
+    fn on(&self, event: Event<'_>) {
+        let is_kept_back = match &event {
+            Event::Note(Note::PlanningAgain(reason)) => **reason != StaleReason::BaseMoved,
+            Event::Note(note) => note.is_about_a_change(),
+            Event::Detail(_) | Event::Queued { .. } => false,
+            Event::Stage(..) | Event::Advanced(_) | Event::Found(_) => true,
+        };
+        if !is_kept_back {
+            self.0.on(event);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What the queue is doing, and how long each change in line can expect to wait. No decision rests on it.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::event::{EventKind, QueueEvent, RunReason, RunSummary};
+use super::hold::Millis;
+use crate::Error;
+use crate::model::change::{Change, ChangeId};
+use crate::model::verdict::Verdict;
+
+/// The part of the records that is about no one change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub capacity: Option<Capacity>,
+    /// The runs under way, each with its start. A process that was killed leaves its own here until the next starts.
+    pub running: Vec<(RunSummary, Millis)>,
+    /// A running average of the time that a passing run takes.
+    pub run_time: Option<Millis>,
+    /// What keeps a watcher from getting on, and since when.
+    pub trouble: Option<(Error, Millis)>,
+}
+
+/// How much the queue tests at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capacity {
+    pub jobs: NonZeroUsize,
+    /// The most changes that one run can clear, if there is a limit.
+    pub batch: Option<NonZeroUsize>,
+}
+
+/// The queue at one moment.
+#[derive(Debug)]
+pub struct LiveQueue<'a> {
+    /// The runs under way, each with its time so far.
+    pub running: Vec<(&'a RunSummary, Duration)>,
+    pub line: Vec<Place<'a>>,
+}
+
+/// A change in line.
+#[derive(Debug)]
+pub struct Place<'a> {
+    pub change: &'a Change,
+    /// A run is under way whose pass would land it.
+    pub is_being_tested: bool,
+    /// There is none until the length of a run is known.
+    pub wait: Option<Duration>,
+}
+
+impl Activity {
+    pub(super) fn apply(&mut self, QueueEvent { time, kind }: &QueueEvent) {
+        match kind {
+            EventKind::Started(capacity) => {
+                self.capacity = Some(*capacity);
+                self.running.clear();
+            }
+            EventKind::RunStarted(run) => self.running.push((run.clone(), *time)),
+            EventKind::RunStopped(run) => self.end(run),
+            EventKind::RunEnded { run, seconds, checks } => {
+                self.end(run);
+                let is_whole = run.reason != RunReason::TraceGuard
+                    && Verdict::of(checks) == Verdict::Pass
+                    && checks.iter().any(|check| !check.cached);
+                if is_whole {
+                    let took = (seconds * 1000.0) as Millis;
+                    self.run_time = Some(self.run_time.map_or(took, |mean| (mean * 3 + took) / 4));
+                }
+            }
+            EventKind::Trouble { error } => {
+                let since = self.trouble.as_ref().map_or(*time, |(_, since)| *since);
+                self.trouble = Some((error.clone(), since));
+            }
+            EventKind::Recovered | EventKind::Watching { .. } => self.trouble = None,
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, run: &RunSummary) {
+        if let Some(index) = self.running.iter().position(|(other, _)| other == run) {
+            self.running.remove(index);
+        }
+    }
+
+    /// Describes the queue at the time `now`. `in_line` is in the order of arrival.
+    pub(super) fn live<'a>(&'a self, in_line: Vec<&'a Change>, now: Millis) -> LiveQueue<'a> {
+        let mut running = Vec::new();
+        // Of the runs that have a change, the first to start is the first to end.
+        let mut tested_for: HashMap<&ChangeId, Duration> = HashMap::new();
+        for (run, started) in &self.running {
+            let elapsed = Duration::from_millis(now.saturating_sub(*started));
+            running.push((run, elapsed));
+            for id in run.changes.iter().filter(|_| run.reason == RunReason::Land) {
+                tested_for.entry(id).or_insert(elapsed);
+            }
+        }
+
+        let run_time = self.run_time.map(Duration::from_millis);
+        // A run that is late has still not ended.
+        let rest = |elapsed: Duration| run_time.map(|it| it.saturating_sub(elapsed).max(it / 10));
+        let jobs = self.capacity.map_or(1, |it| it.jobs.get());
+        let batch = self.capacity.and_then(|it| it.batch).map_or(usize::MAX, NonZeroUsize::get);
+        let until_free = match running.first() {
+            Some(&(_, elapsed)) if running.len() >= jobs => rest(elapsed),
+            _ => Some(Duration::ZERO),
+        };
+
+        let mut line = Vec::new();
+        let mut untested = Vec::new();
+        for change in in_line {
+            if let Some(&elapsed) = tested_for.get(&change.id) {
+                line.push(Place { change, is_being_tested: true, wait: rest(elapsed) });
+                continue;
+            }
+            let rounds = 1 + untested.len() / batch.saturating_mul(jobs);
+            let wait = until_free.zip(run_time).map(|(first, each)| first + each * rounds as u32);
+            untested.push(Place { change, is_being_tested: false, wait });
+        }
+        line.extend(untested);
+        LiveQueue { running, line }
+    }
+}
