@@ -372,7 +372,11 @@ pub fn advice(findings: &Findings) -> Option<String> {
 pub fn advice_for_conflict(findings: &Findings) -> Option<String> {
     let change = &findings.changes.iter().find(|result| result.conflict().is_some())?.change;
     let command = catch_up(&findings.conditions, change);
-    Some(format!("{command}  # on {}, to mend its conflict", change.label()))
+    let place = if change.id.is_path() { "in the work tree" } else { "on" };
+    Some(match &*change.id {
+        "." => format!("{command}  # to mend its conflict"),
+        _ => format!("{command}  # {place} {}, to mend its conflict", change.label()),
+    })
 }
 
 /// The command that brings the base into `change`, in its author's work tree.

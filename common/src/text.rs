@@ -1,4 +1,4 @@
-//! Formats counts, lists, durations and diffs, and escapes untrusted text, for the terminal and for
+//! Formats counts, lists and durations, and escapes untrusted text, for the terminal and for
 //! comments on a forge.
 
 use std::fs::File;
@@ -8,8 +8,6 @@ use std::time::Duration;
 
 use anstream::adapter::strip_str;
 use url::Url;
-
-use crate::model::FileStat;
 
 const MAX_BLOCK_BYTES: usize = 6_000;
 
@@ -67,24 +65,6 @@ pub fn rough_duration(time: Duration) -> String {
         seconds @ ..172_800 => format!("{}h", (seconds + 1_800) / 3_600),
         seconds => format!("{}d", seconds / 86_400),
     }
-}
-
-/// The size of a diff, as in `2 files, +10 -3`.
-pub fn diff_size(files: &[FileStat]) -> String {
-    if files.is_empty() {
-        return "nothing".to_owned();
-    }
-    let added: u64 = files.iter().filter_map(|file| file.added).sum();
-    let removed: u64 = files.iter().filter_map(|file| file.removed).sum();
-    format!("{}, +{added} -{removed}", count(files.len(), "file", "files"))
-}
-
-/// One file of a diff, as in `M src/lib.rs  +10 -3`.
-pub fn diff_line(file: &FileStat) -> String {
-    let from = file.from.as_ref().map(|from| format!("{from} => ")).unwrap_or_default();
-    let counts = file.added.zip(file.removed);
-    let counts = counts.map_or("binary".into(), |(added, removed)| format!("+{added} -{removed}"));
-    format!("{} {from}{}  {counts}", file.status, file.path)
 }
 
 /// The last `bytes` of a log, without colours.

@@ -4,8 +4,8 @@ use landgate_common::Result;
 use landgate_common::engine::{
     DiffOptions, LandingDiff, LandingDiffResult, PushDiff, landing_diff,
 };
-use landgate_common::model::{ChangeResult, Conclude, FileStat, Verdict};
-use landgate_common::text::{count, diff_line, diff_size, first_few};
+use landgate_common::model::{ChangeResult, Conclude, FileStat, Verdict, diff_line, diff_size};
+use landgate_common::text::{count, first_few};
 
 use super::CommandContext;
 use crate::args::{ChangeArgs, SourceArgs};

@@ -57,6 +57,7 @@ impl QueueListener for WatchOutput<'_> {
             }
             EventKind::Started(_)
             | EventKind::Answered { .. }
+            | EventKind::Landing { .. }
             | EventKind::Withdrawn { .. }
             | EventKind::BaseMoved { .. }
             | EventKind::RefusedAsBehind { .. } => return,

@@ -115,7 +115,7 @@ fn what_another_run_lands_and_loses_during_the_suite_does_not_land_again() {
     during_the_suite(&world, "touch ../began; until test -e ../dropped; do sleep 0.02; done");
     let running = world.landgate("queue --land").spawn();
     wait_until("the suite runs", || world.path("began").exists());
-    world.json("queue --land origin/land/a").exits(0);
+    world.json("queue --land origin/land/a --jobs 2").exits(0);
     remote(&world, &format!("update-ref refs/heads/main {before}; touch ../dropped"));
     running.wait().exits(0);
     assert_eq!(landed_files(&world), "b");

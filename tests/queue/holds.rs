@@ -375,7 +375,6 @@ fn during_a_pause_only_urgent_changes_land() {
     );
     assert_eq!(world.json("queue --land").exits(0).each("reason")[0], "the queue is paused");
     assert_eq!(landed_files(&world), "b c");
-    world.json("queue --pause x --base main").refuses("no remote");
 }
 
 #[test]

@@ -104,6 +104,37 @@ fn deleting_the_test_is_no_repair_of_a_red_base() {
 }
 
 #[test]
+fn a_new_test_does_not_stand_in_for_a_skipped_one() {
+    let world = with_tests("protect_tests = true");
+    world.pull(2, "touch cart-adds t/cart-empties; echo skip >t/cart-adds");
+    assert_eq!(world.json("queue 2 --land").each("state"), json!(["waits"]));
+}
+
+#[test]
+fn the_repair_of_a_base_that_does_not_build_keeps_the_tests_from_before() {
+    let policy = format!(
+        "[suite.s]\nrun = '''test ! -e broken || exit 1\n{RUNNER}'''\njunit = 'junit.xml'\n[queue]\nprotect_tests = true"
+    );
+    let world = World::with_policy(&policy, "mkdir t; touch t/cart-adds t/till-opens");
+    give_identity(&world);
+    world.advance("touch broken");
+    world.pull(2, "rm broken t/cart-adds");
+    assert_eq!(world.json("queue 2 --land").each("state"), json!(["waits"]));
+    world.pull(3, "rm broken");
+    assert_eq!(world.json("queue 3 --land").exits(0).each("state"), json!(["landed"]));
+}
+
+#[test]
+fn a_policy_that_protects_anything_protects_itself() {
+    for key in ["protect_tests = true", "protect = ['ci']"] {
+        let world = with_tests(key);
+        world.pull(2, "sed -i /^protect/d landgate.toml");
+        let reason = "it needs a maintainer's consent to edit landgate.toml";
+        assert_eq!(world.json("queue 2 --land").each("reason"), json!([reason]));
+    }
+}
+
+#[test]
 fn protect_tests_needs_junit() {
     let world = World::with_policy("[suite.s]\nrun = 'true'\n[queue]\nprotect_tests = true", "");
     world.json("check 1").refuses("no check has `junit`");

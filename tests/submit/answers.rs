@@ -78,6 +78,27 @@ fn a_failure_with_what_has_landed_since_says_so_and_the_next_command_shows_it() 
 }
 
 #[test]
+fn a_commit_that_was_red_anyway_is_not_named_as_the_partner() {
+    let world = world(Base::Local, "");
+    work_tree(&world, "mine", "touch right");
+    world.sh("touch a; save; touch bad; save; rm bad; save; touch left; save");
+    let ran = submit_in(&world, "mine", "--json").run().exits(1);
+    assert_eq!(ran.each("with"), json!([null]));
+    assert!(ran.stdout.contains("the base has moved"), "{}", ran.stdout);
+}
+
+#[test]
+fn submitting_again_does_not_bring_back_what_a_force_push_took_out() {
+    let world = world(Base::Local, "");
+    work_tree(&world, "secret", "touch secret");
+    submit_in(&world, "secret", "").run().exits(0);
+    world.sh("git reset -q --hard HEAD~");
+    for _ in 0..2 {
+        submit_in(&world, "secret", "").run().refuses("taken out of the base by a force-push");
+    }
+}
+
+#[test]
 fn a_failure_of_its_own_is_not_put_down_to_the_base() {
     let world = world(Base::Local, "");
     work_tree(&world, "bad", "touch bad-file");

@@ -70,6 +70,24 @@ fn a_signal_during_the_push_is_too_late_and_the_exit_code_says_so() {
 }
 
 #[test]
+fn a_change_that_a_killed_command_was_pushing_is_not_called_withdrawn() {
+    let world = world(Base::Remote, "");
+    work_tree(&world, "topic", "touch topic");
+    let hook = "touch $ROOT/pushing; until test -e $ROOT/released; do sleep 0.05; done";
+    world.install("pre-receive", hook);
+    world.sh_in("remote.git", "mkdir -p hooks; mv ../bin/pre-receive hooks");
+    let worker = submit_in(&world, "topic", "").spawn();
+    wait_until("it pushes", || world.path("pushing").exists());
+    let waiter = submit_in(&world, "topic", "").spawn();
+    await_submissions(&world, 2);
+    waiter.signal(Signal::SIGTERM);
+    worker.signal(Signal::SIGKILL);
+    let said = waiter.wait().stderr;
+    release_suite(&world);
+    assert!(said.contains("nobody knows whether it has") && !said.contains("withdrawn"), "{said}");
+}
+
+#[test]
 fn when_the_wait_runs_out_the_change_is_withdrawn() {
     let world = world(Base::Local, "");
     work_tree(&world, "first", "touch first");

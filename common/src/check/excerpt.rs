@@ -99,24 +99,24 @@ pub fn last_lines(log: &Path) -> io::Result<Vec<String>> {
 
 /// At most `most` lines of what a JUnit file says of one failure. The first is always the runner's own message.
 pub(super) fn of_message(message: &str, most: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    let mut error_at = None;
-    for line in message.lines().filter_map(tidied) {
-        if is_pytest_error(&line) {
-            error_at.get_or_insert(lines.len());
-        }
-        // Most runners say the message again at the start of the body.
-        let line = line.trim_start().to_owned();
-        if !lines.iter().take(most).any(|earlier| *earlier == line) {
-            lines.push(line);
-        }
-    }
+    let all: Vec<String> = message.lines().filter_map(tidied).collect();
     // pytest lists the whole test, or the whole chain of imports, before it says what went wrong.
-    if let Some(start @ 2..) = error_at.map(|at| at.saturating_sub(2)) {
-        lines.drain(1..start);
+    let error_at = all.iter().position(|line| is_pytest_error(line));
+    let rest = all.iter().skip(error_at.map_or(1, |at| at.saturating_sub(1)));
+    let mut lines: Vec<&str> = Vec::new();
+    for line in all.first().into_iter().chain(rest) {
+        // Most runners say the message again at the start of the body.
+        let said = line.strip_prefix("E ").unwrap_or(line).trim_start();
+        if lines.len() < most && line != "E" && !lines.contains(&said) {
+            lines.push(line.trim_start());
+        }
     }
-    lines.truncate(most);
-    lines
+    let place = all.iter().rfind(|line| !line.starts_with(' ') && line.contains(".py:"));
+    if let Some(place) = place.filter(|it| error_at.is_some() && !lines.contains(&it.as_str())) {
+        lines.truncate(most - 1);
+        lines.push(place);
+    }
+    lines.into_iter().map(str::to_owned).collect()
 }
 
 impl Passage {

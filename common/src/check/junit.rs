@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 use super::excerpt;
 use super::mask::Secrets;
 use crate::config::JunitGlob;
-use crate::model::{PathSet, TestCase, TestRun, identify};
+use crate::model::{PathSet, TestCase, TestRun, identify, plain_ids};
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -73,9 +73,11 @@ impl Junit<'_> {
                 |cause| secrets.mask(&format!("`{name}` cannot be read as JUnit: {cause}")),
             )?;
         }
-        let run = identify(parser.cases, self.quarantine, &|text| secrets.mask(text));
+        let mask = &|text: &str| secrets.mask(text);
+        let run = identify(parser.cases, self.quarantine, mask);
+        let skipped_ids = plain_ids(&parser.skipped, mask);
         Ok(Some(Results {
-            run: TestRun { skipped: parser.skipped, ..run },
+            run: TestRun { skipped: parser.skipped.len(), skipped_ids, ..run },
             is_pytest: parser.is_pytest,
             counted_failures: parser.counted_failures,
         }))
@@ -124,7 +126,7 @@ struct Parser<'a> {
     has_exited_0: bool,
     cases: Vec<TestCase>,
     failures: usize,
-    skipped: usize,
+    skipped: Vec<TestCase>,
     /// Each test repeats the names of its suites, so this can be far more than the files hold.
     bytes_of_names: u64,
     is_pytest: bool,
@@ -185,7 +187,7 @@ impl<'a> Parser<'a> {
             has_exited_0,
             cases: Vec::new(),
             failures: 0,
-            skipped: 0,
+            skipped: Vec::new(),
             bytes_of_names: 0,
             is_pytest: false,
             counted_failures: 0,
@@ -299,11 +301,8 @@ impl<'a> Parser<'a> {
             }
             _ => return Ok(()),
         };
-        if case.is_todo || (case.is_skipped && case.failure.is_none()) {
-            self.skipped += 1;
-            return Ok(());
-        }
-        self.failures += usize::from(case.failure.is_some());
+        let is_skipped = case.is_todo || (case.is_skipped && case.failure.is_none());
+        self.failures += usize::from(!is_skipped && case.failure.is_some());
         if self.failures > MAX_FAILURES {
             return Err(format!("more than {MAX_FAILURES} tests fail"));
         }
@@ -323,6 +322,10 @@ impl<'a> Parser<'a> {
         self.bytes_of_names += (test.report.len() + test.group.len() + test.name.len()) as u64;
         if self.bytes_of_names > MAX_BYTES {
             return Err("the names of its tests take more than 256 MiB".to_owned());
+        }
+        if is_skipped {
+            self.skipped.push(test);
+            return Ok(());
         }
         let repeats = document.repeats_of(&case.class);
         let entries = document.entries_of.entry((test.group.clone(), test.name.clone()));

@@ -9,7 +9,7 @@
 //! mail > test::connects (2 of 3)           with their place among the namesakes
 //! ```
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::digest::key;
@@ -79,6 +79,11 @@ pub fn identify(
         }
     }
     run
+}
+
+/// The `classname::name` of each of `cases`, as [`identify`] would show it.
+pub fn plain_ids(cases: &[TestCase], mask: &dyn Fn(&str) -> String) -> BTreeSet<String> {
+    cases.iter().map(|case| shortened(mask(&case.forms()[0]))).collect()
 }
 
 fn unique_ids(forms: &[[String; 3]]) -> Vec<String> {

@@ -13,6 +13,9 @@ pub struct TestRun {
     /// The tests that ran, so not the skipped ones.
     pub total: usize,
     pub skipped: usize,
+    /// The `classname::name` of each skipped test.
+    #[serde(default)]
+    pub skipped_ids: BTreeSet<String>,
     pub failures: Vec<Failure>,
     pub passed: BTreeSet<String>,
     /// Maps the id of each test that has a namesake to the `classname::name` that they share.
@@ -96,11 +99,12 @@ impl TestRun {
     }
 
     /// Takes out of `lacking`, which are tests of `other`, each one that a new test of this run stands in
-    /// for. A renamed test keeps its class, and a moved one its name.
+    /// for. A renamed test keeps its class, and a moved one its name. One that is listed as skipped is neither.
     pub fn without_renamed(&self, lacking: Vec<String>, other: &Self) -> Vec<String> {
         let mut added = other.lacks(self);
         added.retain(|id| !other.not_reached.contains(id));
-        let mut lacking = lacking;
+        let (skipped, mut lacking): (Vec<String>, Vec<String>) =
+            lacking.into_iter().partition(|id| self.skipped_ids.contains(other.plain_id(id)));
         let parts: [fn(&str) -> &str; 2] = [|id| split_id(id).1, |id| split_id(id).0];
         for part in parts {
             let mut spare: HashMap<&str, Vec<&String>> = HashMap::new();
@@ -111,6 +115,7 @@ impl TestRun {
                 .retain(|id| spare.get_mut(part(other.plain_id(id))).and_then(Vec::pop).is_none());
             added = spare.into_values().flatten().cloned().collect();
         }
+        lacking.extend(skipped);
         lacking
     }
 

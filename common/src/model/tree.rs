@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{ObjectId, TreeId};
+use crate::text::count;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Mode {
@@ -76,6 +77,24 @@ pub struct FileStat {
     /// The number of lines, or `null` for a binary file.
     pub added: Option<u64>,
     pub removed: Option<u64>,
+}
+
+/// The size of a diff, as in `2 files, +10 -3`.
+pub fn diff_size(files: &[FileStat]) -> String {
+    if files.is_empty() {
+        return "nothing".to_owned();
+    }
+    let added: u64 = files.iter().filter_map(|file| file.added).sum();
+    let removed: u64 = files.iter().filter_map(|file| file.removed).sum();
+    format!("{}, +{added} -{removed}", count(files.len(), "file", "files"))
+}
+
+/// One file of a diff, as in `M src/lib.rs  +10 -3`.
+pub fn diff_line(file: &FileStat) -> String {
+    let from = file.from.as_ref().map(|from| format!("{from} => ")).unwrap_or_default();
+    let counts = file.added.zip(file.removed);
+    let counts = counts.map_or("binary".into(), |(added, removed)| format!("+{added} -{removed}"));
+    format!("{} {from}{}  {counts}", file.status, file.path)
 }
 
 /// JSON has no bytes, and a path need not be UTF-8.

@@ -27,7 +27,6 @@ const KEPT_SEGMENTS: usize = 8;
 const WATCHER_LOCK: &str = "watcher";
 /// A submitter holds the lock on this file while it does the queue's work.
 const WORKER_LOCK: &str = "worker";
-const LANDING_LOCK: &str = "landing";
 
 /// The journal of one base, and how far this process has read it.
 pub struct Journal {
@@ -141,11 +140,6 @@ impl Journal {
 
     pub fn has_worker(&self) -> bool {
         Lock::is_held(&self.folder.join(WORKER_LOCK))
-    }
-
-    /// A submitted change lands under this lock, and is withdrawn under it, so that it is never both.
-    pub fn lock_landings(&self) -> Result<Lock> {
-        Lock::take(&self.lock_file(LANDING_LOCK)?, Access::Exclusive)
     }
 
     fn lock_file(&self, name: &str) -> Result<PathBuf> {

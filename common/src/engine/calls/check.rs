@@ -17,6 +17,8 @@ pub struct CheckReport {
     pub lost_tests: Vec<String>,
     /// The tree does not pass, and the base has commits that the last change lacks.
     pub is_behind: bool,
+    /// The policy protects what it edits, or the tests that it loses.
+    pub needs_consent: bool,
 }
 
 /// Runs the guards on the tree that the changes would land, and if those pass, the suites.
@@ -33,7 +35,12 @@ pub fn check(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Chec
         let merges = merger.merge_all(base, &changes.list, on_conflict)?;
         let findings = publish_merges(workspace, checker.describe(inputs.conditions()), &merges)?;
         let Some(plan) = &merges.last else {
-            return Ok(CheckReport { findings, lost_tests: Vec::new(), is_behind: false });
+            return Ok(CheckReport {
+                findings,
+                lost_tests: Vec::new(),
+                is_behind: false,
+                needs_consent: false,
+            });
         };
 
         workspace.observer.stage(Stage::Checking(&[plan]), 0);
@@ -54,9 +61,11 @@ pub fn check(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Chec
             workspace.observer.note(Note::TestsLost { changes, tests: &lost_tests });
         }
         let protected = protect::edits(inputs, base.tree, plan.tip.tree)?;
+        let needs_consent =
+            !protected.is_empty() || (queue.protect_tests && !lost_tests.is_empty());
         if !protected.is_empty() {
             workspace.observer.note(Note::ProtectedPathsEdited(&protected));
-        } else if queue.protect_tests && !lost_tests.is_empty() {
+        } else if needs_consent {
             workspace.observer.note(Note::ProtectedTestsLost);
         }
         let is_behind = match plan.changes().next() {
@@ -65,7 +74,12 @@ pub fn check(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Chec
             }
             _ => false,
         };
-        Ok(CheckReport { findings: workspace.publish(findings), lost_tests, is_behind })
+        Ok(CheckReport {
+            findings: workspace.publish(findings),
+            lost_tests,
+            is_behind,
+            needs_consent,
+        })
     })
 }
 

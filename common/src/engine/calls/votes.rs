@@ -13,7 +13,7 @@ use crate::forge::Forge;
 use crate::model::blame::Against;
 use crate::model::{
     ChangeName, ChangeResult, CheckResult, Conclude, Conclusion, Conditions, FileStat, Findings,
-    PullRequest, Pulls, Readiness, ReviewKind, VoteRecord, VoterName,
+    PullRequest, Pulls, Readiness, ReviewKind, VoteRecord, VoterName, diff_line, diff_size,
 };
 use crate::text::{self, escape_markdown};
 use crate::{Error, Result};
@@ -261,10 +261,9 @@ fn review(
         blocks.push(text::first_lines(result.checks.iter().map(passed).collect(), MAX_LISTED));
     }
     if let Some(files) = files {
-        let lines =
-            files.iter().map(|file| text::escape_controls(&text::diff_line(file))).collect();
+        let lines = files.iter().map(|file| text::escape_controls(&diff_line(file))).collect();
         let list = text::fenced("text", &text::first_lines(lines, MAX_LISTED));
-        let size = text::diff_size(files);
+        let size = diff_size(files);
         blocks.push(if files.is_empty() {
             format!("It lands {size}.")
         } else {

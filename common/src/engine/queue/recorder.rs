@@ -92,10 +92,6 @@ impl<'l> Recorder<'l> {
         self.record(events)
     }
 
-    pub fn lock_landings(&self) -> Result<Option<Lock>> {
-        self.journal.as_ref().map(Journal::lock_landings).transpose()
-    }
-
     pub fn show_progress(&mut self) {
         if self.mode.is_watching() {
             self.listener.on_progress(&self.records);

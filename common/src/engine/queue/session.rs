@@ -1,12 +1,13 @@
 //! All that one `landgate queue` keeps while it goes from one base to the next.
 
-use super::driver::Halving;
+use std::num::NonZeroUsize;
+
 use super::intake::Intake;
 use super::notify_author::Notifier;
 use super::outcome::{PlanSoFar, QueueResult};
 use super::recorder::{QueueListener, Recorder};
 use crate::model::machine::Rates;
-use crate::model::{Millis, QueueMode, Recovery};
+use crate::model::{ChangeId, Millis, QueueMode, Recovery};
 use crate::retry::unix_millis;
 
 /// After this many runs, landed changes and new bases, a watcher begins a new attempt in a new scratch
@@ -27,6 +28,13 @@ pub(super) struct Session<'l> {
     /// The work of this attempt, which counts towards [`WORK_PER_ATTEMPT`].
     pub work: usize,
     pub started: Millis,
+}
+
+/// The search for the change of a batch that makes a test go missing.
+pub(super) struct Halving {
+    pub batch: NonZeroUsize,
+    /// The last change of the batch. Once it has left the line, the search is over.
+    pub last: ChangeId,
 }
 
 impl<'l> Session<'l> {

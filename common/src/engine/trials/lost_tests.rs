@@ -11,6 +11,9 @@ use crate::engine::{CheckJob, Checker, Reuse};
 use crate::model::{Candidate, CheckResult, TestRun, TreeId, Verdict};
 use crate::process::Cancel;
 
+/// A list of tests is looked for among this many of the commits before a base that has none.
+const MAX_COMMITS_BACK: usize = 5;
+
 /// Maps each tree that has passed, and each base, to the tests that each check ran there.
 #[derive(Default)]
 pub(crate) struct TestLists(Mutex<HashMap<TreeId, HashMap<String, Arc<TestRun>>>>);
@@ -67,6 +70,10 @@ impl TestLists {
             let on_base = comparison.run_in_full(check, base)?;
             if let Some(tests) = whole_list(&on_base) {
                 self.insert(base.tip.tree, &own.name, tests.clone());
+            } else if is_strict && on_base.verdict == Verdict::Fail {
+                if let Some(tests) = comparison.tests_before_base(check)? {
+                    self.insert(base.tip.tree, &own.name, tests);
+                }
             } else if is_strict && on_base.verdict == Verdict::Unmeasured {
                 let why = "it passed, but the base's tests are not known";
                 let reason = on_base.reason.map(|it| format!("{why}: {it}"));
@@ -106,6 +113,21 @@ impl Comparison<'_> {
     fn only_adds_files(&self) -> Result<bool> {
         let delta = self.checker.context.scratch.delta(self.base.tip.tree, self.plan.tip.tree)?;
         Ok(delta.files.values().all(|edit| edit.old.is_none()))
+    }
+
+    /// A base that does not even build lists no tests, so its repair is held to those of an earlier commit.
+    fn tests_before_base(&self, check: &RunnableCheck<'_>) -> Result<Option<Arc<TestRun>>> {
+        let scratch = self.checker.context.scratch;
+        let mut commit = self.base.tip.commit;
+        for _ in 0..MAX_COMMITS_BACK {
+            let Some(&parent) = scratch.commit(commit)?.parents.first() else { break };
+            let result = self.run_in_full(check, &Candidate::base(scratch.tip(parent)?))?;
+            if let Some(tests) = whole_list(&result) {
+                return Ok(Some(tests.clone()));
+            }
+            commit = parent;
+        }
+        Ok(None)
     }
 
     /// Gets a verdict on `candidate` that lists all of its tests. Only a strict comparison runs a check again

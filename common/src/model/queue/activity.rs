@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::event::{EventKind, QueueEvent, RunReason, RunSummary};
+use super::event::{Capacity, EventKind, QueueEvent, RunReason, RunSummary};
 use super::hold::Millis;
 use crate::Error;
 use crate::model::change::{Change, ChangeId};
@@ -22,14 +22,6 @@ pub struct Activity {
     pub run_time: Option<Millis>,
     /// What keeps a watcher from getting on, and since when.
     pub trouble: Option<(Error, Millis)>,
-}
-
-/// How much the queue tests at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Capacity {
-    pub jobs: NonZeroUsize,
-    /// The most changes that one run can clear, if there is a limit.
-    pub batch: Option<NonZeroUsize>,
 }
 
 /// The queue at one moment.

@@ -2,9 +2,10 @@
 //!
 //! Their JSON is a stored format. Add variants and optional fields freely, and rename none.
 
+use std::num::NonZeroUsize;
+
 use serde::{Deserialize, Serialize};
 
-use super::activity::Capacity;
 use super::hold::{Hold, Millis};
 use super::status::QueueEntry;
 use super::submission::{Answer, Submission};
@@ -42,6 +43,10 @@ pub enum EventKind {
     /// The command with this submission has ended without its answer.
     Withdrawn {
         run: String,
+    },
+    /// These submitted heads are about to land. With none, that landing is over, whatever came of it.
+    Landing {
+        heads: Vec<CommitId>,
     },
     /// The base is at this commit, which contains the one before.
     BaseMoved {
@@ -90,6 +95,14 @@ pub enum EventKind {
     },
     /// The trouble is over.
     Recovered,
+}
+
+/// How much the queue tests at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capacity {
+    pub jobs: NonZeroUsize,
+    /// The most changes that one run can clear, if there is a limit.
+    pub batch: Option<NonZeroUsize>,
 }
 
 /// What a run tests, and why.

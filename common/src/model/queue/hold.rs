@@ -160,13 +160,11 @@ impl Hold {
     }
 }
 
-/// Keeps of `checks` those that did not pass, with their first failing tests, and nothing that is of one machine.
+/// Keeps of `checks` those that did not pass, with their first failing tests, and without their logs.
 pub fn brief_checks(mut checks: Vec<CheckResult>) -> Vec<CheckResult> {
     checks.retain(|check| check.verdict != Verdict::Pass);
     for (index, check) in checks.iter_mut().enumerate() {
         check.log = None;
-        check.seconds = 0.0;
-        check.peak_memory_bytes = None;
         check.reason = check.reason.as_ref().map(|it| format!("{it:.MAX_REASON_CHARS$}"));
         if index >= MAX_DETAILED_CHECKS {
             check.excerpt.clear();

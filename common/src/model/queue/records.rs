@@ -36,6 +36,9 @@ pub struct Records {
     /// The submissions that have no answer yet, oldest first.
     #[serde(default)]
     pub submissions: Vec<Submission>,
+    /// The submitted heads that are being landed. A process that was killed meanwhile leaves them here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub landing: Vec<CommitId>,
     #[serde(default)]
     pub activity: Activity,
 }
@@ -155,6 +158,7 @@ impl Records {
                     record.is_absent = true;
                 }
             }
+            EventKind::Landing { heads } => self.landing.clone_from(heads),
             EventKind::BaseMoved { commit } => self.base = Some(*commit),
             EventKind::BaseRewritten { commit, dropped } => {
                 self.base = Some(*commit);
@@ -171,7 +175,10 @@ impl Records {
                     self.set_status(QueueEntry::new(change, hold.status()), *time);
                 }
             }
-            EventKind::Retried { change } => self.let_in(change, *time),
+            EventKind::Retried { change } => {
+                self.record_of(&change.id, *time).retried = Some(change.head);
+                self.lift_hold(change, *time);
+            }
             EventKind::Submitted(submission) => {
                 let change = &submission.change;
                 if self.submissions.iter().all(|earlier| earlier.change.id != change.id) {
@@ -201,18 +208,18 @@ impl Records {
         }
     }
 
-    fn let_in(&mut self, change: &Change, time: Millis) {
+    fn lift_hold(&mut self, change: &Change, time: Millis) {
         let record = self.record_of(&change.id, time);
-        record.retried = Some(change.head);
         if let Some(hold) = record.hold.as_mut().filter(|it| it.head == change.head) {
             hold.is_lifted = true;
             hold.checks.clear();
         }
     }
 
-    /// Submitting a change lets it in again, as naming it does.
+    /// Submitting a change lifts its hold. Since programs submit again blindly, that does not bring back what a
+    /// force-push has taken out of the base, as naming the change would.
     fn put_in_line(&mut self, change: &Change, time: Millis) {
-        self.let_in(change, time);
+        self.lift_hold(change, time);
         self.set_status(QueueEntry::waits(change, WaitReason::InLine), time);
     }
 

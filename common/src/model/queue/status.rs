@@ -358,8 +358,8 @@ impl WaitReason {
                 "wait, or ask a maintainer to look at the base"
             }
             Self::Paused(_) => "wait, or ask who paused it",
-            Self::EditsProtected(_) => "ask a maintainer for a review, or take those edits out",
-            Self::LosesTests(_) => "bring those tests back, or ask a maintainer for a review",
+            Self::EditsProtected(_) => "ask a maintainer for consent, or take those edits out",
+            Self::LosesTests(_) => "bring those tests back, or ask a maintainer for consent",
             Self::Refused => "ask a maintainer to run `landgate doctor` with the queue's token",
             Self::ContainsDropped(_) => {
                 "rebase only its other commits onto the base. If that commit is meant to come back, ask a maintainer"

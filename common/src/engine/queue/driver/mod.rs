@@ -12,7 +12,6 @@ use std::num::NonZeroUsize;
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub(super) use self::protection::Halving;
 use super::intake::Look;
 use super::land::Lander;
 use super::past_landings::{HalfLanded, RecentCommits};

@@ -7,15 +7,9 @@ use std::num::NonZeroUsize;
 
 use super::Driver;
 use crate::engine::queue::land::PassedPlan;
+use crate::engine::queue::session::Halving;
 use crate::events::Note;
-use crate::model::{ChangeId, Stop};
-
-/// The search for the change of a batch that makes a test go missing.
-pub(in crate::engine::queue) struct Halving {
-    pub batch: NonZeroUsize,
-    /// The last change of the batch. Once it has left the line, the search is over.
-    last: ChangeId,
-}
+use crate::model::Stop;
 
 impl Driver<'_, '_, '_> {
     /// Marks the tests that each step of `plan` loses. If admission must first hear of that, or the plan must be

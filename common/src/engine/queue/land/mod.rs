@@ -136,16 +136,6 @@ impl<'a> Lander<'a> {
         session: &mut Session<'_>,
     ) -> LandingResult {
         let setup = self.setup;
-        let _no_withdrawal = match plan.has_submission().then(|| session.recorder.lock_landings()) {
-            Some(Err(error)) => {
-                return LandingResult {
-                    landed: 0,
-                    tip: plan.base.tip,
-                    failure: Some(error.into()),
-                };
-            }
-            lock => lock,
-        };
         let mut transfer = Transfer {
             setup,
             session,
@@ -153,6 +143,7 @@ impl<'a> Lander<'a> {
             commits: Vec::new(),
             tip: plan.base.tip,
         };
+        let has_submission = !plan.submitted_heads().is_empty();
         let mut plan = plan.clone();
         let ended = self.confirm_and_move(&mut plan, &mut transfer);
         let Transfer { session, commits, tip, .. } = transfer;
@@ -167,7 +158,11 @@ impl<'a> Lander<'a> {
         }
         session.notifier.take_back(setup.inputs, &entries);
         let landed = entries.len();
-        let recorded = record_landing(setup, entries, tip, conditions, session);
+        let mut recorded = record_landing(setup, entries, tip, conditions, session);
+        if has_submission {
+            let over = EventKind::Landing { heads: Vec::new() };
+            recorded = recorded.and_then(|()| session.recorder.record([over]));
+        }
         LandingResult { landed, tip, failure: ended.err().or(recorded.err().map(Into::into)) }
     }
 
@@ -177,11 +172,16 @@ impl<'a> Lander<'a> {
         transfer: &mut Transfer<'_, '_>,
     ) -> Result<(), LandingFailure> {
         let base = plan.base.clone();
+        // This is written before the journal is read, and a withdrawal likewise, so one of the two sees the other.
+        let heads = plan.submitted_heads();
+        if !heads.is_empty() {
+            transfer.session.recorder.record([EventKind::Landing { heads: heads.clone() }])?;
+        }
         transfer.confirm(&base, &mut plan.steps)?;
         self.setup.workspace.observer.stage(Stage::Landing, 0);
         if let Some(committer) = &self.committer {
             // Whoever withdraws a submission is told whether it has landed, so a signal waits for the push.
-            if plan.has_submission() {
+            if !heads.is_empty() {
                 return signals::defer(|| push::land(plan, committer, transfer));
             }
             return push::land(plan, committer, transfer);
@@ -328,8 +328,9 @@ impl PassedPlan {
         Ok(is_news)
     }
 
-    fn has_submission(&self) -> bool {
-        self.steps.iter().any(|step| step.admitted.change.is_submitted)
+    fn submitted_heads(&self) -> Vec<CommitId> {
+        let changes = self.steps.iter().map(|step| &step.admitted.change);
+        changes.filter(|change| change.is_submitted).map(|change| change.head).collect()
     }
 
     /// The entries of its changes, while none has landed.

@@ -147,6 +147,11 @@ impl PageWriter<'_, '_> {
         match &mut status {
             ChangeStatus::Held { cause: HoldCause::Checks { checks, .. }, .. } => {
                 *checks = brief_checks(std::mem::take(checks));
+                // These differ from run to run, and would have the comment written again.
+                for check in checks {
+                    check.seconds = 0.0;
+                    check.peak_memory_bytes = None;
+                }
             }
             ChangeStatus::Held { cause: HoldCause::Conflict(conflict), .. } => {
                 conflict.paths.truncate(MAX_RECORDED_PATHS);

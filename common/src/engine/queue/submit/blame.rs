@@ -13,12 +13,12 @@ use crate::config::Check;
 use crate::engine::{CheckOptions, Checker, Inputs, Reuse, Workspace};
 use crate::git::Scratch;
 use crate::model::{
-    Answer, CHANGE_TRAILER, Candidate, Change, ChangeId, ChangeName, ChangeStatus, CheckResult,
-    CommitId, HoldCause, Tip, Verdict, values_of,
+    Answer, CHANGE_TRAILER, Candidate, ChangeId, ChangeName, ChangeStatus, CheckResult, CommitId,
+    HoldCause, Tip, Verdict, values_of,
 };
 use crate::process::{Cancel, signals};
 
-/// The partner is not looked for among more landings than this, which keeps the search to six runs of a check.
+/// The partner is not looked for among more landings than this, which keeps the search to eight runs of a check.
 const MAX_SEARCHED: usize = 64;
 
 /// Fills in the partners of the held change in `answer`, as far as they can be found by the deadline. Without
@@ -51,7 +51,7 @@ pub(super) fn find(
                 *with = Some(Vec::new());
                 return Ok(BaseMove::Irrelevant);
             }
-            *with = partner_among(&landings, conflicts)?;
+            *with = partner_among(&landings, conflicts)?.map(|(id, _)| vec![id.clone()]);
             return Ok(BaseMove::IsCause);
         }
         HoldCause::Checks { checks, .. } => checks.iter().find(|it| it.verdict == Verdict::Fail),
@@ -65,20 +65,30 @@ pub(super) fn find(
     let Some(options) = options else { return Ok(BaseMove::MayBeCause) };
 
     let checker = &Checker::new(workspace, inputs, checks, options)?;
-    let fails = |base: Tip| fails_on(base, change, failure, inputs, checker, deadline);
-    match fails(scratch.tip(fork)?)? {
-        None => Ok(BaseMove::MayBeCause),
-        Some(true) => {
+    let run = |candidate: &Candidate| run_check(checker, candidate, &failure.name, deadline);
+    let fails = |base: Tip| {
+        let Some(tip) = inputs.merger.merge(base, change)?.tip() else { return Ok(None) };
+        Ok(run(&Candidate::base(base).then(change, tip))?.and_then(|it| fails_alike(&it, failure)))
+    };
+    // A failure on a base that was red anyway is nobody's doing.
+    let was_green = |base: Tip| {
+        run(&Candidate::base(base)).is_ok_and(|it| it.is_some_and(|it| it.verdict == Verdict::Pass))
+    };
+    let fork = scratch.tip(fork)?;
+    match fails(fork)? {
+        Some(true) if was_green(fork) => {
             *with = Some(Vec::new());
             Ok(BaseMove::Irrelevant)
         }
         Some(false) => {
             if landings.len() <= MAX_SEARCHED {
                 // What the first run has shown stands, even if a later one is cut short.
-                *with = partner_among(&landings, fails).unwrap_or_default();
+                let partner = partner_among(&landings, fails).unwrap_or_default();
+                *with = partner.filter(|(_, tip)| was_green(*tip)).map(|(id, _)| vec![id.clone()]);
             }
             Ok(BaseMove::IsCause)
         }
+        _ => Ok(BaseMove::MayBeCause),
     }
 }
 
@@ -105,7 +115,7 @@ fn landings_since(
 fn partner_among(
     landings: &[(ChangeId, Tip)],
     fails: impl Fn(Tip) -> Result<Option<bool>>,
-) -> Result<Option<Vec<ChangeId>>> {
+) -> Result<Option<&(ChangeId, Tip)>> {
     let mut good = 0;
     let mut bad = landings.len();
     while bad - good > 1 {
@@ -116,20 +126,16 @@ fn partner_among(
             None => return Ok(None),
         }
     }
-    Ok(landings.get(good).map(|(id, _)| vec![id.clone()]))
+    Ok(landings.get(good))
 }
 
-/// Whether `change` fails on `base` as it did in `failure`. There is no answer if it fails in another way.
-fn fails_on(
-    base: Tip,
-    change: &Change,
-    failure: &CheckResult,
-    inputs: &Inputs<'_>,
+/// Gets the result of the check with this `name`, and stops it at the deadline.
+fn run_check(
     checker: &Checker<'_>,
+    candidate: &Candidate,
+    name: &str,
     deadline: Deadline,
-) -> Result<Option<bool>> {
-    let Some(tip) = inputs.merger.merge(base, change)?.tip() else { return Ok(None) };
-    let candidate = &Candidate::base(base).then(change, tip);
+) -> Result<Option<CheckResult>> {
     let cancel = &Cancel::default();
     let results = thread::scope(|scope| {
         scope.spawn(|| {
@@ -140,15 +146,19 @@ fn fails_on(
         cancel.cancel();
         results
     })?;
-    let Some(result) = CheckResult::find(&results[0], &failure.name) else { return Ok(None) };
+    Ok(CheckResult::find(&results[0], name).cloned())
+}
+
+/// Whether `result` fails as `failure` did. There is no answer if it fails in another way.
+fn fails_alike(result: &CheckResult, failure: &CheckResult) -> Option<bool> {
     let failed_tests = |it: &CheckResult| it.tests.as_ref().map(|tests| tests.new.clone());
     let is_alike = match (failed_tests(result), failed_tests(failure)) {
         (Some(now), Some(then)) if !then.is_empty() => now.iter().any(|id| then.contains(id)),
         _ => result.reason == failure.reason,
     };
-    Ok(match result.verdict {
+    match result.verdict {
         Verdict::Pass => Some(false),
         Verdict::Fail if is_alike => Some(true),
         _ => None,
-    })
+    }
 }

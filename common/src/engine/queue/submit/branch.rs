@@ -25,6 +25,8 @@ use crate::{Error, ErrorKind, Observer, Result};
 const POLL: Duration = Duration::from_millis(100);
 /// If the last in line has not taken over after this long, as when it is suspended, any other may.
 const TAKE_OVER_AFTER: Duration = Duration::from_secs(2);
+/// Whoever withdraws a change waits this long for the end of a landing that has it.
+const LONGEST_LANDING: Duration = Duration::from_secs(30);
 /// A pause is looked at this often, for as long as `--wait` allows.
 const PAUSE_POLL: Duration = Duration::from_secs(2);
 
@@ -106,7 +108,9 @@ fn conclude(
         let status = answer.entry.status.clone();
         let has_more_to_learn = match status {
             ChangeStatus::Waits(WaitReason::Paused(_)) => request.wait.is_some(),
-            ChangeStatus::LandedEarlier(_) | ChangeStatus::Held { with: None, .. } => true,
+            ChangeStatus::LandedEarlier(_)
+            | ChangeStatus::Empty(_)
+            | ChangeStatus::Held { with: None, .. } => true,
             _ => false,
         };
         if !has_more_to_learn {
@@ -123,6 +127,15 @@ fn conclude(
             match &status {
                 ChangeStatus::LandedEarlier(commit) => {
                     verify_earlier_landing(inputs, &mut answer, *commit, &uncommitted)?;
+                }
+                // The same commit may have landed just now, under another name.
+                ChangeStatus::Empty(_) => {
+                    let head = submission.change.head;
+                    let named =
+                        workspace.scratch.named_in_trailers(inputs.base.tip.commit, &[head])?;
+                    if let Some(&(_, commit)) = named.iter().find(|(landed, _)| *landed == head) {
+                        verify_earlier_landing(inputs, &mut answer, commit, &uncommitted)?;
+                    }
                 }
                 ChangeStatus::Waits(reason) => {
                     invocation.observer.note(Note::StillWaiting(&reason.to_string()));
@@ -191,7 +204,7 @@ impl Waiter<'_> {
         let label = self.submission.change.label();
         Err(match error.kind {
             ErrorKind::Interrupted => Error {
-                message: format!("{error}, so {label} is withdrawn"),
+                message: format!("{error}, so this submission of {label} is withdrawn"),
                 remedy: "submit it again when it is to land".to_owned(),
                 ..error
             },
@@ -267,17 +280,32 @@ impl Waiter<'_> {
         Err(out_of_time(&change.label(), status.as_deref(), remedy))
     }
 
-    /// Takes the change out of the queue, unless the answer has come. No landing is under way meanwhile.
+    /// Takes the change out of the queue, unless the answer has come. If it is being landed, this waits to see
+    /// what comes of that.
     fn withdraw(&mut self) -> Result<Option<Answer>> {
-        let _no_landing = self.journal.lock_landings()?;
-        self.read_news()?;
-        if self.answer.is_some() {
-            return Ok(self.answer.take());
-        }
-        let change = self.submission.change.clone();
-        let landed = self.records.status(&change).filter(|it| it.commit().is_some()).cloned();
+        let change = &self.submission.change.clone();
         self.record(EventKind::Withdrawn { run: self.submission.run.clone() })?;
-        Ok(landed.map(|status| Answer::new(QueueEntry::new(&change, status), self.base)))
+        let began = Instant::now();
+        loop {
+            let is_served = self.journal.is_watched() || self.journal.has_worker();
+            self.read_news()?;
+            if self.answer.is_some() {
+                return Ok(self.answer.take());
+            }
+            if let Some(status) = self.records.status(change).filter(|it| it.commit().is_some()) {
+                return Ok(Some(Answer::new(QueueEntry::new(change, status.clone()), self.base)));
+            }
+            if !self.records.landing.contains(&change.head) {
+                return Ok(None);
+            }
+            if !is_served || began.elapsed() > LONGEST_LANDING {
+                return Err(Error::landing(
+                    format!("{} was being landed, and nobody knows whether it has", change.label()),
+                    "submit it again; if it has landed, that will say so",
+                ));
+            }
+            std::thread::sleep(POLL);
+        }
     }
 
     /// Puts on record what a held change fails with, unless it has been let in again meanwhile.

@@ -125,7 +125,7 @@ fn out_of_time(label: &str, status: Option<&str>, remedy: &str) -> Error {
 }
 
 /// The base had the head of `answer` before the queue could land it, by `commit`. That is a success only if the
-/// head was a change of its own, and its edits are still there.
+/// head was a change of its own, and that landing has not been reverted.
 fn verify_earlier_landing(
     inputs: &Inputs<'_>,
     answer: &mut Answer,
