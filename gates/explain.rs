@@ -14,6 +14,7 @@ use crate::next::{Next, shell_line};
 use crate::view::{Block, Fact, Row, RowOrder, Tone, View};
 
 pub const LANDS_NOTHING: &str = "lands nothing";
+pub const NO_VERDICT: &str = "no verdict";
 pub const REUSED: &str = "reused";
 
 /// This many logs of a run are quoted. The rest are only named.
@@ -173,7 +174,7 @@ impl Rows {
             Verdict::Pass => ("passes", Tone::Good),
             Verdict::Fail if result.is_inherited() => ("fails", Tone::Warning),
             Verdict::Fail => ("fails", Tone::Bad),
-            Verdict::Unmeasured => ("unmeasured", Tone::Warning),
+            Verdict::Unmeasured => (NO_VERDICT, Tone::Warning),
             Verdict::Skipped if result.tree().is_none() => ("not reached", Tone::Plain),
             Verdict::Skipped if result.is_empty() => ("empty", Tone::Plain),
             Verdict::Skipped => ("merges", Tone::Plain),
@@ -191,7 +192,7 @@ impl Rows {
     pub fn of_checks(&mut self, label: String, checks: &[CheckResult]) -> Row {
         let row = match Verdict::of(checks) {
             Verdict::Fail => Row::new(label, "fails", Tone::Bad),
-            _ => Row::new(label, "unmeasured", Tone::Warning),
+            _ => Row::new(label, NO_VERDICT, Tone::Warning),
         };
         self.with_checks(row, checks)
     }

@@ -11,13 +11,15 @@ use landgate_common::engine::{
 use landgate_common::model::leaks::{Family, PinnedSize};
 use landgate_common::model::{
     ChangeId, ChangeResult, ChangeStatus, CheckResult, CommitId, Conditions, FileStat, Findings,
-    FlakyCheck, Method, NextAction, Outcome, PolicyUsed, QueueEntry, RequiredCheck, TreeId,
+    FlakyCheck, Method, NextAction, Outcome, PolicyUsed, QueueEntry, RequiredCheck, Stats, TreeId,
     Verdict,
 };
 use landgate_common::starter::FirstPolicy;
 use landgate_common::store::{AttemptStatus, Cleaned};
 use schemars::JsonSchema;
 use serde::Serialize;
+
+use crate::queue_report::{QueueReport, StoryLine};
 
 /// The report of one run of landgate.
 #[derive(Serialize, JsonSchema)]
@@ -75,6 +77,16 @@ pub struct Report {
     pub deciding: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inquiries: Option<Vec<VariableSearch>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queues: Option<Vec<QueueReport>>,
+    /// The address of the queues' page, while a watcher serves it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stats: Option<Stats>,
+    /// When the journal begins, if `stats` was asked to look further back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal_begins: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempts: Option<Vec<AttemptStatus>>,
     /// The checks that have both failed and passed on one tree.
@@ -176,6 +188,12 @@ pub struct ChangeReport {
     /// The commit that it landed as.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<CommitId>,
+    /// The base whose queue `status` has found it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    /// What has happened to it there, oldest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub story: Option<Vec<StoryLine>>,
 }
 
 /// Two changes that each pass alone, and do not pass together.
@@ -321,7 +339,7 @@ impl ChangeReport {
         }
     }
 
-    fn of(result: &ChangeResult) -> Self {
+    pub fn of(result: &ChangeResult) -> Self {
         Self {
             id: result.change.id.clone(),
             title: result.change.title.clone(),
@@ -344,6 +362,8 @@ impl ChangeReport {
             next: None,
             next_command: None,
             lost_tests: Vec::new(),
+            base: None,
+            story: None,
             state: None,
             with: None,
             commit: None,

@@ -77,6 +77,18 @@ pub enum Tone {
     Plain,
 }
 
+impl Tone {
+    /// Its class in a page.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bad => "bad",
+            Self::Warning => "warning",
+            Self::Good => "good",
+            Self::Plain => "plain",
+        }
+    }
+}
+
 /// Something that stands below a row.
 pub enum Block {
     /// A line that may hold a path, and is never wrapped.

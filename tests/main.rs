@@ -63,6 +63,7 @@ mod sandbox;
 mod schemas;
 mod scratch;
 mod secrets;
+mod seeing;
 mod services;
 mod silence;
 mod slots;

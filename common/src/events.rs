@@ -190,6 +190,8 @@ pub enum Note<'a> {
     /// `submit` goes on waiting, although this stands in the way.
     StillWaiting(&'a str),
     QueueInTrouble(&'a Error),
+    /// The command of `--on-event` has not heard of an event, for this cause.
+    HookFailed(&'a str),
 }
 
 /// A small step, which only `--verbose` shows.

@@ -93,7 +93,7 @@ fn answer(findings: &Findings) -> Vec<String> {
         }
         Verdict::Fail => format!("{label} fails on {base}"),
         Verdict::Conflict => format!("{label} conflicts with {base}"),
-        Verdict::Unmeasured | Verdict::Skipped => format!("{label} was not measured"),
+        Verdict::Unmeasured | Verdict::Skipped => format!("{label} could not be tested"),
     }]
 }
 

@@ -88,7 +88,7 @@ fn row(Control { files, check, prove_nothing, shows, .. }: &Control) -> Row {
         Verdict::Fail if *shows == Evidence::TheyFail => ("fail", Tone::Good),
         Verdict::Fail => ("fail", Tone::Warning),
         Verdict::Pass => ("pass", Tone::Bad),
-        _ => ("unmeasured", Tone::Warning),
+        _ => (explain::NO_VERDICT, Tone::Warning),
     };
     let failing =
         check.tests.iter().flat_map(|tests| &tests.new).map(|id| format!("fails without it: {id}"));

@@ -13,6 +13,7 @@ mod plan_suite;
 mod queue;
 mod refs;
 mod sequence;
+mod stats;
 mod status;
 mod submit;
 mod sweep;
@@ -61,6 +62,7 @@ pub enum Command {
     WhyEnv(why_env::Args),
     Refs(refs::Args),
     Status(status::Args),
+    Stats(stats::Args),
     Init(init::Args),
     Doctor(doctor::Args),
     Clean(clean::Args),
@@ -70,7 +72,7 @@ pub enum Command {
 /// The headings of `--help`, each with its commands.
 pub const GROUPS: [(&str, &[&str]); 6] = [
     ("Test my work, and land it", &["check", "submit"]),
-    ("Run a merge queue", &["queue", "status"]),
+    ("Run a merge queue", &["queue", "status", "stats"]),
     ("Compare several changes", &["order", "tree-health", "sequence", "plan-suite", "sweep"]),
     ("Review a change", &["landing-diff", "control", "vote", "votes", "verify"]),
     ("Set up", &["init", "doctor", "why-env", "completions"]),
@@ -98,6 +100,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args, context),
             Self::Refs(args) => refs::run(args, context),
             Self::Status(args) => status::run(args, context),
+            Self::Stats(args) => stats::run(args, context),
             Self::Clean(args) => clean::run(args, context),
             Self::Completions(args) => Ok(completions::run(args)),
         }

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use landgate_common::config::TimeLimit;
-use landgate_common::engine::{self, CheckRequest, QueueRequest, QueueResult, SavedReport, Source};
+use landgate_common::engine::{
+    self, CheckRequest, PageAddress, QueueReader, QueueRequest, QueueResult, SavedReport, Source,
+};
 use landgate_common::model::blame::Against;
 use landgate_common::model::{
-    ChangeId, ChangeStatus, CheckResult, Conclude, Conclusion, QueueEntry, QueueMode, Verdict,
-    WaitReason,
+    ChangeId, ChangeStatus, CheckResult, Conclude, Conclusion, NextAction, QueueEntry, QueueMode,
+    Verdict, WaitReason,
 };
-use landgate_common::text::{count, short_ref};
+use landgate_common::process::Hook;
+use landgate_common::text::{count, escape_controls, short_ref};
 use landgate_common::{Error, Result};
 
 use super::CommandContext;
@@ -19,6 +22,7 @@ use super::watch::WatchOutput;
 use crate::args::{CHECK_ARGS, ChangeArgs, CheckArgs, SourceArgs, parse_names};
 use crate::explain::{self, Rows};
 use crate::next::{Next, shell_line};
+use crate::pages;
 use crate::reply::CommandReply;
 use crate::report::{ChangeReport, QueueState, Report};
 use crate::view::{Fact, View};
@@ -78,6 +82,18 @@ pub struct Args {
     #[arg(long, value_name = "TIME", requires = "watch")]
     every: Option<TimeLimit>,
 
+    /// Run this shell command for each landing, hold, pause, red base, error and recovery, with JSON on its input
+    #[arg(long, value_name = "COMMAND", requires = "land")]
+    on_event: Option<String>,
+
+    /// Serve the queue's pages, /health and /metrics here, such as 127.0.0.1:8080
+    #[arg(long, value_name = "ADDRESS", requires = "watch")]
+    serve: Option<String>,
+
+    /// The URL at which authors reach those pages; statuses and comments then link there
+    #[arg(long, value_name = "URL", requires = "serve", value_parser = root_url)]
+    public_url: Option<String>,
+
     /// Put this change at the front, and land it during a pause too
     #[arg(long, value_name = "CHANGE")]
     first: Vec<String>,
@@ -120,7 +136,7 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     } else {
         QueueMode::Preview
     };
-    let request = QueueRequest {
+    let mut request = QueueRequest {
         report: args.report.as_deref().map(SavedReport::read_even_if_empty).transpose()?,
         steps: args.steps,
         first: parse_names(&args.first)?,
@@ -137,8 +153,18 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     if args.watch {
         context.console.start_watching()?;
     }
-    let listener = &mut WatchOutput { console: context.console, report };
-    let result = match engine::queue(&context.invocation, &request, listener) {
+    let hook = args.on_event.as_deref().map(Hook::new);
+    let listener = &mut WatchOutput { console: context.console, report, hook, pages: None };
+    if let Some(address) = &args.serve {
+        let reader = QueueReader::new(&context.invocation)?;
+        let bound = pages::serve(address, reader.clone())?;
+        let root = args.public_url.clone().unwrap_or_else(|| format!("http://{bound}/"));
+        listener.pages = Some((root.clone(), reader));
+        request.pages = Some(PageAddress { root, is_public: args.public_url.is_some() });
+    }
+    let result = engine::queue(&context.invocation, &request, listener);
+    listener.close();
+    let result = match result {
         Err(error) if args.watch => return Err(error),
         Ok(result) => result,
         Err(error) => {
@@ -155,6 +181,16 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let conclusion =
         if args.holds_ok { result.conclusion_without_changes() } else { result.conclusion() };
     Ok(CommandReply::new(conclusion, report(&result), view))
+}
+
+/// Reads `--public-url`, which then ends in a slash.
+fn root_url(text: &str) -> Result<String, &'static str> {
+    let rest = text.strip_prefix("https://").or(text.strip_prefix("http://")).unwrap_or_default();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~%/:[]".contains(c);
+    if rest.is_empty() || rest.starts_with('/') || !rest.chars().all(is_plain) {
+        return Err("give one like https://queue.example.com/shop, with no password and no query");
+    }
+    Ok(format!("{}/", text.trim_end_matches('/')))
 }
 
 fn pause(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
@@ -283,8 +319,16 @@ fn next_with_nothing_to_land(
         entries.iter().filter(|it| wanted(&it.status)).map(|it| &*it.change.id).collect()
     };
     let base = &findings.conditions.base.name;
-    let awaiting_votes =
-        ids(|it| matches!(it, ChangeStatus::Waits(_)) && it.next_action().is_some());
+    let awaiting_votes = ids(|it| {
+        matches!(
+            it.next_action(),
+            Some(NextAction::Vote | NextAction::VoteAgain | NextAction::AnswerVeto)
+        )
+    });
+    let awaited_check = entries.iter().find_map(|entry| match &entry.status {
+        ChangeStatus::Waits(WaitReason::NotGreen(checks)) => Some((entry.id(), checks.first()?)),
+        _ => None,
+    });
     if let Some(advice) = explain::advice(findings) {
         advice
     } else if !ids(|status| matches!(status, ChangeStatus::Waits(WaitReason::Paused(_)))).is_empty()
@@ -292,6 +336,9 @@ fn next_with_nothing_to_land(
         next.command("queue", ids(|_| true)) + "  # once the queue is resumed"
     } else if !awaiting_votes.is_empty() {
         next.command("votes", awaiting_votes)
+    } else if let Some((id, check)) = awaited_check {
+        let name = escape_controls(&check.name);
+        next.command("queue", []) + &format!("  # once `{name}` is green on {}", id.label())
     } else if !base.starts_with("refs/remotes/") {
         shell_line(["git", "log", "--first-parent", short_ref(base)])
     } else if !ids(|status| status.commit().is_some()).is_empty() {

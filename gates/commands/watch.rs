@@ -1,68 +1,95 @@
-//! How `landgate queue --watch` is shown: a line for each event, and in a terminal the live queue below.
+//! Passes on what a landing queue does: a line for each of a watcher's events with the live queue below, a report
+//! for `--json`, and each milestone to the command of `--on-event`.
 
-use std::time::{Duration, UNIX_EPOCH};
-
-use landgate_common::engine::{QueueListener, QueueResult};
-use landgate_common::model::blame::Against;
+use landgate_common::engine::{QueueListener, QueueReader, QueueResult};
+use landgate_common::events::Note;
 use landgate_common::model::{
-    ChangeStatus, CheckResult, Conclude, EventKind, LiveQueue, Place, QueueEntry, QueueEvent,
-    Records, RunReason, RunSummary, Submission, WaitReason,
+    BaseVerdict, Change, ChangeId, CommitId, Conclude, EventKind, LiveQueue, Milestone, Millis,
+    Place, QueueEvent, Records,
 };
+use landgate_common::process::Hook;
 use landgate_common::retry::unix_millis;
-use landgate_common::text::{count, duration, rough_duration, short_ref};
+use landgate_common::text::{count, rough_duration, short_ref};
+use landgate_common::{Observer, text};
+use serde::Serialize;
 
-use crate::explain::{self, Rows};
+use crate::queue_text;
 use crate::render::Console;
 use crate::report::Report;
-use crate::view::{Block, Row, Tone};
+use crate::view::{Block, Tone};
 
 /// The live view lists this many changes in line.
 const SHOWN_IN_LINE: usize = 10;
 
-/// Subscribes to a watcher's events on behalf of the terminal and of `--json`.
+/// Subscribes to the queue's events on behalf of the terminal, `--json` and `--on-event`.
 pub struct WatchOutput<'a> {
     pub console: &'a Console,
     /// Makes the JSON of a result.
     pub report: fn(&QueueResult) -> Report,
+    pub hook: Option<Hook>,
+    /// The root of the pages, if they are served, and the way to their keys.
+    pub pages: Option<(String, QueueReader)>,
+}
+
+/// What the command of `--on-event` is given.
+#[derive(Serialize)]
+struct HookEvent<'a> {
+    event: &'static str,
+    time: String,
+    base: Option<&'a str>,
+    /// A sentence for people.
+    text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<&'a ChangeId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<&'a String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    head: Option<CommitId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commit: Option<CommitId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+}
+
+impl WatchOutput<'_> {
+    /// Lets the command of `--on-event` hear what is left.
+    pub fn close(&mut self) {
+        let failures = self.hook.take().map(Hook::close);
+        self.note_failures(failures.unwrap_or_default());
+    }
+
+    fn note_failures(&self, failures: Vec<String>) {
+        for cause in failures {
+            (self.console as &dyn Observer).note(Note::HookFailed(&cause));
+        }
+    }
 }
 
 impl QueueListener for WatchOutput<'_> {
     fn on_event(&mut self, QueueEvent { time, kind }: &QueueEvent) {
-        let row = match kind {
-            EventKind::Watching { base } => Row::new(short_ref(base), "watching", Tone::Plain),
-            EventKind::BaseRewritten { commit, .. } => {
-                Row::new("the base", "rewritten", Tone::Warning).with_detail([format!(
-                    "it is at {}, and what it has lost stays out",
-                    commit.short()
-                )])
+        if let EventKind::Trouble { error } = kind {
+            return self.console.trouble(error);
+        }
+        let Some(mut row) = queue_text::event_row(kind) else { return };
+        // The log's path is enough, and keeps the event to one line.
+        for block in std::mem::take(&mut row.blocks) {
+            if let Block::Text(line) = block {
+                row.detail.push(line);
             }
-            EventKind::Decided(entry) => change_row(entry),
-            EventKind::Held { change, hold } if !hold.is_lifted => {
-                change_row(&QueueEntry::new(change, hold.status()))
-            }
-            EventKind::Held { change, .. } | EventKind::Retried { change } => {
-                Row::new(change.label(), "retried", Tone::Plain)
-            }
-            EventKind::Allowed { change } => Row::new(change.label(), "allowed", Tone::Plain)
-                .with_detail([format!("at {}", change.head.short())]),
-            EventKind::Left { change } => Row::new(change.label(), "withdrawn", Tone::Plain),
-            EventKind::RunStarted(run) => run_row(run, "testing", Tone::Plain),
-            EventKind::RunEnded { run, seconds, checks } => ended_row(run, *seconds, checks),
-            EventKind::RunStopped(run) => run_row(run, "stopped", Tone::Plain),
-            EventKind::Trouble { error } => return self.console.trouble(error),
-            EventKind::Recovered => Row::new("the queue", "recovered", Tone::Good),
-            EventKind::Submitted(Submission { change, .. }) => {
-                Row::new(change.label(), "submitted", Tone::Plain)
-                    .with_detail([format!("at {}", change.head.short())])
-            }
-            EventKind::Started(_)
-            | EventKind::Answered { .. }
-            | EventKind::Landing { .. }
-            | EventKind::Withdrawn { .. }
-            | EventKind::BaseMoved { .. }
-            | EventKind::RefusedAsBehind { .. } => return,
-        };
-        self.console.event(UNIX_EPOCH + Duration::from_millis(*time), &row);
+        }
+        self.console.event(*time, &row);
+    }
+
+    fn on_milestone(&mut self, base: Option<&str>, time: Millis, milestone: &Milestone) {
+        let Some(hook) = &self.hook else { return };
+        let mut event = HookEvent::new(base.map(short_ref), time, milestone);
+        // The key of the whole queue's page is not given away.
+        if let (Some((root, reader)), Some(base), Some(id)) = (&self.pages, base, event.change) {
+            event.url = reader.keys().map(|keys| format!("{root}{}", keys.change_path(base, id)));
+        }
+        if !serde_json::to_string(&event).is_ok_and(|json| hook.send(json)) {
+            self.note_failures(vec!["it is so far behind that events are dropped".to_owned()]);
+        }
     }
 
     fn on_result(&mut self, result: &QueueResult) {
@@ -70,52 +97,64 @@ impl QueueListener for WatchOutput<'_> {
     }
 
     fn on_progress(&mut self, records: &Records) {
+        self.note_failures(self.hook.iter().flat_map(Hook::take_failures).collect());
         self.console.live(|| live_lines(&records.live(unix_millis())));
     }
 }
 
-fn change_row(entry @ QueueEntry { change, status }: &QueueEntry) -> Row {
-    if *status == ChangeStatus::Waits(WaitReason::InLine) {
-        return Row::new(change.label(), "queued", Tone::Plain).with_detail(change.title.clone());
-    }
-    let row = explain::queue_row(entry, &mut Rows::new(Against::Base));
-    // The log's path is enough, and keeps the event to one line.
-    let lines = row.blocks.iter().filter_map(|block| match block {
-        Block::Text(line) => Some(line.clone()),
-        _ => None,
-    });
-    let status = if matches!(status, ChangeStatus::Held { .. }) { "held back" } else { row.status };
-    let cause = (status != row.status).then(|| row.status.to_owned());
-    Row::new(row.label, status, row.tone)
-        .with_detail(cause)
-        .with_detail(row.detail.into_iter().filter(|detail| detail != explain::REUSED))
-        .with_detail(lines)
-}
-
-fn run_row(run: &RunSummary, status: &'static str, tone: Tone) -> Row {
-    let why = match run.reason {
-        RunReason::Land | RunReason::MeasureBase => None,
-        RunReason::TraceGuard => Some("guards only"),
-        RunReason::ConfirmFailure => Some("to confirm a failure"),
-        RunReason::RepairBase => Some("to see if it repairs the base"),
-        RunReason::FindPartners => Some("to find what a held change fails with"),
-    };
-    Row::new(explain::subject(&run.changes), status, tone).with_detail(why.map(str::to_owned))
-}
-
-fn ended_row(run: &RunSummary, seconds: f64, checks: &[CheckResult]) -> Row {
-    let time = [duration(seconds)];
-    match checks.iter().find(|check| check.passed() != Some(true)) {
-        None => run_row(run, "passed", Tone::Good)
-            .with_detail(time)
-            .with_detail(checks.iter().flat_map(explain::remarks)),
-        Some(check) => {
-            let status = if check.passed().is_some() { "failed" } else { "unmeasured" };
-            let log = check.log.iter().map(|log| format!("log {log}"));
-            run_row(run, status, Tone::Warning)
-                .with_detail(time)
-                .with_detail([check.ending()])
-                .with_detail(log)
+impl<'a> HookEvent<'a> {
+    fn new(base: Option<&'a str>, time: Millis, milestone: &'a Milestone) -> Self {
+        let name = base.unwrap_or("its base");
+        let titled = |change: &Change| match &change.title {
+            Some(title) => format!("{} ({title})", change.label()),
+            None => change.label(),
+        };
+        let (event, change, commit, text) = match milestone {
+            Milestone::Landed { change, commit, .. } => {
+                let text = format!("{} has landed on {name} as {}", titled(change), commit.short());
+                ("landed", Some(change), Some(*commit), text)
+            }
+            Milestone::Held(entry) => {
+                let cause = queue_text::change_row(entry).detail.join("; ");
+                let text = format!("{} is held back from {name}: {cause}", titled(&entry.change));
+                ("held", Some(&entry.change), None, text)
+            }
+            Milestone::Paused(pause) => {
+                let text = format!("the queue of {name} is paused, {}", queue_text::pause(pause));
+                ("paused", None, None, text)
+            }
+            Milestone::Resumed => {
+                ("resumed", None, None, format!("the queue of {name} is resumed"))
+            }
+            Milestone::BaseIsRed { commit, checks } => {
+                let verdict = &BaseVerdict { commit: *commit, checks: checks.clone() };
+                let text = format!("{name} is red {}", queue_text::base_failure(verdict));
+                ("base-red", None, Some(*commit), text)
+            }
+            Milestone::BaseIsGreenAgain { commit } => {
+                let text = format!("{name} passes again, at {}", commit.short());
+                ("recovered", None, Some(*commit), text)
+            }
+            Milestone::Trouble(error) => (
+                "error",
+                None,
+                None,
+                format!("the queue of {name} is stuck: {error}; {}", error.remedy),
+            ),
+            Milestone::TroubleIsOver => {
+                ("recovered", None, None, format!("the queue of {name} works again"))
+            }
+        };
+        Self {
+            event,
+            time: queue_text::timestamp(time),
+            base,
+            text: text::escape_controls(&text),
+            change: change.map(|it| &it.id),
+            title: change.and_then(|it| it.title.as_ref()),
+            head: change.map(|it| it.head),
+            commit,
+            url: None,
         }
     }
 }
@@ -127,7 +166,7 @@ fn live_lines(LiveQueue { running, line }: &LiveQueue<'_>) -> Vec<String> {
         format!("{} in line, {runs} under way", count(line.len(), "change", "changes")),
     ];
     for (run, elapsed) in running {
-        let row = run_row(run, "", Tone::Plain);
+        let row = queue_text::run_row(run, "", Tone::Plain);
         let why: String = row.detail.iter().map(|why| format!(", {why}")).collect();
         lines.push(format!("  running {:>7}  {}{why}", rough_duration(*elapsed), row.label));
     }

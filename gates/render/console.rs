@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anstream::AutoStream;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -13,7 +13,7 @@ use landgate_common::config::FILE_NAME;
 use landgate_common::engine::SavedReport;
 use landgate_common::events::{Detail, Event, Note, Stage};
 use landgate_common::model::{
-    Change, ChangeStatus, Conclusion, Findings, LiveQueue, PassFault, Records,
+    Change, ChangeStatus, Conclusion, Findings, LiveQueue, Millis, PassFault, Records,
 };
 use landgate_common::retry::unix_millis;
 use landgate_common::text::{count, escape_controls, first_few, first_lines, rough_duration};
@@ -24,6 +24,7 @@ use super::text::{self, Width};
 use crate::args::{Format, OutputArgs};
 use crate::explain;
 use crate::next::shell_line;
+use crate::queue_text::timestamp;
 use crate::reply::CommandReply;
 use crate::report::{Report, ReportDocument};
 use crate::view::{Row, Tone};
@@ -110,12 +111,12 @@ impl Console {
 
     /// Writes one line about something that happened at `time`. Standard output is left to reports, if
     /// those are asked for.
-    pub fn event(&self, time: SystemTime, row: &Row) {
+    pub fn event(&self, time: Millis, row: &Row) {
         // With --quiet, only what became of a change is worth a line.
         if self.quiet && !["landed", "held back"].contains(&row.status) {
             return;
         }
-        let line = text::event(&humantime::format_rfc3339_seconds(time).to_string(), row);
+        let line = text::event(&timestamp(time), row);
         // A closed output is no reason to stop landing.
         _ = self.bar.suspend(|| match self.format {
             Format::Text => AutoStream::new(io::stdout(), self.colour).write_all(line.as_bytes()),
@@ -217,7 +218,11 @@ impl Console {
     }
 
     fn print(&self, label: &str, tone: Tone, message: &str) {
-        let text = text::paragraph(label, tone, message, Width::of(io::stderr()));
+        let mut text = text::paragraph(label, tone, message, Width::of(io::stderr()));
+        if self.is_watching() {
+            let time = timestamp(unix_millis());
+            text = text.lines().map(|line| format!("{time}  {line}\n")).collect();
+        }
         // A closed standard error is no reason to stop measuring.
         _ = self.bar.suspend(|| {
             AutoStream::new(io::stderr().lock(), self.colour).write_all(text.as_bytes())
@@ -487,6 +492,7 @@ fn note_text(note: Note<'_>) -> String {
         }
         Note::StillWaiting(obstacle) => format!("{obstacle}; submit goes on waiting"),
         Note::QueueInTrouble(error) => format!("the queue is stuck, and keeps trying: {error}"),
+        Note::HookFailed(cause) => format!("the command of --on-event has failed: {cause}"),
         Note::RefsSaved(bundle) => format!("the refs as seen are saved in {}", bundle.display()),
     }
 }

@@ -26,7 +26,11 @@ fn a_hold_lives_on_the_forge_until_a_comment_or_a_push_lifts_it(site: Site) {
     team.offer("touch bad-file");
     team.open("touch bad-too");
     cron(&team).exits(1);
-    says(&team, 1, &["fails when it lands", "tests: exited 1", "```text\nbad-file"]);
+    says(
+        &team,
+        1,
+        &["fails once it is merged into the base", "tests: exited 1", "```text\nbad-file"],
+    );
     let silent = team.page(2);
     assert!(silent.comments.is_empty() && silent.statuses.is_empty(), "it never asked");
 

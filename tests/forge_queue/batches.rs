@@ -226,7 +226,7 @@ fn a_half_that_a_refusal_leaves_is_not_said_to_have_passed() {
     team.fake().refuse_merge(2, "Not on a Friday");
     let ran = team.run("queue --land").run().refuses("the base fails `tests`");
     assert!(ran.stdout.contains("is only a part of the batch"), "{}", ran.stdout);
-    says(&team, 2, &["has passed, and is refused"]);
+    says(&team, 2, &["passes its checks, but cannot be merged"]);
 }
 
 #[test]

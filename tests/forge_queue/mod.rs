@@ -1,7 +1,7 @@
 //! A team's day with the queue, on both fakes and on the real Gitea.
 
 mod authors;
-mod batches;
+pub mod batches;
 mod branches;
 mod day;
 mod gitea;
@@ -17,11 +17,11 @@ use landgate_test_forges::Protection;
 use crate::queue::{give_identity, project};
 use crate::support::{Ran, Site, Team};
 
-const LABEL: &str = "[queue]\nlabel = 'ready'";
-const BY_FORGE: &str = "[queue]\nlabel = 'ready'\nland = 'forge'";
+pub const LABEL: &str = "[queue]\nlabel = 'ready'";
+pub const BY_FORGE: &str = "[queue]\nlabel = 'ready'\nland = 'forge'";
 
 /// A team whose policy has the queue's usual checks, `method`, and `queue` as its last table.
-fn team(site: Site, method: &str, queue: &str) -> Team {
+pub fn team(site: Site, method: &str, queue: &str) -> Team {
     let team = Team::new(site, &project(&format!("[merge]\nmethod = '{method}'\n{queue}")));
     if !queue.contains("land = 'forge'") {
         give_identity(&team);
@@ -39,7 +39,7 @@ fn usual_protection() -> Protection {
     }
 }
 
-fn land(team: &Team) -> Ran {
+pub fn land(team: &Team) -> Ran {
     team.run("queue --land --json").run()
 }
 
@@ -52,7 +52,7 @@ fn landed_files(team: &Team) -> String {
 
 /// The queue's one comment, without its hidden lines.
 #[track_caller]
-fn comment(team: &Team, number: u64) -> String {
+pub fn comment(team: &Team, number: u64) -> String {
     let mut ours = team.page(number).comments;
     ours.retain(|body| body.starts_with("<!-- landgate-queue 1 -->"));
     assert_eq!(ours.len(), 1, "#{number}: {ours:?}");
@@ -60,7 +60,7 @@ fn comment(team: &Team, number: u64) -> String {
 }
 
 #[track_caller]
-fn says(team: &Team, number: u64, parts: &[&str]) {
+pub fn says(team: &Team, number: u64, parts: &[&str]) {
     let comment = comment(team, number);
     assert!(
         parts.iter().all(|part| comment.contains(part)),
@@ -70,7 +70,7 @@ fn says(team: &Team, number: u64, parts: &[&str]) {
 
 /// Holds the `landgate` status against `start`. On GitLab there must be none.
 #[track_caller]
-fn has_status(team: &Team, number: u64, start: &str) {
+pub fn has_status(team: &Team, number: u64, start: &str) {
     let statuses = team.page(number).statuses;
     match team.forge().kind() {
         "gitlab" => assert_eq!(statuses, [""; 0]),

@@ -119,7 +119,7 @@ fn what_lands_is_closed_with_a_link_and_what_is_held_back_gets_one_comment() {
         let comments = [1, 2].map(|number| hosted.forge.comments(number));
         assert!(
             comments.iter().all(|comments| comments.len() == 1)
-                && comments[1][0].contains("fails when it lands"),
+                && comments[1][0].contains("fails once it is merged into the base"),
             "{comments:?}"
         );
     }

@@ -53,14 +53,14 @@ fn world() -> World {
 }
 
 /// A world whose queue takes the branches `land/*`. `more` is added to `[queue]`.
-fn with_branches(more: &str) -> World {
+pub fn with_branches(more: &str) -> World {
     let world = World::new(&project(&format!("[queue]\nbranches = 'land/*'\n{more}")));
     give_identity(&world);
     world
 }
 
 /// Pushes what `script` does on top of the first commit to `land/NAME`.
-fn offer(world: &World, name: &str, script: &str) {
+pub fn offer(world: &World, name: &str, script: &str) {
     world.author(&format!(
         "git checkout -q -B {name} main\n{script}\nsave {name}; git push -qf origin HEAD:refs/heads/land/{name}"
     ));

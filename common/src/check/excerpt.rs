@@ -41,21 +41,58 @@ struct Passage {
     lines: Vec<String>,
 }
 
+/// The lines of a log, each with its end, and without colours. No line takes much memory.
+pub struct LogLines(BufReader<io::Take<File>>);
+
+impl LogLines {
+    pub fn open(log: &Path) -> io::Result<Self> {
+        Self::first(u64::MAX, log)
+    }
+
+    fn first(bytes: u64, log: &Path) -> io::Result<Self> {
+        Ok(Self(BufReader::new(File::open(log)?.take(bytes))))
+    }
+}
+
+impl Iterator for LogLines {
+    type Item = io::Result<String>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut bytes = Vec::new();
+        match self.0.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes) {
+            Ok(0) => None,
+            Ok(_) => Some(Ok(strip_str(&String::from_utf8_lossy(&bytes)).to_string())),
+            Err(error) => Some(Err(error)),
+        }
+    }
+}
+
+/// Counts the [`LogLines`] before the one that tells of the first failure. If none does, that is the last.
+pub fn line_of_failure(log: &Path) -> io::Result<usize> {
+    let mut error = None;
+    let mut last = 0;
+    for (number, line) in LogLines::first(SEARCHED_BYTES, log)?.enumerate() {
+        let Some(line) = tidied(&line?) else { continue };
+        if lead_to_failed_test(&line).is_some() {
+            return Ok(number);
+        } else if tells_of_error(&line) {
+            error.get_or_insert(number);
+        }
+        last = number;
+    }
+    Ok(error.unwrap_or(last))
+}
+
 /// The lines around the first failure in `log`. If it names none, they are its last.
 pub fn around_first_failure(log: &Path) -> io::Result<Vec<String>> {
-    let mut reader = BufReader::new(File::open(log)?.take(SEARCHED_BYTES));
     let mut before: VecDeque<String> = VecDeque::new();
     let mut failed_test: Option<Passage> = None;
     let mut error: Option<Passage> = None;
-    let mut bytes = Vec::new();
-    while !failed_test.as_ref().is_some_and(Passage::is_full) {
-        bytes.clear();
-        if reader.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes)? == 0 {
+    for line in LogLines::first(SEARCHED_BYTES, log)? {
+        if failed_test.as_ref().is_some_and(Passage::is_full) {
             break;
         }
-        let Some(line) = tidied(&strip_str(&String::from_utf8_lossy(&bytes)).to_string()) else {
-            continue;
-        };
+        let Some(line) = tidied(&line?) else { continue };
         if failed_test.is_none() {
             failed_test = lead_to_failed_test(&line).map(|lead| Passage::after(&before, lead));
         }

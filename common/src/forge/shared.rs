@@ -318,16 +318,19 @@ pub fn set_status(
     pull: &PullRequest,
     statuses: Vec<Status>,
     name: &str,
-    QueueStatus { state, description }: &QueueStatus,
+    QueueStatus { state, description, url }: &QueueStatus,
 ) -> Result<()> {
     let ours = statuses.into_iter().filter(|it| it.context == name).max_by_key(|it| it.id);
-    if ours
-        .is_some_and(|it| it.run().state == *state && it.description.as_ref() == Some(description))
-    {
+    let is_same = |it: Status| {
+        it.run().state == *state
+            && it.description.as_ref() == Some(description)
+            && (url.is_none() || it.target_url == *url)
+    };
+    if ours.is_some_and(is_same) {
         return Ok(());
     }
     let status = json!({
-        "context": name, "state": state, "description": description, "target_url": pull.url,
+        "context": name, "state": state, "description": description, "target_url": url.as_ref().unwrap_or(&pull.url),
     });
     api.update(Method::POST, &api.in_repo(format!("statuses/{}", pull.head)), &status)
 }

@@ -166,6 +166,8 @@ pub struct QueueStatus {
     pub state: CheckState,
     /// One line of at most 140 characters, which is GitHub's limit.
     pub description: String,
+    /// Where it leads, if not to the pull request.
+    pub url: Option<String>,
 }
 
 /// The state of a check on the forge.

@@ -3,6 +3,7 @@
 mod bubblewrap;
 mod capture;
 mod exit;
+mod hook;
 mod job;
 mod marker;
 mod memory;
@@ -13,6 +14,7 @@ mod slirp;
 pub use bubblewrap::Role;
 pub use capture::capture;
 pub use exit::Exit;
+pub use hook::Hook;
 pub use job::Job;
 pub use marker::{Marker, end_orphans, set_helper_owner};
 pub use memory::MemoryMeter;

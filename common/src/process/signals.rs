@@ -70,16 +70,28 @@ pub fn sleep(duration: Duration) -> Result<()> {
 
 /// A switch that stops the checks that were given it. A signal stops them too.
 #[derive(Default)]
-pub struct Cancel(AtomicBool);
+pub struct Cancel {
+    is_cancelled: AtomicBool,
+    has_work: AtomicBool,
+}
 
 impl Cancel {
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::SeqCst);
+        self.is_cancelled.store(true, Ordering::SeqCst);
+    }
+
+    /// Notes that a check has begun which this may stop.
+    pub fn note_work(&self) {
+        self.has_work.store(true, Ordering::SeqCst);
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.has_work.load(Ordering::SeqCst)
     }
 
     /// Fails if the work should stop.
     pub fn check(&self) -> Result<()> {
-        if self.0.load(Ordering::SeqCst) {
+        if self.is_cancelled.load(Ordering::SeqCst) {
             Err(interrupted("the check was stopped"))
         } else {
             check()

@@ -105,6 +105,10 @@ impl State {
         }
         unused.extend(self.list(Folder::Logs).into_iter().filter(|logs| !self.is_live(logs)));
 
+        for journal in self.journals() {
+            journal.forget_watcher()?;
+        }
+
         let mut freed = 0;
         for folder in self.list_slots() {
             // Taking a slot also ends what a killed run left running there.

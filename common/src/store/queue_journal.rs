@@ -5,25 +5,30 @@
 //! processes append, each under a lock, and readers take none.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use bstr::ByteSlice;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::state_folder::{Folder, State, create_private_dir};
 use crate::error::InState;
 use crate::files::{self, Access, Lock};
-use crate::model::{EventKind, QueueEvent, Records, key};
-use crate::retry::unix_time;
+use crate::model::{ChangeId, EventKind, Millis, QueueEvent, Records, key};
+use crate::retry::unix_millis;
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
 const EXTENSION: &str = "jsonl";
 /// A new segment begins once the events in the last take this many bytes, and more than its first line.
 const SEGMENT_BYTES: u64 = 512 << 10;
-const KEPT_SEGMENTS: usize = 8;
+const KEPT_SEGMENTS: usize = 64;
+/// A change's story has at most this many of its latest events.
+const MAX_STORY: usize = 1_000;
 
-/// A watcher holds the lock on this file for as long as it serves the base.
+/// A watcher holds the lock on this file for as long as it serves the base, and dates it at each look.
 const WATCHER_LOCK: &str = "watcher";
 /// A submitter holds the lock on this file while it does the queue's work.
 const WORKER_LOCK: &str = "worker";
@@ -65,6 +70,19 @@ impl State {
             unseen: Vec::new(),
         }
     }
+
+    /// The journals of all bases that a queue has run on, in the order of their names.
+    pub fn journals(&self) -> Vec<Journal> {
+        let base_of = |segment: &PathBuf| {
+            let line = BufReader::new(File::open(segment).ok()?).lines().next()?.ok()?;
+            Some(serde_json::from_str::<SegmentHeader<IgnoredAny>>(&line).ok()?.base)
+        };
+        let folders = self.list(Folder::Journal);
+        let bases = folders.iter().filter_map(|it| segments_in(it).iter().rev().find_map(base_of));
+        let mut journals: Vec<Journal> = bases.map(|base| self.journal(&base)).collect();
+        journals.sort_by(|one, other| one.base.cmp(&other.base));
+        journals
+    }
 }
 
 impl Journal {
@@ -102,6 +120,50 @@ impl Journal {
         Ok(std::mem::take(&mut self.unseen))
     }
 
+    /// Lists the latest events in the story of the change with this `id`, oldest first.
+    pub fn events_about(&self, id: &ChangeId) -> Result<Vec<QueueEvent>> {
+        let quoted = serde_json::to_vec(id).expect("an id is a string");
+        let mut events = Vec::new();
+        for segment in self.segments().iter().rev() {
+            let bytes = read_from(segment, 0).in_state(segment)?;
+            // Few lines have the id, and the others need not be parsed.
+            let lines =
+                ByteSlice::lines(bytes.as_slice()).rev().filter(|line| line.contains_str(&quoted));
+            let parsed = lines.filter_map(|line| serde_json::from_slice::<QueueEvent>(line).ok());
+            events.extend(parsed.filter(|event| event.kind.is_about(id)));
+            if events.len() >= MAX_STORY {
+                break;
+            }
+        }
+        events.truncate(MAX_STORY);
+        events.reverse();
+        Ok(events)
+    }
+
+    /// Shows `visit` each event from the time `since` on, with the records that it follows. If older events have
+    /// been dropped that would count too, it returns the time at which the rest begin.
+    pub fn visit_since(
+        mut self,
+        since: Millis,
+        mut visit: impl FnMut(&Records, &QueueEvent),
+    ) -> Result<Option<Millis>> {
+        let segments = self.segments();
+        let first = segments.iter().rposition(|it| number_of(it).is_some_and(|it| it <= since));
+        let mut records = Records::default();
+        for segment in &segments[first.unwrap_or(0)..] {
+            let bytes = read_from(segment, 0).in_state(segment)?;
+            records = self.header_in(&bytes)?.unwrap_or(records);
+            for event in self.advance(segment.clone(), &bytes) {
+                if event.time >= since {
+                    visit(&records, &event);
+                }
+                records.apply(&event);
+            }
+        }
+        let is_cut = first.is_none() && segments.len() >= KEPT_SEGMENTS;
+        Ok(segments.first().and_then(|it| number_of(it)).filter(|_| is_cut))
+    }
+
     /// Appends `events`. If the journal is gone, it begins again from `before`, the records that they follow.
     pub fn append(&mut self, events: &[QueueEvent], before: &Records) -> Result<()> {
         let _lock = Lock::take(&self.lock_file("lock")?, Access::Exclusive)?;
@@ -133,6 +195,24 @@ impl Journal {
         Lock::is_held(&self.folder.join(WATCHER_LOCK))
     }
 
+    /// Notes that the watcher is at work. If that fails, it only seems stuck.
+    pub fn note_look(&self) {
+        _ = File::open(self.folder.join(WATCHER_LOCK))
+            .and_then(|it| it.set_modified(SystemTime::now()));
+    }
+
+    /// When a watcher last looked for work, or got on with it.
+    pub fn last_look(&self) -> Option<Millis> {
+        let time = self.folder.join(WATCHER_LOCK).metadata().ok()?.modified().ok()?;
+        time.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
+    }
+
+    /// Forgets a watcher that has ended, so that nobody misses it any more.
+    pub(super) fn forget_watcher(&self) -> Result<()> {
+        let file = self.folder.join(WATCHER_LOCK);
+        if self.is_watched() { Ok(()) } else { files::remove(&file).in_state(&file) }
+    }
+
     /// Claims the queue's work for a submitter, unless another has it.
     pub fn try_to_work(&self) -> Result<Option<Lock>> {
         Lock::try_take(&self.lock_file(WORKER_LOCK)?, Access::Exclusive)
@@ -148,10 +228,9 @@ impl Journal {
 
     fn begin_segment(&self, records: &Records) -> Result<Position> {
         let segments = self.segments();
-        let number_of = |path: &PathBuf| path.file_stem()?.to_str()?.parse::<u128>().ok();
         // A name from the clock is not that of a segment from before the folder was removed.
-        let last = segments.last().and_then(number_of).unwrap_or(0);
-        let number = unix_time().as_millis().max(last + 1);
+        let last = segments.last().and_then(|it| number_of(it)).unwrap_or(0);
+        let number = unix_millis().max(last + 1);
         let segment = self.folder.join(format!("{number:016}.{EXTENSION}"));
         let header = SegmentHeader { version: VERSION, base: self.base.clone(), records };
         let write = || -> io::Result<u64> {
@@ -212,7 +291,7 @@ impl Journal {
     /// Reads the records in the first line of a segment, unless that is damaged.
     fn header_in(&self, segment: &[u8]) -> Result<Option<Records>> {
         let line = segment.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        match serde_json::from_slice::<SegmentHeader<serde::de::IgnoredAny>>(line) {
+        match serde_json::from_slice::<SegmentHeader<IgnoredAny>>(line) {
             Ok(SegmentHeader { version, .. }) if version > VERSION => Err(Error::config(
                 format!(
                     "the queue's journal has version {version}, and this landgate reads version {VERSION}"
@@ -223,12 +302,21 @@ impl Journal {
         }
     }
 
-    /// Lists the segments, oldest first.
     fn segments(&self) -> Vec<PathBuf> {
-        let mut paths = files::children(&self.folder);
-        paths.retain(|path| path.extension().is_some_and(|it| it == EXTENSION));
-        paths
+        segments_in(&self.folder)
     }
+}
+
+/// Lists the segments of one journal, oldest first.
+fn segments_in(folder: &Path) -> Vec<PathBuf> {
+    let mut paths = files::children(folder);
+    paths.retain(|path| path.extension().is_some_and(|it| it == EXTENSION));
+    paths
+}
+
+/// A segment's name is the time at which it began.
+fn number_of(segment: &Path) -> Option<Millis> {
+    segment.file_stem()?.to_str()?.parse().ok()
 }
 
 impl Position {
@@ -301,7 +389,7 @@ mod tests {
         let mut dice = Rng::with_seed(1);
         let mut live = Records::default();
         let mut unseen = [Vec::new(), Vec::new()];
-        for time in 0..600 {
+        for time in 0..2_500 {
             let event = random_event(&mut dice, time);
             let index = dice.usize(..2);
             writers[index].append(std::slice::from_ref(&event), &live).unwrap();

@@ -19,7 +19,8 @@ fn merge_requests(fake: &Fake) -> Vec<Value> {
 }
 
 fn set_status(scene: &Scene<'_>, state: CheckState, description: &str) -> Result<()> {
-    let (forge, status) = (scene.forge(), QueueStatus { state, description: description.into() });
+    let (forge, status) =
+        (scene.forge(), QueueStatus { state, description: description.into(), url: None });
     forge.set_status(&forge.pull(scene.number).unwrap(), "landgate", &status)
 }
 

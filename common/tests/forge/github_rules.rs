@@ -199,7 +199,11 @@ fn a_rule_that_only_github_can_evaluate_is_never_bypassed() {
     let (forge, description) = (scene.forge(), "landing".into());
     let pull = forge.pull(1).unwrap();
     forge
-        .set_status(&pull, "landgate", &QueueStatus { state: CheckState::Success, description })
+        .set_status(
+            &pull,
+            "landgate",
+            &QueueStatus { state: CheckState::Success, description, url: None },
+        )
         .unwrap();
     assert!(matches!(forge.merge(&pull, Method::Merge, "A"), Ok(MergeReply::Refused { .. })));
 }

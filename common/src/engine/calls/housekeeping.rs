@@ -1,4 +1,4 @@
-//! `init`, `status` and `clean`. They measure nothing, so they are no attempts and leave no record.
+//! `init` and `clean`. They measure nothing, so they are no attempts and leave no record.
 
 use std::path::PathBuf;
 
@@ -6,20 +6,9 @@ use crate::config::FILE_NAME;
 use crate::engine::Invocation;
 use crate::events::Stage;
 use crate::git::UserRepo;
-use crate::model::FlakyCheck;
 use crate::starter::{self, FirstPolicy};
-use crate::store::{AttemptState, AttemptStatus, Cleaned, State};
+use crate::store::{Cleaned, State};
 use crate::{Error, Result};
-
-/// The attempts in one repository's state folder.
-pub struct StatusResult {
-    pub folder: PathBuf,
-    /// How many are on record, listed or not.
-    pub total: usize,
-    /// The attempts that are listed, newest first.
-    pub attempts: Vec<AttemptStatus>,
-    pub flaky: Vec<FlakyCheck>,
-}
 
 /// What was freed.
 pub struct CleanResult {
@@ -40,21 +29,6 @@ pub fn init(invocation: &Invocation<'_>) -> Result<FirstPolicy> {
         Error::repository(message, "run `landgate init` in a checkout")
     })?;
     starter::write(root, &user.tracked_files()?)
-}
-
-/// Lists all running attempts, and the newest `limit` of those that have ended.
-pub fn status(invocation: &Invocation<'_>, limit: usize) -> Result<StatusResult> {
-    let state = state_of(invocation)?;
-    let mut attempts = state.attempts();
-    let total = attempts.len();
-    let mut room = 0..limit;
-    attempts.retain(|attempt| attempt.state == AttemptState::Running || room.next().is_some());
-    Ok(StatusResult {
-        flaky: state.flakiness().flaky_checks(),
-        folder: state.root,
-        total,
-        attempts,
-    })
 }
 
 /// Frees this repository's state, or with `all` that of every repository.

@@ -84,6 +84,7 @@ impl<'a> Verdicts<'a> {
                 if check.kind() == CheckKind::Suite && check.local().is_some() {
                     turn = Some(self.context.take_turn(self.options.jobs, job.cancel)?);
                 }
+                job.cancel.note_work();
                 let run = runner.run(job, &key)?;
                 drop(turn);
                 let earlier = earlier.map(|(stored, _)| stored);

@@ -2,11 +2,14 @@
 
 use super::recorder::Recorder;
 use super::setup::Setup;
+use crate::config::FILE_NAME;
 use crate::model::{
-    Change, ChangeId, ChangeName, ChangeStatus, EventKind, Hold, HoldCause, QueueEntry,
+    Change, ChangeId, ChangeName, ChangeStatus, EventKind, Hold, HoldCause, QueueEntry, Verdict,
 };
 use crate::retry::unix_millis;
 use crate::{Error, Result};
+
+const POLICY_EDIT_REMEDY: &str = "it edits `landgate.toml`, but is also judged by that file as the base has it. If it moves what those checks run, split it in two: first add the new files and edit the policy, and then remove the old ones";
 
 /// Holds `change` back. Only a failure on the real base is kept for later runs: what else keeps a change out
 /// takes no more than a merge to find again.
@@ -23,6 +26,15 @@ pub(super) fn hold(
             return recorder.decide([QueueEntry::new(change, ChangeStatus::Held { cause, with })]);
         }
     };
+    let policy_in = |tree| setup.workspace.scratch.entry_at(tree, FILE_NAME.into());
+    if policy_in(tree)? != policy_in(setup.inputs.base.tip.tree)? {
+        let of_base = setup.inputs.policy.config.all_checks();
+        for check in checks.iter_mut().filter(|check| check.verdict != Verdict::Pass) {
+            if of_base.iter().any(|it| it.name() == check.name) {
+                check.remedy = Some(POLICY_EDIT_REMEDY.to_owned());
+            }
+        }
+    }
     let state = &setup.workspace.state;
     state.hold_folder(&setup.inputs.base.name, &change.id).keep_logs(&mut checks)?;
     let earlier = recorder.records().hold(&change.id);

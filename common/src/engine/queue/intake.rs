@@ -17,7 +17,7 @@ use crate::engine::trials::unless_of_change;
 use crate::events::Stage;
 use crate::model::{
     Admission, AdmissionRules, Applications, Base, Change, ChangeId, ChangeName, EventKind, Hold,
-    Pulls, QueueEntry, StackGraph, Submission, WaitReason, check_change_count,
+    Pause, Pulls, QueueEntry, StackGraph, Submission, WaitReason, check_change_count,
 };
 use crate::retry::unix_millis;
 
@@ -38,6 +38,7 @@ pub(super) struct Look {
     pub admission: Admission,
     /// The submissions as they stood, if this process serves them.
     pub submissions: Vec<Submission>,
+    pause: Option<Pause>,
 }
 
 impl Intake {
@@ -85,7 +86,8 @@ impl Intake {
         let mut finder = FactFinder::new(setup, base, &listing);
         let graph = self.read_changes(setup, base, &listing, &mut finder)?;
 
-        let rules = self.rules(setup, base, &listing)?;
+        let pause = pause::current(setup.workspace, setup.inputs)?;
+        let rules = self.rules(setup, base, &listing, pause.clone())?;
         let flakiness = setup.workspace.state.flakiness();
         let mut has_read_comments = !setup.shares_holds() || !setup.inputs.is_on_main_remote();
         let admission = loop {
@@ -120,7 +122,7 @@ impl Intake {
         self.names.were_found = true;
         drop(finder);
         let Listing { changes, pulls, submissions, .. } = listing;
-        Ok(Look { changes, pulls, admission, submissions })
+        Ok(Look { changes, pulls, admission, submissions, pause })
     }
 
     /// Notes that a change which the command line names has landed, if `entry` says so.
@@ -175,6 +177,7 @@ impl Intake {
         setup: Setup<'_>,
         base: &Base,
         listing: &Listing<'_>,
+        pause: Option<Pause>,
     ) -> Result<AdmissionRules> {
         let inputs = setup.inputs;
         let config = &inputs.policy.config;
@@ -202,7 +205,7 @@ impl Intake {
             expects_forge: config.has_admission_rule(),
             has_forge_rules: inputs.is_on_main_remote(),
             deletes_branches: config.queue.delete_branches,
-            pause: pause::current(setup.workspace, inputs)?.map(WaitReason::Paused),
+            pause: pause.map(WaitReason::Paused),
             is_policy_broken: inputs.policy.error.is_some(),
             // A report says that its plan has passed, which is later news than any hold.
             holds: if setup.request.report.is_some() { None } else { Some(setup.hold_rules()) },
@@ -255,7 +258,7 @@ impl Intake {
 }
 
 impl Look {
-    /// Records why each change that is not admitted is not, and which have left since the last look.
+    /// Records the pause, why each change that is not admitted is not, and which have left since the last look.
     pub fn record(&self, setup: Setup<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         let listed: HashSet<&ChangeId> = self.changes.iter().map(|change| &change.id).collect();
         // A run that names its changes says nothing of any other.
@@ -271,6 +274,7 @@ impl Look {
                 left.push(EventKind::Left { change: id.clone() });
             }
         }
+        recorder.set_pause(self.pause.clone())?;
         recorder.record(left)?;
         recorder.decide(self.admission.excluded.iter().cloned())
     }

@@ -15,6 +15,7 @@ mod land;
 mod listing;
 mod notify_author;
 mod obstacles;
+mod on_forge;
 mod order;
 mod outcome;
 mod past_landings;
@@ -27,12 +28,13 @@ mod submit;
 use std::collections::VecDeque;
 
 use self::land::Lander;
+pub(super) use self::on_forge::ask_forge;
 pub use self::outcome::QueueResult;
 pub use self::pause::{PauseResult, set_pause};
 pub use self::recorder::QueueListener;
 use self::session::Session;
-pub use self::setup::QueueRequest;
 use self::setup::Setup;
+pub use self::setup::{PageAddress, QueueRequest};
 pub use self::submit::{BaseMove, SubmitRequest, SubmitResult, submit};
 use super::trials::Suspects;
 use super::{Inputs, Invocation, Selection, Workspace};
@@ -90,6 +92,10 @@ pub fn queue(
             };
         }
         if let Resumption::End(error) = next {
+            if request.mode.is_watching() && session.recovery.has_started {
+                // Without this on record, it only seems to have died.
+                _ = session.recorder.record([EventKind::Stopped]);
+            }
             let result = final_result(session, error);
             if let Some(workspace) = workspace {
                 workspace.record_outcome(&result);

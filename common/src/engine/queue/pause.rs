@@ -9,11 +9,13 @@ use bstr::ByteSlice;
 
 use super::setup::Setup;
 use crate::engine::{Inputs, Invocation, Selection, Source, Workspace};
+use crate::events::Note;
 use crate::git::{Commit, Committer, NewCommit, PushResult, RefUpdate, split_identity};
 use crate::model::{
-    BASE_PAUSE_PREFIX, CommitId, Conclude, Conclusion, Findings, PAUSE_BRANCH, Pause,
+    BASE_PAUSE_PREFIX, CommitId, Conclude, Conclusion, EventKind, Findings, PAUSE_BRANCH, Pause,
+    QueueEvent,
 };
-use crate::retry::unix_time;
+use crate::retry::{unix_millis, unix_time};
 use crate::text::{escape_controls, short_ref};
 use crate::{Error, Result};
 
@@ -54,8 +56,24 @@ pub fn set_pause(
         } else if reason.is_none() {
             was_paused |= store(workspace, &inputs, &own_branch(&inputs)?, None)?;
         }
+        if let Err(error) = tell_journal(workspace, &inputs) {
+            workspace.observer.note(Note::OutcomeNotRecorded(&error));
+        }
         Ok(PauseResult { findings: inputs.publish(workspace, &[]), was_paused, is_still_paused })
     })
+}
+
+/// A queue records the pause at its next look. Where none is running, `status` should show it all the same.
+fn tell_journal(workspace: &Workspace<'_>, inputs: &Inputs<'_>) -> Result<()> {
+    inputs.remotes.forget_listings();
+    let pause = current(workspace, inputs)?;
+    let mut journal = workspace.state.journal(&inputs.base.name);
+    let records = journal.replay()?;
+    if records.base.is_none() || records.activity.pause == pause {
+        return Ok(());
+    }
+    let kind = pause.map_or(EventKind::Resumed, EventKind::Paused);
+    journal.append(&[QueueEvent { time: unix_millis(), kind }], &records)
 }
 
 /// Pauses the queue because the base may be red, and returns the error that says so.

@@ -3,7 +3,10 @@
 
 use super::outcome::QueueResult;
 use crate::files::Lock;
-use crate::model::{ChangeStatus, CommitId, EventKind, QueueEntry, QueueEvent, QueueMode, Records};
+use crate::model::{
+    ChangeStatus, CommitId, EventKind, Milestone, Millis, Pause, QueueEntry, QueueEvent, QueueMode,
+    Records,
+};
 use crate::retry::unix_millis;
 use crate::store::{Journal, State};
 use crate::{Error, Result};
@@ -11,6 +14,9 @@ use crate::{Error, Result};
 /// Hears what the queue does. Only a watcher tells it of events, results and progress.
 pub trait QueueListener {
     fn on_event(&mut self, _event: &QueueEvent) {}
+
+    /// Every queue that lands tells of these. There is no `base` until that has been found.
+    fn on_milestone(&mut self, _base: Option<&str>, _time: Millis, _milestone: &Milestone) {}
 
     /// Some change has a new status. The result holds every change that has not landed, and what just has.
     fn on_result(&mut self, _result: &QueueResult) {}
@@ -87,9 +93,23 @@ impl<'l> Recorder<'l> {
         }
         let abandoned =
             self.records.submissions.iter().filter(|it| !state.is_live(it.run.as_ref()));
-        let events: Vec<EventKind> =
-            abandoned.map(|it| EventKind::Withdrawn { run: it.run.clone() }).collect();
+        let events: Vec<EventKind> = abandoned.map(EventKind::withdrawal).collect();
         self.record(events)
+    }
+
+    /// Notes that a watcher is at work, though it may have nothing to record.
+    pub fn note_look(&self) {
+        if let (Some(journal), Some(_)) = (&self.journal, &self.watching) {
+            journal.note_look();
+        }
+    }
+
+    /// Records that the queue is under this `pause`, or under none, if that is news.
+    pub fn set_pause(&mut self, pause: Option<Pause>) -> Result<()> {
+        if pause == self.records.activity.pause {
+            return Ok(());
+        }
+        self.record([pause.map_or(EventKind::Resumed, EventKind::Paused)])
     }
 
     pub fn show_progress(&mut self) {
@@ -160,7 +180,14 @@ impl<'l> Recorder<'l> {
             }
             _ => Ok(()),
         };
+        if !events.is_empty() {
+            self.note_look();
+        }
         for event in events {
+            if let Some(milestone) = self.records.milestone(&event).filter(|_| is_stored) {
+                let base = self.journal.as_ref().map(Journal::base);
+                self.listener.on_milestone(base, event.time, &milestone);
+            }
             self.publish(event);
         }
         stored
@@ -168,17 +195,33 @@ impl<'l> Recorder<'l> {
 
     fn publish(&mut self, event: QueueEvent) {
         let is_news = self.is_news(&event.kind);
+        let is_worth_a_line = self.is_worth_a_line(&event.kind);
         self.records.apply(&event);
         if !is_news {
             return;
         }
         self.has_begun |= matches!(event.kind, EventKind::Watching { .. });
         let is_trouble = matches!(event.kind, EventKind::Trouble { .. });
-        if self.mode.is_watching() && (self.has_begun || is_trouble) {
+        if self.mode.is_watching() && is_worth_a_line && (self.has_begun || is_trouble) {
             self.listener.on_event(&event);
         }
         if event.kind.decides_on().is_some() {
             self.news.push(event);
+        }
+    }
+
+    /// A pull request that does not ask to land is of interest only when it has just stopped asking, and the
+    /// base's pass only when it was red.
+    fn is_worth_a_line(&self, event: &EventKind) -> bool {
+        let asks = |entry: &QueueEntry| !matches!(&entry.status, ChangeStatus::Waits(it) if it.is_not_asking());
+        let has_asked = |id| self.records.entry(id).is_some_and(asks);
+        match event {
+            EventKind::Decided(entry) => asks(entry) || has_asked(entry.id()),
+            EventKind::Left { change } => has_asked(change),
+            EventKind::BasePassed { .. } => {
+                self.records.activity.base.as_ref().is_some_and(|base| !base.passes())
+            }
+            _ => true,
         }
     }
 

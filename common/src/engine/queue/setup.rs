@@ -8,8 +8,8 @@ use crate::engine::trials::Suspects;
 use crate::engine::{CheckRequest, Inputs, SavedReport, Selection, Workspace};
 use crate::model::machine::PUSH;
 use crate::model::{
-    COMMIT_CHECK, ChangeName, ChangeStatus, HoldRules, MERGE_CHECK, Method, OWN_WORK, PullRequest,
-    QueueMode, WaitReason, key,
+    COMMIT_CHECK, ChangeId, ChangeName, ChangeStatus, HoldRules, MERGE_CHECK, Method, OWN_WORK,
+    PullRequest, QueueMode, WaitReason, key,
 };
 
 /// Without `--watch`, a change that could not be read or measured is left alone for this long.
@@ -33,6 +33,15 @@ pub struct QueueRequest {
     pub allow: Vec<ChangeName>,
     /// The run of the `submit` that does the queue's work.
     pub submitter: Option<String>,
+    pub pages: Option<PageAddress>,
+}
+
+/// Where a watcher's pages are served.
+pub struct PageAddress {
+    /// A URL that ends in a slash.
+    pub root: String,
+    /// Authors can reach it, so the forge links there.
+    pub is_public: bool,
 }
 
 /// A request, on a base whose policy has been read. None of it changes while the queue works on that base.
@@ -57,6 +66,7 @@ impl QueueRequest {
             retry: Vec::new(),
             allow: Vec::new(),
             submitter: None,
+            pages: None,
         }
     }
 
@@ -88,13 +98,24 @@ impl Setup<'_> {
     pub fn may_have_asked(&self, pull: &PullRequest, status: Option<&ChangeStatus>) -> bool {
         match (&self.inputs.policy.config.queue.label, status) {
             _ if !self.is_by_default() => true,
-            (Some(label), _) => pull.has_label(label),
+            // Whoever adds only the label for urgent changes means that, too.
+            (Some(label), _) => {
+                let urgent = self.inputs.policy.config.queue.urgent.as_ref();
+                pull.has_label(label) || urgent.is_some_and(|urgent| pull.has_label(urgent))
+            }
             (None, Some(ChangeStatus::Waits(reason))) => !matches!(
                 reason,
                 WaitReason::LacksVotes { has: 0, .. } | WaitReason::LacksApprovals { has: 0, .. }
             ),
             (None, _) => true,
         }
+    }
+
+    /// The address of the page of the change with this `id`, if its author can reach that.
+    pub fn public_page(&self, id: &ChangeId) -> Option<String> {
+        let pages = self.request.pages.as_ref().filter(|pages| pages.is_public)?;
+        let keys = self.workspace.state.make_page_keys().ok()?;
+        Some(format!("{}{}", pages.root, keys.change_path(&self.inputs.base.name, id)))
     }
 
     /// Whether every step of a plan must pass. The forge merges one change at a time, and may stop after any.

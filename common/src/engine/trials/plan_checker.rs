@@ -16,8 +16,8 @@ use crate::model::machine::{
     Key, Purpose, Trial, TrialFailure, TrialFailureKind, TrialResult, TrialStage,
 };
 use crate::model::{
-    Candidate, ChangeId, CheckResult, CommitId, OWN_WORK, RunReason, RunSummary, Verdict,
-    own_failure,
+    Candidate, ChangeId, CheckResult, CommitId, EventKind, OWN_WORK, RunReason, RunSummary,
+    Verdict, own_failure,
 };
 use crate::process::Cancel;
 use crate::{Error, Result};
@@ -90,6 +90,15 @@ impl PlanToCheck {
         let mut changes: Vec<ChangeId> = own.map(|change| change.id.clone()).collect();
         changes.reverse();
         RunSummary { changes, reason: RunReason::of(&self.trial) }
+    }
+
+    /// The event that says that it has been stopped.
+    pub fn stopped(&self) -> EventKind {
+        let seconds = self.started.elapsed().as_millis() as f64 / 1000.0;
+        EventKind::RunStopped {
+            run: self.summary(),
+            seconds: self.cancel.has_work().then_some(seconds),
+        }
     }
 }
 

@@ -124,7 +124,7 @@ impl Forge for GitHub<'_> {
         let path = self.api.in_repo(format!("commits/{}/statuses", pull.head));
         // GitHub refuses a description that holds an emoji, or any other character of four bytes.
         let description = status.description.replace(|c: char| c.len_utf8() == 4, "?");
-        let status = QueueStatus { description, ..*status };
+        let status = QueueStatus { description, ..status.clone() };
         shared::set_status(&self.api, pull, self.api.linked_list(&path)?, name, &status)
     }
 

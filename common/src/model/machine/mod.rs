@@ -44,8 +44,8 @@ pub struct Machine {
     parents: HashMap<Key, Vec<Key>>,
     /// The last stage that the first base is known to pass. Every later base has passed them all.
     first_base_passes: TrialStage,
-    /// The first base is to be measured even if no change needs that.
-    doubts_base: bool,
+    /// Why the first base is to be measured even if no change needs that.
+    base_doubt: Option<BaseDoubt>,
     /// The bases before this many landings are known to fail, so no blame can rest on them.
     first_good_base: usize,
     runs: BTreeMap<RunId, RunningTrial>,
@@ -62,6 +62,15 @@ pub struct Machine {
     has_measured: bool,
     backoff: Backoff,
     now: Time,
+}
+
+/// A reason to measure a base on which nothing is to land.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BaseDoubt {
+    /// Somebody else has moved it. Its run gives way to any change that arrives.
+    Moved,
+    /// A batch was cut short there. If it is red, the queue pauses.
+    HalfLanded,
 }
 
 /// A change in the queue.
@@ -86,6 +95,8 @@ enum EntryState {
 struct RunningTrial {
     trial: Trial,
     started: Time,
+    /// Nothing lands by it, so it gives way to a run by which something may.
+    is_spare: bool,
     /// There had been this many landings when the run started.
     landings_before: usize,
     /// This is `Machine::last_pass` as it was when the run started.
@@ -121,7 +132,7 @@ impl Machine {
             held: HashSet::new(),
             parents: HashMap::new(),
             first_base_passes: TrialStage::Merge,
-            doubts_base: false,
+            base_doubt: None,
             first_good_base: 0,
             runs: BTreeMap::new(),
             next_run: 0,
@@ -154,9 +165,14 @@ impl Machine {
         self.runs.is_empty()
     }
 
-    /// Has the first base measured, unless something lands on it first. If it is red, the queue pauses.
-    pub fn doubt_base(&mut self) {
-        self.doubts_base = true;
+    /// Has the first base measured, unless something lands on it first.
+    pub fn doubt_base(&mut self, doubt: BaseDoubt) {
+        self.base_doubt = Some(doubt);
+    }
+
+    /// Whether the base is confirmed not to pass.
+    pub fn is_base_broken(&self) -> bool {
+        self.broken.is_some()
     }
 
     pub fn is_held(&self, key: Key) -> bool {
@@ -221,7 +237,7 @@ impl Machine {
     fn on_result(&mut self, id: RunId, TrialResult { passed, failure }: TrialResult) {
         // A run may end just as it is stopped.
         let Some(run) = self.runs.remove(&id) else { return };
-        let RunningTrial { trial, started, landings_before, passes_before } = run;
+        let RunningTrial { trial, started, landings_before, passes_before, .. } = run;
         // The flaky test may belong to a change that has landed during the run, so the question stays open.
         let adds_flaky_test =
             failure.as_ref().is_some_and(|it| it.kind == TrialFailureKind::AddsFlakyTest);
@@ -365,7 +381,7 @@ impl Machine {
         self.broken = None;
         self.backoff = Backoff::default();
         self.has_measured = false;
-        self.doubts_base = false;
+        self.base_doubt = None;
     }
 
     fn on_refusal(&mut self, plan: Plan) {
@@ -430,8 +446,11 @@ impl Machine {
         actions.extend(self.start_runs(&line));
         actions.extend(self.name_partners(&line));
         let is_red = |base: &BrokenBase| base.failure.kind == TrialFailureKind::Fails;
-        if self.doubts_base && self.is_at_rest() && self.broken.as_ref().is_some_and(is_red) {
-            self.doubts_base = false;
+        if self.base_doubt == Some(BaseDoubt::HalfLanded)
+            && self.is_at_rest()
+            && self.broken.as_ref().is_some_and(is_red)
+        {
+            self.base_doubt = None;
             actions.push(Action::Pause);
         }
         actions

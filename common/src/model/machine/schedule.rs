@@ -6,24 +6,27 @@ use super::protocol::{
     Action, Key, Plan, Priority, Purpose, RunId, Trial, TrialFailure, TrialFailureKind, TrialStage,
 };
 use super::suspicion::{Need, Suspicion};
-use super::{BrokenBase, EntryState, Machine, MachineEntry, RunningTrial, odds};
+use super::{BaseDoubt, BrokenBase, EntryState, Machine, MachineEntry, RunningTrial, odds};
 
 impl Machine {
-    /// Starts the runs that decide what lands. Those that only name partners give way to them.
+    /// Starts the runs that decide what lands. Spare ones give way to them.
     pub(super) fn start_runs(&mut self, line: &[Key]) -> Vec<Action> {
         let mut actions = Vec::new();
         let jobs = self.options.jobs.get();
-        let is_naming = |run: &RunningTrial| matches!(run.trial.purpose, Purpose::Partners(_));
-        while self.runs.values().filter(|run| !is_naming(run)).count() < jobs {
+        while self.runs.values().filter(|run| !run.is_spare).count() < jobs {
             let Some(trial) = self.next_trial(line) else { break };
-            let naming = self.runs.iter().rfind(|(_, run)| is_naming(run)).map(|(&id, _)| id);
-            if let Some(id) = naming
+            let spare = self.runs.iter().rfind(|(_, run)| run.is_spare).map(|(&id, _)| id);
+            if let Some(id) = spare
                 && self.runs.len() == jobs
             {
                 self.runs.remove(&id);
                 actions.push(Action::Stop(id));
             }
-            actions.push(self.start(trial));
+            actions.push(self.start(trial, false));
+        }
+        let is_idle = line.is_empty() && self.runs.is_empty() && self.partner_searches.is_empty();
+        if is_idle && let Some(trial) = self.next_on_doubted_base(BaseDoubt::Moved) {
+            actions.push(self.start(trial, true));
         }
         actions
     }
@@ -35,13 +38,14 @@ impl Machine {
         }
         let trial = self.next_to_confirm(line).or_else(|| self.next_in_line(line));
         if trial.is_none() && line.is_empty() {
-            return self.next_on_doubted_base();
+            return self.next_on_doubted_base(BaseDoubt::HalfLanded);
         }
         trial
     }
 
-    fn next_on_doubted_base(&self) -> Option<Trial> {
-        if !self.doubts_base || self.base_passes(self.landings, TrialStage::Suites) {
+    fn next_on_doubted_base(&self, doubt: BaseDoubt) -> Option<Trial> {
+        let is_known = self.broken.is_some() || self.base_passes(self.landings, TrialStage::Suites);
+        if self.base_doubt != Some(doubt) || is_known {
             return None;
         }
         self.trial(Plan::new(), TrialStage::Suites, Purpose::Base { rerun: None })
@@ -216,7 +220,7 @@ impl Machine {
                 Err(_) if self.runs.len() >= room => {}
                 Err(trial) if self.runs.values().all(|run| run.trial.purpose != trial.purpose) => {
                     search.has_open_run = true;
-                    actions.push(self.start(trial));
+                    actions.push(self.start(trial, true));
                 }
                 Err(_) => {}
             }
@@ -225,13 +229,14 @@ impl Machine {
         actions
     }
 
-    fn start(&mut self, trial: Trial) -> Action {
+    fn start(&mut self, trial: Trial, is_spare: bool) -> Action {
         self.next_run += 1;
         let id = RunId(self.next_run);
         let passes_before = self.last_pass.clone();
         let run = RunningTrial {
             trial: trial.clone(),
             started: self.now,
+            is_spare,
             landings_before: self.landings,
             passes_before,
         };

@@ -670,6 +670,15 @@ fn changes_of_different_priorities_are_never_tested_together() {
 }
 
 #[test]
+fn a_base_that_somebody_has_moved_is_measured_when_idle_and_pauses_nothing() {
+    for (mut world, is_red) in [(serial(), false), (serial().with(FAILS, &[]), true)] {
+        world.machine.doubt_base(BaseDoubt::Moved);
+        let world = world.queue(0);
+        assert_eq!((world.machine.is_base_broken(), world.is_paused), (is_red, false));
+    }
+}
+
+#[test]
 fn a_base_in_doubt_pauses_the_queue_only_if_it_is_red_and_nothing_repairs_it() {
     for (world, is_paused) in [
         (serial(), false),
@@ -677,7 +686,7 @@ fn a_base_in_doubt_pauses_the_queue_only_if_it_is_red_and_nothing_repairs_it() {
         (serial().with(FAILS, &[]).repaired_by(1), false),
     ] {
         let mut world = world;
-        world.machine.doubt_base();
+        world.machine.doubt_base(BaseDoubt::HalfLanded);
         assert_eq!(world.queue(2).is_paused, is_paused);
     }
 }

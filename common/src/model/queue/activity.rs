@@ -1,20 +1,31 @@
 //! What the queue is doing, and how long each change in line can expect to wait. No decision rests on it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::event::{Capacity, EventKind, QueueEvent, RunReason, RunSummary};
+use super::event::{Capacity, EventKind, QueueEvent, RunReason, RunSummary, Watcher};
 use super::hold::Millis;
+use super::milestone::Milestone;
+use super::status::Pause;
 use crate::Error;
 use crate::model::change::{Change, ChangeId};
-use crate::model::verdict::Verdict;
+use crate::model::ids::CommitId;
+use crate::model::verdict::{CheckResult, Verdict};
+
+const KEPT_LANDINGS: usize = 60;
 
 /// The part of the records that is about no one change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Activity {
+    /// The latest watcher, and whether a signal has ended it.
+    pub watcher: Option<Watcher>,
+    pub is_stopped: bool,
+    /// The token of the run that last took up the work.
+    pub run: Option<String>,
     pub capacity: Option<Capacity>,
     /// The runs under way, each with its start. A process that was killed leaves its own here until the next starts.
     pub running: Vec<(RunSummary, Millis)>,
@@ -22,6 +33,46 @@ pub struct Activity {
     pub run_time: Option<Millis>,
     /// What keeps a watcher from getting on, and since when.
     pub trouble: Option<(Error, Millis)>,
+    pub pause: Option<Pause>,
+    /// The base's latest verdict, which may be of an earlier commit.
+    pub base: Option<BaseVerdict>,
+    /// The latest landings, oldest first.
+    pub landings: VecDeque<PastLanding>,
+    pub totals: Totals,
+}
+
+/// What is known of the base at one commit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BaseVerdict {
+    pub commit: CommitId,
+    /// There are none if it passes.
+    pub checks: Vec<CheckResult>,
+}
+
+/// A change that the queue has landed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PastLanding {
+    pub change: Change,
+    pub commit: CommitId,
+    pub time: Millis,
+    pub wait: Option<Duration>,
+}
+
+/// Counts since the journal began.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    pub landed: usize,
+    pub held: usize,
+    pub runs: usize,
+    /// The number of landings whose wait is known, and the sum of those waits.
+    pub waits: usize,
+    pub waited_millis: usize,
+}
+
+impl BaseVerdict {
+    pub fn passes(&self) -> bool {
+        self.checks.is_empty()
+    }
 }
 
 /// The queue at one moment.
@@ -43,14 +94,38 @@ pub struct Place<'a> {
 }
 
 impl Activity {
-    pub(super) fn apply(&mut self, QueueEvent { time, kind }: &QueueEvent) {
+    pub(super) fn apply(
+        &mut self,
+        QueueEvent { time, kind }: &QueueEvent,
+        milestone: Option<Milestone>,
+    ) {
+        self.totals.runs += usize::from(kind.is_end_of_real_run());
+        match milestone {
+            Some(Milestone::Landed { change, commit, wait }) => {
+                self.add_landing(PastLanding { change, commit, time: *time, wait });
+            }
+            Some(Milestone::Held(_)) => self.totals.held += 1,
+            _ => {}
+        }
         match kind {
-            EventKind::Started(capacity) => {
+            EventKind::Watching { watcher, .. } => {
+                self.watcher = Some(watcher.clone());
+                self.is_stopped = false;
+                self.trouble = None;
+            }
+            EventKind::Stopped => self.is_stopped = true,
+            EventKind::Started { capacity, run } => {
                 self.capacity = Some(*capacity);
+                self.run = Some(run.clone());
                 self.running.clear();
             }
+            EventKind::Paused(pause) => self.pause = Some(pause.clone()),
+            EventKind::Resumed => self.pause = None,
+            EventKind::BasePassed { commit } | EventKind::BaseFailed { commit, .. } => {
+                self.base = Some(BaseVerdict { commit: *commit, checks: kind.checks().to_vec() });
+            }
             EventKind::RunStarted(run) => self.running.push((run.clone(), *time)),
-            EventKind::RunStopped(run) => self.end(run),
+            EventKind::RunStopped { run, .. } => self.end(run),
             EventKind::RunEnded { run, seconds, checks } => {
                 self.end(run);
                 let is_whole = run.reason != RunReason::TraceGuard
@@ -65,8 +140,20 @@ impl Activity {
                 let since = self.trouble.as_ref().map_or(*time, |(_, since)| *since);
                 self.trouble = Some((error.clone(), since));
             }
-            EventKind::Recovered | EventKind::Watching { .. } => self.trouble = None,
+            EventKind::Recovered => self.trouble = None,
             _ => {}
+        }
+    }
+
+    fn add_landing(&mut self, landing: PastLanding) {
+        self.totals.landed += 1;
+        if let Some(wait) = landing.wait {
+            self.totals.waits += 1;
+            self.totals.waited_millis += wait.as_millis() as usize;
+        }
+        self.landings.push_back(landing);
+        if self.landings.len() > KEPT_LANDINGS {
+            self.landings.pop_front();
         }
     }
 

@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use serde::{Deserialize, Serialize};
 
 use super::hold::{Hold, Millis};
-use super::status::QueueEntry;
+use super::status::{Pause, QueueEntry};
 use super::submission::{Answer, Submission};
 use crate::Error;
 use crate::model::change::{Change, ChangeId};
@@ -30,9 +30,17 @@ pub enum EventKind {
     /// A watcher has found the set-up for this base sound. Each change counts as gone until it sees that.
     Watching {
         base: String,
+        watcher: Watcher,
     },
+    /// A signal has ended the watcher.
+    Stopped,
     /// A queue has begun to work on the base as it is now, and has no run under way.
-    Started(Capacity),
+    Started {
+        #[serde(flatten)]
+        capacity: Capacity,
+        /// The token of its run.
+        run: String,
+    },
     /// A command has begun to wait for a commit to land.
     Submitted(Submission),
     /// The submissions of these `runs` are over.
@@ -42,6 +50,7 @@ pub enum EventKind {
     },
     /// The command with this submission has ended without its answer.
     Withdrawn {
+        change: ChangeId,
         run: String,
     },
     /// These submitted heads are about to land. With none, that landing is over, whatever came of it.
@@ -57,6 +66,17 @@ pub enum EventKind {
         commit: CommitId,
         dropped: Vec<CommitId>,
     },
+    /// The base has passed the checks at this commit.
+    BasePassed {
+        commit: CommitId,
+    },
+    /// These checks do not all pass on the base, and that is confirmed.
+    BaseFailed {
+        commit: CommitId,
+        checks: Vec<CheckResult>,
+    },
+    Paused(Pause),
+    Resumed,
     /// A change has a new status.
     Decided(QueueEntry),
     /// A change is kept out for a failure, or more is known of that failure.
@@ -84,7 +104,13 @@ pub enum EventKind {
         checks: Vec<CheckResult>,
     },
     /// The run's answer no longer mattered.
-    RunStopped(RunSummary),
+    RunStopped {
+        #[serde(flatten)]
+        run: RunSummary,
+        /// There are none if no check had begun.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        seconds: Option<f64>,
+    },
     /// The forge has refused a pull request for being behind the base, at this time.
     RefusedAsBehind {
         at: Millis,
@@ -95,6 +121,16 @@ pub enum EventKind {
     },
     /// The trouble is over.
     Recovered,
+}
+
+/// A process that keeps a queue going.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watcher {
+    pub pid: u32,
+    /// How often it looks for work.
+    pub every: Millis,
+    /// The root of its pages, which ends in a slash.
+    pub address: Option<String>,
 }
 
 /// How much the queue tests at once.
@@ -126,6 +162,10 @@ pub enum RunReason {
 }
 
 impl EventKind {
+    pub fn withdrawal(Submission { change, run }: &Submission) -> Self {
+        Self::Withdrawn { change: change.id.clone(), run: run.clone() }
+    }
+
     /// Whether it binds every process that serves this base. The other events say only how the process that
     /// wrote them saw things, and each process forms its own view from the remote and the forge.
     pub fn binds_others(&self) -> bool {
@@ -141,6 +181,58 @@ impl EventKind {
                 | Self::Allowed { .. }
                 | Self::RefusedAsBehind { .. }
         )
+    }
+
+    /// The status that it gives a change, if any.
+    pub fn entry(&self) -> Option<QueueEntry> {
+        match self {
+            Self::Decided(entry) => Some(entry.clone()),
+            Self::Held { change, hold } if !hold.is_lifted => {
+                Some(QueueEntry::new(change, hold.status()))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn run(&self) -> Option<&RunSummary> {
+        match self {
+            Self::RunStarted(run) | Self::RunEnded { run, .. } | Self::RunStopped { run, .. } => {
+                Some(run)
+            }
+            _ => None,
+        }
+    }
+
+    /// The results of the run that it ends, or those for which it holds a change back or calls the base red.
+    pub fn checks(&self) -> &[CheckResult] {
+        match self {
+            Self::RunEnded { checks, .. }
+            | Self::BaseFailed { checks, .. }
+            | Self::Held { hold: Hold { checks, .. }, .. } => checks,
+            _ => &[],
+        }
+    }
+
+    /// Whether it ends a run in which a check was started, and not only looked up.
+    pub fn is_end_of_real_run(&self) -> bool {
+        match self {
+            Self::RunEnded { checks, .. } => checks.iter().any(|check| !check.cached),
+            Self::RunStopped { seconds, .. } => seconds.is_some(),
+            _ => false,
+        }
+    }
+
+    /// Whether it belongs to the story of the change with this `id`.
+    pub fn is_about(&self, id: &ChangeId) -> bool {
+        match self {
+            Self::Submitted(Submission { change, .. })
+            | Self::Decided(QueueEntry { change, .. })
+            | Self::Held { change, .. }
+            | Self::Retried { change }
+            | Self::Allowed { change } => change.id == *id,
+            Self::Withdrawn { change, .. } | Self::Left { change } => change == id,
+            _ => self.run().is_some_and(|run| run.changes.contains(id)),
+        }
     }
 
     /// The change whose status it sets, if any.

@@ -45,6 +45,9 @@ pub struct Hold {
     /// How often this head has been held back before, and when it last was.
     pub earlier_holds: u32,
     pub held_at: Millis,
+    /// This head has been held back before, even if that no longer counts since somebody let it in.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_repeat: bool,
     /// The change has been let in again. The hold stays on record, so that the forge's copy is no news.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_lifted: bool,
@@ -78,7 +81,7 @@ impl Hold {
             let last = if is_last { "it now stays out until it is let in again; " } else { "" };
             for remedy in checks.iter_mut().filter_map(|check| check.remedy.as_mut()) {
                 *remedy = format!(
-                    "{last}other trees can be measured, so look for the cause in this change, and push a fix. If it is not there, {remedy}"
+                    "{last}other changes can be tested, so look for the cause in this change, and push a fix. If it is not there, {remedy}"
                 );
             }
         }
@@ -97,6 +100,7 @@ impl Hold {
         };
         Self {
             ends_with_consent,
+            is_repeat: earlier.is_some_and(|earlier| earlier.head == change.head),
             head: change.head,
             rules: rules.whole.clone(),
             check_rules,

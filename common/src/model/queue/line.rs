@@ -15,13 +15,20 @@ pub struct Line {
     admitted: Vec<Admitted>,
     /// The latest arrival of each change that has neither landed nor left.
     arrivals: BTreeMap<ChangeId, Arrival>,
+    /// Maps a change to those ahead of it that it was last found to conflict with.
+    pub conflicts: HashMap<Key, Vec<ChangeId>>,
     /// A check reads commit messages, so its verdict holds only for one title and description.
     is_text_tested: bool,
 }
 
 impl Line {
     pub fn new(is_text_tested: bool) -> Self {
-        Self { admitted: Vec::new(), arrivals: BTreeMap::new(), is_text_tested }
+        Self {
+            admitted: Vec::new(),
+            arrivals: BTreeMap::new(),
+            conflicts: HashMap::new(),
+            is_text_tested,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -117,7 +124,9 @@ impl Line {
             let reason = match standing {
                 Standing::InLine(_) => WaitReason::InLine,
                 Standing::Suspected => WaitReason::Suspected,
-                Standing::Conflicts => WaitReason::ConflictsAhead,
+                Standing::Conflicts => WaitReason::ConflictsAhead(
+                    self.conflicts.get(&key).cloned().unwrap_or_default(),
+                ),
                 Standing::Refused => WaitReason::Refused,
                 Standing::Behind(parent) if machine.is_held(parent) => {
                     WaitReason::Contains(self.change(parent).id.clone())

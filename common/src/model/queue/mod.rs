@@ -6,19 +6,25 @@
 mod activity;
 mod admission;
 mod event;
+mod health;
 mod hold;
 mod line;
+mod milestone;
 mod records;
 mod recovery;
+mod stats;
 mod status;
 mod submission;
 
 pub use activity::*;
 pub use admission::*;
 pub use event::*;
+pub use health::*;
 pub use hold::*;
 pub use line::*;
+pub use milestone::*;
 pub use records::*;
 pub use recovery::*;
+pub use stats::*;
 pub use status::*;
 pub use submission::*;

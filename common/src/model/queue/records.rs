@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::activity::{Activity, LiveQueue};
 use super::event::{EventKind, QueueEvent};
 use super::hold::{Hold, Millis};
+use super::milestone::{Before, Milestone};
 use super::status::{ChangeStatus, HoldCause, QueueEntry, WaitReason};
 use super::submission::Submission;
 use crate::model::change::{Change, ChangeId};
@@ -26,6 +27,9 @@ pub struct Records {
     changes: BTreeMap<ChangeId, ChangeRecord>,
     /// The base was last seen at this commit.
     pub base: Option<CommitId>,
+    /// The base has moved or failed since it was last known to pass.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_base_in_doubt: bool,
     /// The commits that the base has lost, in the order in which it lost them.
     dropped: Vec<CommitId>,
     /// When the forge last refused a pull request for being behind. A token may be unable to read that
@@ -56,6 +60,12 @@ pub struct ChangeRecord {
     /// While it waits for the queue alone, this orders it among the others by arrival.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<u64>,
+    /// When it got that turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Millis>,
+    /// This head has been held back for a conflict, which each new base has the queue find again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conflicting: Option<CommitId>,
     /// Its latest hold. That outlasts other statuses, as when a label is taken off and put back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
@@ -150,8 +160,32 @@ impl Records {
         }
     }
 
+    /// What people want to hear of `event`, which is the next to be applied.
+    pub fn milestone(&self, event: &QueueEvent) -> Option<Milestone> {
+        let activity = &self.activity;
+        let mut before = Before {
+            was_held: false,
+            in_line_since: None,
+            pause: activity.pause.as_ref(),
+            red_base: activity.base.as_ref().filter(|it| !it.passes()).map(|it| it.commit),
+            is_in_trouble: activity.trouble.is_some(),
+        };
+        if let EventKind::Decided(QueueEntry { change, .. }) | EventKind::Held { change, .. } =
+            &event.kind
+            && let Some(record) = self.get(&change.id)
+        {
+            let is_same_conflict = record.conflicting == Some(change.head)
+                && matches!(&event.kind, EventKind::Decided(it) if it.status.is_conflict());
+            before.was_held =
+                is_same_conflict || matches!(self.status(change), Some(ChangeStatus::Held { .. }));
+            before.in_line_since = self.turn(change).and(record.since);
+        }
+        Milestone::of(event, &before)
+    }
+
     pub fn apply(&mut self, event @ QueueEvent { time, kind }: &QueueEvent) {
-        self.activity.apply(event);
+        let milestone = self.milestone(event);
+        self.activity.apply(event, milestone);
         match kind {
             EventKind::Watching { .. } => {
                 for record in self.changes.values_mut() {
@@ -159,9 +193,11 @@ impl Records {
                 }
             }
             EventKind::Landing { heads } => self.landing.clone_from(heads),
-            EventKind::BaseMoved { commit } => self.base = Some(*commit),
+            EventKind::BaseMoved { commit } => self.move_base(*commit),
+            EventKind::BasePassed { commit } => self.is_base_in_doubt &= self.base != Some(*commit),
+            EventKind::BaseFailed { .. } => self.is_base_in_doubt = true,
             EventKind::BaseRewritten { commit, dropped } => {
-                self.base = Some(*commit);
+                self.move_base(*commit);
                 self.dropped.extend(dropped);
                 self.dropped.drain(..self.dropped.len().saturating_sub(MAX_DROPPED));
                 for record in self.changes.values_mut() {
@@ -187,7 +223,9 @@ impl Records {
                 self.submissions.push(submission.clone());
             }
             EventKind::Answered { runs, .. } => self.end_submissions(runs, *time),
-            EventKind::Withdrawn { run } => self.end_submissions(std::slice::from_ref(run), *time),
+            EventKind::Withdrawn { run, .. } => {
+                self.end_submissions(std::slice::from_ref(run), *time)
+            }
             EventKind::Allowed { change } => {
                 self.record_of(&change.id, *time).allowed = Some(change.head);
             }
@@ -195,10 +233,13 @@ impl Records {
             EventKind::RefusedAsBehind { at } => {
                 self.refused_as_behind = self.refused_as_behind.max(Some(*at));
             }
-            EventKind::Started(_)
+            EventKind::Started { .. }
+            | EventKind::Stopped
+            | EventKind::Paused(_)
+            | EventKind::Resumed
             | EventKind::RunStarted(_)
             | EventKind::RunEnded { .. }
-            | EventKind::RunStopped(_)
+            | EventKind::RunStopped { .. }
             | EventKind::Trouble { .. }
             | EventKind::Recovered => {}
         }
@@ -206,6 +247,11 @@ impl Records {
         if matches!(kind, EventKind::BaseMoved { .. }) || self.changes.len() > 2 * MAX_RECORDS {
             self.forget_oldest();
         }
+    }
+
+    fn move_base(&mut self, commit: CommitId) {
+        self.is_base_in_doubt |= self.base.is_some_and(|before| before != commit);
+        self.base = Some(commit);
     }
 
     fn lift_hold(&mut self, change: &Change, time: Millis) {
@@ -243,14 +289,21 @@ impl Records {
 
     fn set_status(&mut self, entry: QueueEntry, time: Millis) {
         let mut turn = self.turn(&entry.change);
+        let mut since = self.get(entry.id()).and_then(|record| record.since);
         if !entry.status.keeps_turn() {
             turn = None;
+            since = None;
         } else if turn.is_none() {
+            since = Some(time);
             self.turns += 1;
             turn = Some(self.turns);
         }
         let record = self.record_of(entry.id(), time);
         record.turn = turn;
+        record.since = since;
+        if entry.status.is_conflict() {
+            record.conflicting = Some(entry.change.head);
+        }
         record.is_absent = matches!(entry.status, ChangeStatus::Landed { .. });
         record.entry = Some(entry);
     }

@@ -153,8 +153,12 @@ pub enum WaitReason {
     InLine,
     /// It has failed, and that is being confirmed.
     Suspected,
-    /// It conflicts with a change ahead of it, which may yet fail to land.
-    ConflictsAhead,
+    /// It conflicts with changes ahead of it, which may yet fail to land. These edit the files in conflict.
+    ConflictsAhead(Vec<ChangeId>),
+    /// It was in line when a signal ended the watcher.
+    QueueHasStopped,
+    /// Its queue runs on another machine, and has said this of it, if anything.
+    Elsewhere(Option<String>),
     /// It contains this change, on which the queue has yet to decide.
     AwaitsParent(ChangeId),
     /// The remote refused it, and has taken nothing else since.
@@ -236,6 +240,10 @@ impl ChangeStatus {
         }
     }
 
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Held { cause: HoldCause::Conflict(_), .. })
+    }
+
     /// Whether the change has done its part and waits only for the queue, so that its arrival counts.
     pub fn keeps_turn(&self) -> bool {
         let Self::Waits(reason) = self else { return false };
@@ -243,7 +251,8 @@ impl ChangeStatus {
             reason,
             WaitReason::InLine
                 | WaitReason::Suspected
-                | WaitReason::ConflictsAhead
+                | WaitReason::ConflictsAhead(_)
+                | WaitReason::QueueHasStopped
                 | WaitReason::AwaitsParent(_)
                 | WaitReason::Contains(_)
                 | WaitReason::Refused
@@ -309,11 +318,17 @@ impl WaitReason {
             self,
             Self::InLine
                 | Self::Suspected
-                | Self::ConflictsAhead
+                | Self::ConflictsAhead(_)
+                | Self::QueueHasStopped
                 | Self::AwaitsParent(_)
                 | Self::HeadIsDisputed
                 | Self::NoAnswer(_)
         )
+    }
+
+    /// Whether nobody has asked for the change to land here, so that it is no news that it does not.
+    pub fn is_not_asking(&self) -> bool {
+        matches!(self, Self::IsNotOpen | Self::IsAgainst(_) | Self::IsDraft | Self::LacksLabel(_))
     }
 
     /// What the author can do, as a clause.
@@ -371,7 +386,10 @@ impl WaitReason {
                 "if that lasts, push to it again; if it is so for every pull request, check `[forge] pr_ref`"
             }
             Self::IsNotOpen | Self::NoAnswer(_) | Self::AwaitsParent(_) => return None,
-            Self::InLine | Self::Suspected | Self::ConflictsAhead => return None,
+            Self::QueueHasStopped => "wait, or ask a maintainer to start it again",
+            Self::InLine | Self::Suspected | Self::ConflictsAhead(_) | Self::Elsewhere(_) => {
+                return None;
+            }
         };
         Some(remedy.to_owned())
     }
@@ -454,8 +472,19 @@ impl fmt::Display for WaitReason {
                 write!(f, "it needs a maintainer's consent to remove or skip {}", first_few(tests))
             }
             Self::InLine => write!(f, "it is in line to be tested"),
-            Self::Suspected => write!(f, "it may have broken a run, which is being confirmed"),
-            Self::ConflictsAhead => write!(f, "it conflicts with a change that is ahead in line"),
+            Self::Suspected => {
+                write!(f, "a test run with it has failed, and that is being confirmed")
+            }
+            Self::ConflictsAhead(rivals) if rivals.is_empty() => {
+                write!(f, "it conflicts with a change that is ahead in line")
+            }
+            Self::ConflictsAhead(rivals) => {
+                let rivals = first_few(&Vec::from_iter(rivals.iter().map(ChangeId::label)));
+                write!(f, "it conflicts with {rivals}, ahead of it in line")
+            }
+            Self::QueueHasStopped => write!(f, "the queue has stopped, and it keeps its place"),
+            Self::Elsewhere(Some(word)) => write!(f, "{word}"),
+            Self::Elsewhere(None) => write!(f, "the queue has said nothing of it yet"),
             Self::AwaitsParent(id) => {
                 write!(f, "it contains {}, which has yet to pass", id.label())
             }

@@ -42,11 +42,11 @@ impl ChangeStatus {
     /// has no run under way.
     pub fn is_answer(&self, is_at_rest: bool) -> bool {
         match self {
-            Self::Lands(_) | Self::Waits(WaitReason::InLine) => false,
+            Self::Lands(_) | Self::Waits(WaitReason::InLine | WaitReason::QueueHasStopped) => false,
             // A run that is under way may yet clear it, or show that it repairs the base.
             Self::Waits(
                 WaitReason::Suspected
-                | WaitReason::ConflictsAhead
+                | WaitReason::ConflictsAhead(_)
                 | WaitReason::AwaitsParent(_)
                 | WaitReason::BaseDoesNotPass
                 | WaitReason::Refused,

@@ -175,7 +175,7 @@ impl Driver<'_, '_, '_> {
     }
 
     /// Pauses the queue, since a half-landed batch has left the base red.
-    pub(super) fn pause(&self) -> Result<(), Stop> {
+    pub(super) fn pause(&mut self) -> Result<(), Stop> {
         let inputs = self.setup.inputs;
         let Some(HalfLanded { commit, by_others }) = self.evidence.half_landed else {
             return Ok(());
@@ -190,6 +190,15 @@ impl Driver<'_, '_, '_> {
             commit.short(),
             if by_others > 0 { ", and somebody else has moved the base since" } else { "" }
         );
-        Err(pause::because_of(self.setup, &problem).into())
+        let error = pause::because_of(self.setup, &problem);
+        inputs.remotes.forget_listings();
+        if let Ok(Some(pause)) = pause::current(self.setup.workspace, inputs) {
+            self.session.recorder.set_pause(Some(pause))?;
+            // A watcher goes on, under that pause.
+            if self.setup.mode().is_watching() {
+                return Err(Stop::StartOver);
+            }
+        }
+        Err(error.into())
     }
 }

@@ -22,8 +22,8 @@ use crate::engine::trials::{PlanChecker, PlanToCheck, RunEnd, Runs, Trees, Unmer
 use crate::engine::{Checker, trust};
 use crate::events::{Note, Stage};
 use crate::model::machine::{
-    Action, Key, Machine, MachineEvent, Options, Purpose, Rates, RunId, Trial, TrialFailure,
-    TrialResult, TrialStage,
+    Action, BaseDoubt, Key, Machine, MachineEvent, Options, Purpose, Rates, RunId, Trial,
+    TrialFailure, TrialResult, TrialStage,
 };
 use crate::model::{
     Base, Capacity, Change, ChangeId, CheckResult, Conditions, EventKind, Findings, HoldCause,
@@ -115,10 +115,16 @@ pub(super) fn drive<'a>(
     let mut machine = Machine::new(Options { steps, jobs, batch: for_now }, rates);
     let cleared_by_a_run = if steps { NonZeroUsize::MIN } else { batch };
     let limit = (cleared_by_a_run < NonZeroUsize::MAX).then_some(cleared_by_a_run);
-    session.recorder.record([EventKind::Started(Capacity { jobs, batch: limit })])?;
+    let capacity = Capacity { jobs, batch: limit };
+    session.recorder.record([EventKind::Started { capacity, run: workspace.run.token.clone() }])?;
     if let Some(HalfLanded { commit, by_others }) = evidence.half_landed {
         workspace.observer.note(Note::HalfLanded { commit, by_others });
-        machine.doubt_base();
+        machine.doubt_base(BaseDoubt::HalfLanded);
+    } else if setup.mode().is_watching()
+        && session.recorder.records().is_base_in_doubt
+        && !is_policy_broken
+    {
+        machine.doubt_base(BaseDoubt::Moved);
     }
     let new_tests = Some(Default::default());
     let test_lists = Some(Default::default());
@@ -158,8 +164,8 @@ impl Driver<'_, '_, '_> {
             QueueMode::Submit => {}
             _ => rivals = order::arrange(self.setup, self.base.tip, &mut self.look.admission)?,
         }
-        if !std::mem::replace(&mut self.session.recovery.has_started, true) && next_look.is_some() {
-            self.session.recorder.record([EventKind::Watching { base: self.base.name.clone() }])?;
+        if !std::mem::replace(&mut self.session.recovery.has_started, true) {
+            self.record_watcher()?;
         }
         let event = self.take_in(&rivals)?;
         self.send(event)?;
@@ -214,7 +220,9 @@ impl Driver<'_, '_, '_> {
     /// Takes one of a watcher's looks, and returns the time for the next.
     fn look_for_work(&mut self, every: Duration) -> Result<Instant, Stop> {
         let began = Instant::now();
-        match self.look_again() {
+        let looked = self.look_again();
+        self.session.recorder.note_look();
+        match looked {
             Ok(event) => {
                 self.session.recovery.on_good_look();
                 self.send(event)?;
@@ -286,10 +294,14 @@ impl Driver<'_, '_, '_> {
                         let recorder = &mut self.session.recorder;
                         holds::name_partners(recorder, self.line.change(key), with)?;
                     }
-                    Action::Pause => self.pause()?,
+                    Action::Pause => {
+                        self.record_red_base()?;
+                        self.pause()?;
+                    }
                 }
             }
         }
+        self.record_red_base()?;
         self.record_standings()?;
         Ok(self.answer_submissions(self.machine.is_at_rest())?)
     }
@@ -312,6 +324,11 @@ impl Driver<'_, '_, '_> {
             Ok(_) if trial.stage == TrialStage::Merge => return ended(None),
             Ok(steps) => steps,
             Err(Unmerged { index, cause }) => {
+                if let HoldCause::Conflict(conflict) = &cause {
+                    let rivals =
+                        self.editors_of(&conflict.paths, trial.landings, &trial.plan[..index])?;
+                    self.line.conflicts.insert(trial.plan[index], rivals);
+                }
                 self.evidence.failures.insert(id, cause);
                 return ended(Some(TrialFailure::conflict(trial.plan[index])));
             }
@@ -333,11 +350,30 @@ impl Driver<'_, '_, '_> {
         Ok(None)
     }
 
+    /// Names the changes of `plan`, which merges after this many `landings`, that edit one of `paths`.
+    fn editors_of(
+        &mut self,
+        paths: &[String],
+        landings: usize,
+        plan: &[Key],
+    ) -> Result<Vec<ChangeId>> {
+        let mut editors = Vec::new();
+        let mut before = self.trees.bases[landings].tip.tree;
+        let steps = self.trees.merge(landings, &self.line.changes(plan))?.unwrap_or_default();
+        for (step, id) in steps.iter().zip(self.line.ids(plan)) {
+            let delta = self.setup.workspace.scratch.delta(before, step.tip.tree)?;
+            if delta.files.keys().any(|path| paths.iter().any(|it| path == it.as_str())) {
+                editors.push(id);
+            }
+            before = step.tip.tree;
+        }
+        Ok(editors)
+    }
+
     fn stop(&mut self, id: RunId) -> Result<()> {
         let Some(run) = self.runs.stop(id) else { return Ok(()) };
         let started = std::mem::take(&mut self.started);
-        let stopped = EventKind::RunStopped(run.summary());
-        self.session.recorder.record(started.into_iter().chain([stopped]))
+        self.session.recorder.record(started.into_iter().chain([run.stopped()]))
     }
 
     /// Waits at most `timeout` for a run to end, and does all that follows from it. It tells whether one did.
@@ -353,6 +389,10 @@ impl Driver<'_, '_, '_> {
         let seconds = time.as_millis() as f64 / 1000.0;
         let ended = EventKind::RunEnded { run: run.summary(), seconds, checks: checks.clone() };
         session.recorder.record([ended])?;
+        let is_of_base = run.trial.plan.is_empty() && run.trial.landings == self.trees.landings();
+        if is_of_base && is_full_pass && self.setup.inputs.policy.error.is_none() {
+            session.recorder.record([EventKind::BasePassed { commit: self.base.tip.commit }])?;
+        }
         let longest = self.runs.running.values().map(|run| run.started.elapsed()).max();
         self.setup.workspace.run.shorten_old_logs(longest.unwrap_or_default())?;
 

@@ -7,13 +7,44 @@ use super::Driver;
 use crate::engine::queue::notify_author::Pages;
 use crate::engine::queue::outcome::QueueResult;
 use crate::engine::queue::session::Session;
+use crate::engine::trials::PlanToCheck;
 use crate::events::Note;
 use crate::model::{
-    ChangeId, ChangeStatus, EventKind, HoldCause, QueueEntry, QueueEvent, Stop, Verdict, WaitReason,
+    ChangeId, ChangeStatus, EventKind, HoldCause, Millis, QueueEntry, QueueEvent, QueueMode, Stop,
+    Verdict, WaitReason, Watcher,
 };
+use crate::process::signals;
 use crate::{Error, Result};
 
 impl Driver<'_, '_, '_> {
+    /// Records that a watcher has begun, if this is one.
+    pub(super) fn record_watcher(&mut self) -> Result<()> {
+        let QueueMode::Watch(every) = self.setup.mode() else { return Ok(()) };
+        let address = self.setup.request.pages.as_ref().map(|pages| pages.root.clone());
+        if address.is_some() {
+            self.setup.workspace.state.make_page_keys()?;
+        }
+        let watcher =
+            Watcher { pid: std::process::id(), every: every.as_millis() as Millis, address };
+        self.session
+            .recorder
+            .record([EventKind::Watching { base: self.base.name.clone(), watcher }])
+    }
+
+    /// Records that the base does not pass, if that is news.
+    pub(super) fn record_red_base(&mut self) -> Result<()> {
+        let commit = self.base.tip.commit;
+        let checks = &self.evidence.of_base;
+        let recorder = &mut self.session.recorder;
+        let known = recorder.records().activity.base.as_ref();
+        let is_known = known.is_some_and(|it| it.commit == commit && !it.passes());
+        let has_failed = checks.iter().any(|check| check.verdict != Verdict::Pass);
+        if is_known || !has_failed || !self.machine.is_base_broken() {
+            return Ok(());
+        }
+        recorder.record([EventKind::BaseFailed { commit, checks: checks.clone() }])
+    }
+
     /// Tells what is new. What the forge fails to take now, it is told again later.
     pub(super) fn tell(&mut self) {
         let news = self.session.recorder.take_news();
@@ -32,7 +63,7 @@ impl Driver<'_, '_, '_> {
     /// Records and tells what is left when the work on this base has come to `stop`.
     pub(super) fn wind_up(&mut self, stop: &Stop, overrides_policy: bool) {
         let mut recorded = self.record_standings().and_then(|()| self.answer_submissions(false));
-        let stopped = self.runs.running.values().map(|run| EventKind::RunStopped(run.summary()));
+        let stopped = self.runs.running.values().map(PlanToCheck::stopped);
         recorded = recorded.and(self.session.recorder.record(stopped));
 
         let is_watching = self.setup.mode().is_watching();
@@ -41,6 +72,9 @@ impl Driver<'_, '_, '_> {
         let told = self.tell_forge(&news, is_last);
         if is_watching {
             self.tell_listener(&news);
+            if signals::signal().is_some() && !self.session.recovery.is_failing() {
+                _ = signals::defer(|| self.tell_of_stop());
+            }
             let was_working = !self.line.in_order(&self.machine).is_empty();
             if was_working && matches!(stop, Stop::Stale(_)) && self.session.recovery.on_overtaken()
             {
@@ -55,6 +89,29 @@ impl Driver<'_, '_, '_> {
             overrides_policy,
             ..result
         });
+    }
+
+    /// Has the pull requests in line say that the queue has stopped, as far as the budget of requests allows.
+    fn tell_of_stop(&mut self) -> Result<()> {
+        let mut entries = Vec::new();
+        for (change, status) in self.line.statuses(&self.machine) {
+            let is_brief = matches!(status, ChangeStatus::Waits(reason) if reason.is_brief());
+            let has_landed = self
+                .session
+                .recorder
+                .records()
+                .status(change)
+                .is_some_and(|it| it.commit().is_some());
+            if change.pull.is_some() && is_brief && !has_landed {
+                entries.push(QueueEntry::waits(change, WaitReason::QueueHasStopped));
+            }
+        }
+        if entries.is_empty() {
+            return Ok(());
+        }
+        self.session.recorder.decide(entries)?;
+        let news = self.session.recorder.take_news();
+        self.tell_forge(&news, false)
     }
 
     /// Unless this `is_last`, some of it may be put off.

@@ -236,8 +236,13 @@ fn record_landing(
     session.plan.conditions.get_or_insert_with(|| conditions.clone());
     session.plan.landed = Some(tip.commit);
     session.plan.steps.extend(entries.clone());
-    let moved = EventKind::BaseMoved { commit: tip.commit };
-    session.recorder.record([moved].into_iter().chain(entries.into_iter().map(EventKind::Decided)))
+    let mut events = vec![EventKind::BaseMoved { commit: tip.commit }];
+    // A batch that was cut short has left a tree that nobody has tested.
+    if entries.last().is_some_and(|last| !last.result().checks.is_empty()) {
+        events.push(EventKind::BasePassed { commit: tip.commit });
+    }
+    events.extend(entries.into_iter().map(EventKind::Decided));
+    session.recorder.record(events)
 }
 
 impl Transfer<'_, '_> {

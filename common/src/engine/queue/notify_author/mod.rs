@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use self::notice::Notice;
+use self::notice::{Notice, Standing};
 use self::page::{Page, PageWriter, StatusSetter};
 use super::comment_cache::CommentCache;
 use super::finish::{Finisher, branch_kind};
@@ -21,11 +21,11 @@ use crate::engine::Inputs;
 use crate::events::Stage;
 use crate::forge::{Forge, RECENT_PULLS};
 use crate::model::{
-    BranchKind, Change, ChangeId, ChangeName, ChangeStatus, CommitId, EventKind, PullRequest,
-    PullState, Pulls, QueueEntry, QueueEvent, QueueStatus, Records, WaitReason,
+    BranchKind, Change, ChangeId, ChangeName, ChangeStatus, CommitId, EventKind, Millis, Place,
+    PullRequest, PullState, Pulls, QueueEntry, QueueEvent, Records, WaitReason,
 };
 use crate::process::signals;
-use crate::retry::Budget;
+use crate::retry::{Budget, unix_millis};
 
 /// The pull requests outside the queue's list are looked at this often.
 const OUTSIDE_INTERVAL: Duration = Duration::from_mins(1);
@@ -64,7 +64,7 @@ struct WrittenPage {
     /// An event has changed its status since.
     is_outdated: bool,
     /// What its page said of its place in line, which changes without an event.
-    place: Option<QueueStatus>,
+    standing: Option<Standing>,
     may_have_asked: bool,
     /// Its page has a word from the queue.
     has_heard: bool,
@@ -89,7 +89,7 @@ impl Notifier {
                 && let Ok(forge) = inputs.forge.require_client()
             {
                 _ = signals::defer(|| {
-                    self.statuses.set(inputs, &*forge, &pull, &Notice::in_line(None))
+                    self.statuses.set(inputs, &*forge, &pull, &Notice::in_line(None, None))
                 });
             }
         }
@@ -302,12 +302,16 @@ fn stacked_on(
 /// Lists the pages that are not as they were `written`, the most urgent first. Those that cannot have a word
 /// from the queue, and need none, count as written at once.
 fn due_pages<'a>(
-    Pages { setup, line, pulls, is_last, .. }: &'a Pages<'_>,
+    Pages { setup, records, line, pulls, is_last, .. }: &'a Pages<'_>,
     entries: &[&'a QueueEntry],
     outside: &'a [(QueueEntry, PullRequest)],
     written: &mut HashMap<ChangeId, WrittenPage>,
 ) -> Vec<Page<'a>> {
     let places: HashMap<&ChangeId, usize> = line.iter().zip(1..).collect();
+    let now = unix_millis();
+    let live = records.live(now);
+    let live: HashMap<&ChangeId, &Place<'_>> =
+        live.line.iter().map(|it| (&it.change.id, it)).collect();
     let mut recent: Vec<&PullRequest> =
         pulls.values().chain(outside.iter().map(|it| &it.1)).collect();
     recent.sort_by_key(|pull| Reverse(&pull.updated));
@@ -326,10 +330,18 @@ fn due_pages<'a>(
     let mut due = Vec::new();
     for (entry, listed) in listed.chain(outside.iter().map(|(entry, pull)| (entry, Some(pull)))) {
         let before = written.get(entry.id());
+        let place = places.get(entry.id()).copied();
+        // Of a queue that is about to end, nobody knows when it will go on.
+        let live = live.get(entry.id()).filter(|_| !is_last);
         let page = Page {
             entry,
             listed,
-            place: places.get(entry.id()).copied(),
+            place,
+            standing: match live {
+                Some(live) if live.is_being_tested => Some(Standing::BeingTested),
+                _ => place.map(Standing::at),
+            },
+            lands_at: live.and_then(|it| it.wait).map(|wait| now + wait.as_millis() as Millis),
             merged_parent: listed.and_then(|pull| merged.get(&pull.base).copied()),
             owns_status: listed
                 .is_none_or(|pull| oldest.get(&pull.head).is_none_or(|&it| it == pull.number)),
@@ -364,7 +376,7 @@ impl Page<'_> {
     fn written(&self, has_heard: bool) -> WrittenPage {
         WrittenPage {
             is_outdated: false,
-            place: self.place.map(|place| Notice::in_line(Some(place)).status),
+            standing: self.standing,
             may_have_asked: self.may_have_asked,
             has_heard,
         }
@@ -373,6 +385,6 @@ impl Page<'_> {
     fn is_as(&self, before: &WrittenPage) -> bool {
         !before.is_outdated
             && before.may_have_asked == self.may_have_asked
-            && before.place == self.written(before.has_heard).place
+            && before.standing == self.standing
     }
 }

@@ -3,8 +3,8 @@
 use crate::engine::queue::comment_cache::RETRY_COMMAND;
 use crate::model::machine::PUSH;
 use crate::model::{
-    COMMIT_CHECK, ChangeId, ChangeResult, CheckResult, CheckState, CommitId, MERGE_CHECK,
-    QueueStatus, Verdict, WaitReason,
+    BaseVerdict, COMMIT_CHECK, ChangeId, ChangeResult, CheckResult, CheckState, CommitId, Hold,
+    MERGE_CHECK, Millis, QueueStatus, Verdict, WaitReason,
 };
 use crate::text::{
     escape_controls, escape_markdown, fenced, first_few, first_lines, sentence_in_markdown,
@@ -20,6 +20,24 @@ const EXACT_PLACES: usize = 5;
 pub(super) struct Notice {
     pub status: QueueStatus,
     pub comment: String,
+}
+
+/// What a status says of a change in line. It is written again only when this changes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    BeingTested,
+    AtPlace(usize),
+    AmongFirst(usize),
+}
+
+impl Standing {
+    /// `place` counts from 1.
+    pub fn at(place: usize) -> Self {
+        if place <= EXACT_PLACES {
+            return Self::AtPlace(place);
+        }
+        Self::AmongFirst(10_usize.pow((place - 1).ilog10() + 1))
+    }
 }
 
 impl Notice {
@@ -51,14 +69,40 @@ impl Notice {
         )
     }
 
-    /// `place` counts from 1, if it is known.
-    pub fn in_line(place: Option<usize>) -> Self {
-        let place = match place {
-            None => "it is being tested, or waits for the queue's next run".to_owned(),
-            Some(place @ ..=EXACT_PLACES) => format!("place {place}"),
-            Some(place) => format!("among the first {}", 10_usize.pow((place - 1).ilog10() + 1)),
+    pub fn in_line(standing: Option<Standing>, lands_at: Option<Millis>) -> Self {
+        let (heading, mut clause) = match standing {
+            None => ("In line", "it is being tested, or waits for the queue's next run".to_owned()),
+            Some(Standing::BeingTested) => ("Being tested", "merged into the base".to_owned()),
+            Some(Standing::AtPlace(place)) => ("In line", format!("place {place}")),
+            Some(Standing::AmongFirst(places)) => ("In line", format!("among the first {places}")),
         };
-        Self::new(CheckState::Pending, "In line", &place, Vec::new())
+        // A time of day stays true without another request, as a countdown would not.
+        if let Some(time) = lands_at {
+            let minutes = time.div_ceil(60_000);
+            clause +=
+                &format!("; it should land by {:02}:{:02} UTC", minutes / 60 % 24, minutes % 60);
+        }
+        Self::new(CheckState::Pending, heading, &clause, Vec::new())
+    }
+
+    pub fn base_is_red(BaseVerdict { commit, checks }: &BaseVerdict) -> Self {
+        let failed: Vec<&CheckResult> =
+            checks.iter().filter(|it| it.verdict != Verdict::Pass).collect();
+        let cause =
+            failed.first().map(|check| format!(" ({})", check.ending())).unwrap_or_default();
+        let reason = WaitReason::BaseDoesNotPass;
+        let clause = format!("{reason} at {}, even without this change{cause}", commit.short());
+        // The first line has said how the check ended.
+        let mut blocks: Vec<String> =
+            failed.into_iter().take(1).flat_map(describe).skip(1).collect();
+        blocks.extend(what_to_do(&reason));
+        Self::new(CheckState::Pending, "Waiting", &clause, blocks)
+    }
+
+    /// Has the status lead to `page`, and the comment too.
+    pub fn link_to(&mut self, page: String) {
+        self.comment += &format!("\n\n[Its history and whole logs]({page})");
+        self.status.url = Some(page);
     }
 
     /// `prefix` goes before a pull request's number.
@@ -67,10 +111,14 @@ impl Notice {
             WaitReason::IsNotOpen | WaitReason::LacksLabel(_) => "Not in the queue",
             _ => "Waiting",
         };
-        let next = reason.remedy().map(|it| format!("What to do: {}.", sentence_in_markdown(&it)));
-        let mut notice =
-            Self::new(CheckState::Pending, heading, &reason.to_string(), Vec::from_iter(next));
-        if let WaitReason::Contains(id) | WaitReason::AwaitsParent(id) = reason {
+        let next = Vec::from_iter(what_to_do(reason));
+        let mut notice = Self::new(CheckState::Pending, heading, &reason.to_string(), next);
+        let named = match reason {
+            WaitReason::Contains(id) | WaitReason::AwaitsParent(id) => std::slice::from_ref(id),
+            WaitReason::ConflictsAhead(rivals) => rivals,
+            _ => &[],
+        };
+        for id in named {
             // The joiner that keeps a user's `#1` from being a link must not stand in this one.
             let escaped = escape_markdown(&format!(" {}", id.label()));
             notice.comment = notice.comment.replace(&escaped, &format!(" {}", refer(id, prefix)));
@@ -78,11 +126,11 @@ impl Notice {
         notice
     }
 
-    /// `with` is `None` while the partners are not known. If the hold `is_recorded`, a comment can lift it.
+    /// `with` is `None` while the partners are not known. If the comment records the `hold`, another can lift it.
     pub fn held(
         result: &ChangeResult,
         with: Option<&[ChangeId]>,
-        is_recorded: bool,
+        hold: Option<&Hold>,
         prefix: char,
     ) -> Self {
         let is_refusal = |it: &CheckResult| {
@@ -90,15 +138,15 @@ impl Notice {
         };
         let what = match (result.verdict(), with.map(<[_]>::is_empty)) {
             (_, None | Some(true)) if result.checks.last().is_some_and(is_refusal) => {
-                "has passed, and is refused"
+                "passes its checks, but cannot be merged"
             }
             (Verdict::Conflict, None) => "conflicts",
             (Verdict::Conflict, Some(true)) => "conflicts with the base",
             (Verdict::Conflict, Some(false)) => "conflicts with",
             (Verdict::Fail, Some(false)) => "fails together with",
-            (Verdict::Fail, _) => "fails when it lands",
-            (_, Some(false)) => "could not be measured together with",
-            (_, _) => "could not be measured",
+            (Verdict::Fail, _) => "fails once it is merged into the base",
+            (_, Some(false)) => "could not be tested together with",
+            (_, _) => "could not be tested",
         };
         let sentence =
             |partners: &[String]| format!("{what} {}", first_few(partners)).trim_end().to_owned();
@@ -117,9 +165,14 @@ impl Notice {
         let first =
             format!("**Held back:** {} {what} {}", result.change.head.short(), partners.join(", "));
         let mut blocks = vec![format!("{}.", first.trim_end())];
+        if hold.is_some_and(|hold| hold.is_repeat) {
+            blocks.push("It has been tried again, and still does not pass.".to_owned());
+        }
         if let Some(conflict) = result.conflict() {
-            blocks.push(escape_markdown(&conflict.reason));
-            blocks.extend(list(&conflict.paths));
+            blocks.extend(list(&Vec::from_iter(conflict.reason.lines().map(str::to_owned))));
+            if !conflict.paths.iter().all(|path| conflict.reason.contains(path)) {
+                blocks.extend(list(&conflict.paths));
+            }
         }
         blocks.extend(failed.clone().take(MAX_CHECKS).flat_map(describe));
 
@@ -131,7 +184,7 @@ impl Notice {
             _ => "bring it up to date with the base, and push a fix".to_owned(),
         };
         let retry = format!(" To have it tried again as it is, comment `{RETRY_COMMAND}`.");
-        blocks.push(format!("What to do: {remedy}.{}", if is_recorded { &retry } else { "" }));
+        blocks.push(format!("What to do: {remedy}.{}", if hold.is_some() { &retry } else { "" }));
         blocks.retain(|block| !block.is_empty());
         Self { status: status(CheckState::Failure, &line), comment: blocks.join("\n\n") }
     }
@@ -149,7 +202,12 @@ fn status(state: CheckState, text: &str) -> QueueStatus {
     QueueStatus {
         state,
         description: format!("{text:.MAX_DESCRIPTION_CHARS$}").trim_end().to_owned(),
+        url: None,
     }
+}
+
+fn what_to_do(reason: &WaitReason) -> Option<String> {
+    reason.remedy().map(|it| format!("What to do: {}.", sentence_in_markdown(&it)))
 }
 
 /// How a check ended, its failing tests, and the telling part of its log, in which secrets are masked already.

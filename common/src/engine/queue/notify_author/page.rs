@@ -1,6 +1,6 @@
 //! Brings one pull request's page up to date: its status, and the queue's comment.
 
-use super::notice::Notice;
+use super::notice::{Notice, Standing};
 use crate::Result;
 use crate::engine::Inputs;
 use crate::engine::queue::comment_cache::{CommentCache, CommentRecord, RecordedStatus};
@@ -9,7 +9,7 @@ use crate::engine::queue::setup::Setup;
 use crate::events::Note;
 use crate::forge::Forge;
 use crate::model::{
-    ChangeStatus, CommitId, ForgeKind, Hold, HoldCause, PullRequest, PullState, QueueEntry,
+    ChangeStatus, CommitId, ForgeKind, Hold, HoldCause, Millis, PullRequest, PullState, QueueEntry,
     Records, ReviewKind, WaitReason, brief_checks,
 };
 
@@ -22,6 +22,8 @@ pub(super) struct Page<'a> {
     pub listed: Option<&'a PullRequest>,
     /// Its place in line, from 1.
     pub place: Option<usize>,
+    pub standing: Option<Standing>,
+    pub lands_at: Option<Millis>,
     /// The pull request of the branch that it is against, if that has been merged into the base.
     pub merged_parent: Option<&'a PullRequest>,
     /// A status is on a commit, so of several pull requests at one head it speaks of the oldest.
@@ -81,9 +83,15 @@ impl PageWriter<'_, '_> {
         };
         let is_open = pull.state == PullState::Open;
         let mut record = None;
-        let notice = match status {
+        let red_base = self.records.activity.base.as_ref().filter(|base| !base.passes());
+        let mut notice = match status {
             _ if pull.head != change.head => return Ok(page.has_heard),
-            ChangeStatus::Waits(WaitReason::InLine) => Notice::in_line(page.place),
+            ChangeStatus::Waits(WaitReason::InLine) => {
+                Notice::in_line(page.standing, page.lands_at)
+            }
+            ChangeStatus::Waits(WaitReason::BaseDoesNotPass) if let Some(base) = red_base => {
+                Notice::base_is_red(base)
+            }
             ChangeStatus::Waits(reason) => {
                 if *reason == WaitReason::IsBehind {
                     record = self.records.refused_as_behind.map(CommentRecord::RefusedAsBehind);
@@ -92,11 +100,19 @@ impl PageWriter<'_, '_> {
             }
             _ if !is_open => return Ok(page.has_heard),
             ChangeStatus::Held { with, .. } => {
-                record = self.hold_to_share(page.entry).map(CommentRecord::Hold);
-                Notice::held(&page.entry.result(), with.as_deref(), record.is_some(), prefix)
+                let hold = self.hold_to_share(page.entry);
+                let notice =
+                    Notice::held(&page.entry.result(), with.as_deref(), hold.as_ref(), prefix);
+                record = hold.map(CommentRecord::Hold);
+                notice
             }
             _ => Notice::empty(),
         };
+        if self.records.entry(&change.id).is_some()
+            && let Some(address) = self.setup.public_page(&change.id)
+        {
+            notice.link_to(address);
+        }
 
         let record =
             record.or_else(|| self.answer_for_submit(page.entry).map(CommentRecord::Status));
@@ -196,7 +212,8 @@ impl PageWriter<'_, '_> {
                 let text = Notice::landed_in_part(entry.change.head, commit, &url);
                 return comments.write(forge, pull, &text, None);
             }
-            let notice = Notice::landed(commit, &url);
+            let mut notice = Notice::landed(commit, &url);
+            notice.status.url = self.setup.public_page(entry.id());
             _ = self.statuses.set(inputs, forge, pull, &notice);
             comments.write(forge, pull, &notice.comment, Some(CommentRecord::Landed(commit)))
         })

@@ -284,7 +284,7 @@ impl Waiter<'_> {
     /// what comes of that.
     fn withdraw(&mut self) -> Result<Option<Answer>> {
         let change = &self.submission.change.clone();
-        self.record(EventKind::Withdrawn { run: self.submission.run.clone() })?;
+        self.record(EventKind::withdrawal(&self.submission))?;
         let began = Instant::now();
         loop {
             let is_served = self.journal.is_watched() || self.journal.has_worker();

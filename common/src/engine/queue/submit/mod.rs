@@ -54,8 +54,9 @@ struct Deadline(Option<Instant>);
 pub fn submit(invocation: &Invocation<'_>, request: &SubmitRequest) -> Result<SubmitResult> {
     let deadline = Deadline(request.wait.and_then(|wait| Instant::now().checked_add(wait)));
     match &request.change {
-        Some(name @ ChangeName::Pull { number, .. }) => invocation
-            .attempt(false, |workspace| pull::follow(workspace, request, name, *number, deadline)),
+        Some(name @ ChangeName::Pull { .. }) => {
+            invocation.attempt(false, |workspace| pull::follow(workspace, request, name, deadline))
+        }
         _ => invocation
             .rebuilding_if_damaged(|mode| branch::submit(invocation, request, mode, deadline)),
     }
