@@ -74,8 +74,18 @@ pub fn change_row(entry @ QueueEntry { change, status }: &QueueEntry) -> Row {
     }
     let mut row = explain::queue_row(entry, &mut Rows::new(Against::Base));
     row.detail.retain(|detail| detail != explain::REUSED);
-    if matches!(status, ChangeStatus::Held { .. }) {
-        row.detail.insert(0, std::mem::replace(&mut row.status, "held back").to_owned());
+    if let ChangeStatus::Held { with, .. } = status {
+        row.status = "held back";
+        let cause = match entry.result().verdict() {
+            Verdict::Conflict => "conflicts",
+            Verdict::Fail => "fails",
+            _ => "cannot be tested",
+        };
+        // The first detail names the partners, if they are known.
+        match with {
+            Some(_) => row.detail[0] = format!("{cause} {}", row.detail[0]),
+            None => row.detail.insert(0, cause.to_owned()),
+        }
     }
     let result = entry.result();
     let tests = result.checks.iter().flat_map(|check| &check.tests).flat_map(|it| it.new.first());
@@ -185,12 +195,13 @@ pub fn place(place: &Place<'_>) -> String {
 /// Says what is wrong with `queue`, and what to do about it.
 pub fn problem(queue: &QueueView, problem: &Problem<'_>) -> (String, String) {
     let base = short_ref(&queue.base);
-    let restart = "start `landgate queue --land --watch` again; if this base needs none, run `landgate clean`";
+    let restart = "start `landgate queue --land --watch` again";
     match problem {
         Problem::WatcherHasDied => (format!("the watcher of {base} has died"), restart.to_owned()),
-        Problem::WatcherWasStopped => {
-            (format!("the watcher of {base} was stopped"), restart.to_owned())
-        }
+        Problem::WatcherWasStopped => (
+            format!("the watcher of {base} was stopped"),
+            format!("{restart}; if this base needs none, run `landgate clean`"),
+        ),
         Problem::WatcherIsStuck(silence) => (
             format!(
                 "the watcher of {base} has not looked for work for {}",
@@ -198,11 +209,17 @@ pub fn problem(queue: &QueueView, problem: &Problem<'_>) -> (String, String) {
             ),
             "see whether its process is suspended or starved, and restart it".to_owned(),
         ),
-        Problem::KeepsFailing(error) => {
-            (format!("the queue of {base} keeps failing: {error}"), error.remedy.clone())
-        }
+        Problem::KeepsFailing(error) => (
+            format!("the queue of {base} keeps failing: {}", on_one_line(&error.message)),
+            error.remedy.clone(),
+        ),
         Problem::BaseIsRed(verdict) => (
-            format!("{base} is red {}", base_failure(verdict)),
+            match queue.base_verdict() {
+                Some(_) => format!("{base} is red {}", base_failure(verdict)),
+                None => {
+                    format!("{base} was red {}, and has not passed since", base_failure(verdict))
+                }
+            },
             "send a repair or a revert through the queue, which lands that first".to_owned(),
         ),
         Problem::HasPausedItself(it) => (
@@ -215,6 +232,11 @@ pub fn problem(queue: &QueueView, problem: &Problem<'_>) -> (String, String) {
             ),
         ),
     }
+}
+
+/// git's messages have several lines.
+pub fn on_one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
 /// The changes that are held back, and those that have asked to land and wait for something else than a run.

@@ -165,7 +165,10 @@ fn a_flag_that_could_have_no_effect_is_bad_usage() {
         ("--quiet order 1 --verbose", "--verbose"),
         ("doctor --method squash", "--method"),
         ("refs --bundle file", "--prune"),
-        ("status --base main", "--base"),
+        ("status --forge-url http://127.0.0.1", "CHANGE"),
+        ("status 1 --check", "--check"),
+        ("queue --on-event true", "--land"),
+        ("queue --land --serve 127.0.0.1:0", "--watch"),
     ] {
         let ran = world.landgate(arguments).in_folder("home").run().exits(2);
         assert!(ran.stderr.contains(named) && ran.stderr.contains("--help"), "{}", ran.stderr);

@@ -4,7 +4,8 @@ use landgate_common::Result;
 use landgate_common::engine::{self, StatusResult, Story};
 use landgate_common::model::blame::Against;
 use landgate_common::model::{
-    ChangeStatus, Conclusion, FlakyCheck, FlakyTest, Outcome, Problem, QueueView, WaitReason,
+    ChangeStatus, Conclusion, FlakyCheck, FlakyTest, Outcome, Problem, QueueView, Server,
+    WaitReason,
 };
 use landgate_common::store::{AttemptState, AttemptStatus};
 use landgate_common::text::{count, duration, rough_duration, short_ref};
@@ -25,6 +26,10 @@ const SHOWN: usize = 10;
 /// How is the queue, what became of a change, and what else is running?
 #[derive(clap::Args)]
 #[command(mut_arg("base", |base| base.help("Show only the queue of this base")))]
+#[command(mut_args(|arg| match arg.get_id().as_str() {
+    "remote" | "repo" | "forge_url" | "token_command" => arg.requires("changes"),
+    _ => arg,
+}))]
 #[command(after_help = "\
 It reads the state folder, so run it where the queue runs. An attempt is
 running, finished, interrupted (by a signal), or abandoned (it died).
@@ -96,6 +101,9 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
 
 fn next_command(queues: &[QueueView], attempts: &[AttemptStatus]) -> String {
     for queue in queues {
+        if matches!(queue.server, Server::EndedWatcher { .. }) {
+            return "landgate queue --land --watch  # with the flags that it had".to_owned();
+        }
         for problem in queue.problems() {
             if let Problem::BaseIsRed(verdict) = problem
                 && let Some(log) =
@@ -187,7 +195,8 @@ fn tell_stories(stories: &[Story], context: &CommandContext<'_>) -> CommandReply
         let mut change = ChangeReport::of(&entry.result());
         change.add_status(entry);
         if has_left {
-            row = Row::new(row.label, "withdrawn", Tone::Plain);
+            let last = row.detail.iter().map(|reason| format!("when it left, {reason}"));
+            row = Row::new(&row.label, "left", Tone::Plain).with_detail(last);
             change.reason = Some("it has left the queue".to_owned());
         }
         let lines = story.iter().map(|it| format!("{}  {:10}  {}", it.time, it.event, it.text));

@@ -37,6 +37,9 @@ struct HookEvent<'a> {
     event: &'static str,
     time: String,
     base: Option<&'a str>,
+    /// The event whose end `recovered` tells of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<&'static str>,
     /// A sentence for people.
     text: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -139,7 +142,11 @@ impl<'a> HookEvent<'a> {
                 "error",
                 None,
                 None,
-                format!("the queue of {name} is stuck: {error}; {}", error.remedy),
+                format!(
+                    "the queue of {name} is stuck: {}; {}",
+                    queue_text::on_one_line(&error.message),
+                    error.remedy
+                ),
             ),
             Milestone::TroubleIsOver => {
                 ("recovered", None, None, format!("the queue of {name} works again"))
@@ -149,6 +156,11 @@ impl<'a> HookEvent<'a> {
             event,
             time: queue_text::timestamp(time),
             base,
+            from: match milestone {
+                Milestone::BaseIsGreenAgain { .. } => Some("base-red"),
+                Milestone::TroubleIsOver => Some("error"),
+                _ => None,
+            },
             text: text::escape_controls(&text),
             change: change.map(|it| &it.id),
             title: change.and_then(|it| it.title.as_ref()),

@@ -1,7 +1,7 @@
 //! The page of one change: where it stands, why, and its story with the way to each log.
 //!
 //! Its key may be on a public forge, so it shows only runs that the change was part of, and the base's failure if
-//! that is what it waits for. It names no path of this machine.
+//! that is what it waits for. It does not say where the logs are kept.
 
 use std::path::Path;
 
@@ -85,6 +85,9 @@ impl ChangePage {
                 excerpt: check.excerpt.join("\n"),
                 link: link(&check),
             });
+        }
+        if matches!(entry.status, ChangeStatus::Held { .. }) && remedy.is_none() {
+            remedy = Some("bring it up to date with the base, mend it, and push".to_owned());
         }
         let mut shown = Vec::new();
         for event in events.iter().rev().take(SHOWN_EVENTS) {

@@ -27,9 +27,9 @@ pub fn serve(address: &str, reader: QueueReader) -> Result<SocketAddr> {
 /// Answers a request for `path` with this `query`.
 fn page_at(reader: &QueueReader, path: &str, query: &str) -> Page {
     let found = match path {
-        "/health" => reader.queues().map(|queues| Some(health(&queues))),
+        "/health" => reader.queues(None).map(|queues| Some(health(&queues))),
         "/metrics" => {
-            reader.queues().map(|queues| Some(metrics::page(&queues, &problems(&queues))))
+            reader.queues(None).map(|queues| Some(metrics::page(&queues, &problems(&queues))))
         }
         _ => page_under_key(reader, path, query),
     };
@@ -53,7 +53,8 @@ fn page_under_key(reader: &QueueReader, path: &str, query: &str) -> Result<Optio
         if !is_same_key(given, &keys.of_queues()) {
             return Ok(None);
         }
-        return html(queues::QueuesPage::new(&reader.queues()?, &reader.flaky(), keys)).map(Some);
+        return html(queues::QueuesPage::new(&reader.queues(None)?, &reader.flaky(), keys))
+            .map(Some);
     }
 
     let query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
@@ -67,7 +68,7 @@ fn page_under_key(reader: &QueueReader, path: &str, query: &str) -> Result<Optio
     }
     let id = ChangeName::Revision(id.to_string()).id();
     let Some(story) = &reader.story(base, &id)? else { return Ok(None) };
-    let queue = reader.queues()?.into_iter().find(|queue| queue.base == *base);
+    let queue = reader.queues(Some(base))?.pop();
     let own_path = format!("../{}", keys.change_path(base, &id));
     match query.get("log") {
         None => html(change::ChangePage::new(story, queue.as_ref(), &own_path)).map(Some),

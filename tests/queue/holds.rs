@@ -191,7 +191,8 @@ fn a_change_that_breaks_setup_stays_out_after_three_tries_and_is_told_that_it_is
     offer(&world, "a", "touch stale");
     let watcher = Watcher::start(&world, "");
     wait_until("it is held a third time", || {
-        watcher.read("out").matches("held back   origin/land/a: unmeasured; alone").count() == 3
+        watcher.read("out").matches("held back   origin/land/a: cannot be tested alone").count()
+            == 3
     });
     for name in ["b", "c", "d"] {
         offer(&world, name, &format!("touch {name}"));

@@ -83,7 +83,6 @@ fn a_pull_request_whose_ref_is_missing_or_elsewhere_waits() {
         hosted.push(3, "touch pushed");
         let watcher = Watcher::of(&hosted, "watcher", hosted.by(&bot, WATCH));
         watcher.lands("f4");
-        watcher.says("#1: it lacks the label");
         for number in [2, 3] {
             watcher.says(&format!("#{number}: the forge and its ref disagree"));
         }

@@ -113,7 +113,8 @@ fn it_lands_what_arrives_with_a_line_for_each_event() {
             .map(|event| format!("{event:12}origin/land/{name}"))
     };
     assert_eq!(events[0], "watching    origin/main");
-    assert_eq!(events[1..], [of("a"), of("b")].concat());
+    assert_eq!(events[1..9], [of("a"), of("b")].concat());
+    assert_eq!(events[9..], ["stopped     the queue"]);
     assert_eq!(world.fingerprint("clone"), before);
     assert!(world.scratch_refs().is_empty() && world.kept_in("runs").is_empty());
 }

@@ -62,6 +62,8 @@ fn chromium_follows_a_status_on_gitea_to_the_failing_line() {
     assert_eq!(link(&queue, &open(&queue), "#1"), change);
 
     let Some(folder) = std::env::var_os("LANDGATE_TEST_SCREENSHOTS") else { return };
+    // Chromium takes a blank picture of a page that has scrolled.
+    let log = log.replace("#failure", "");
     for (name, url) in [("queue", &queue), ("change", &change), ("log", &log)] {
         for (shape, size, scheme) in [("wide", "1000,760", 1), ("narrow", "390,900", 0)] {
             let file = Path::new(&folder).join(format!("{name}-{shape}.png"));

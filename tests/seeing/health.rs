@@ -37,6 +37,8 @@ fn a_watcher_that_is_gone_is_missed_until_another_starts_or_the_state_is_cleaned
     let said = world.landgate("status --check").run().exits(1).stdout;
     assert!(said.starts_with("the watcher of origin/main has died"), "{said}");
     world.json("status").exits(0);
+    world.json("clean").exits(0);
+    world.json("status --check").exits(1);
 
     let watcher = Watcher::start(&world, SERVE);
     let again = page_of(&world);
@@ -82,6 +84,45 @@ fn a_forge_that_is_down_is_named() {
     let time = regex::Regex::new(r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ  ").unwrap();
     let errors = watcher.read("err");
     assert!(errors.contains("error") && errors.lines().all(|it| time.is_match(it)), "{errors}");
+}
+
+#[test]
+fn an_outage_is_seen_by_a_single_run_and_by_a_watcher_that_starts_in_it() {
+    let world = with_branches("");
+    let hook = "--on-event 'cat >>$ROOT/home/events'";
+    let land = || world.json(&format!("queue --land {hook}"));
+    let problem = || queue_of(&world)["problems"][0]["kind"].clone();
+    land().exits(0);
+    world.sh("mv ../remote.git ../away");
+    land().exits(2);
+    land().exits(2);
+    assert_eq!(problem(), "keeps-failing");
+    world.sh("mv ../away ../remote.git");
+    land().exits(0);
+    world.json("status --check").exits(0);
+
+    world.sh("mv ../remote.git ../away");
+    let _watcher = Watcher::start(&world, hook);
+    wait_until("it is in trouble", || problem() == "keeps-failing");
+    world.sh("mv ../away ../remote.git");
+    wait_until("all is told", || world.told("events").len() == 4);
+    let events = world.told("events");
+    let kinds: Vec<&str> = events.iter().map(|it| it.split('"').nth(3).unwrap()).collect();
+    assert_eq!(kinds, ["error", "recovered", "error", "recovered"]);
+}
+
+#[test]
+fn a_second_watcher_counts_only_once_it_has_taken_over() {
+    let world = with_branches("");
+    let first = Watcher::start(&world, "");
+    first.says("watching");
+    let second = Watcher::of(&world, "second", world.landgate(&format!("{WATCH} {SERVE}")));
+    second.says("watching");
+    assert_eq!(queue_of(&world)["url"], json!(null));
+    first.stop();
+    is_healthy(&world, &page_of(&world));
+    drop(second);
+    assert_eq!(queue_of(&world)["state"], "died");
 }
 
 #[test]

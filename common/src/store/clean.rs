@@ -105,7 +105,7 @@ impl State {
         }
         unused.extend(self.list(Folder::Logs).into_iter().filter(|logs| !self.is_live(logs)));
 
-        for journal in self.journals() {
+        for mut journal in self.journals(None) {
             journal.forget_watcher()?;
         }
 

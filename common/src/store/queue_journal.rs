@@ -18,6 +18,7 @@ use crate::error::InState;
 use crate::files::{self, Access, Lock};
 use crate::model::{ChangeId, EventKind, Millis, QueueEvent, Records, key};
 use crate::retry::unix_millis;
+use crate::text::short_ref;
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
@@ -71,14 +72,16 @@ impl State {
         }
     }
 
-    /// The journals of all bases that a queue has run on, in the order of their names.
-    pub fn journals(&self) -> Vec<Journal> {
+    /// The journals of all bases that a queue has run on, in the order of their names. With a base as it was
+    /// `typed`, it is only those that this may mean.
+    pub fn journals(&self, typed: Option<&str>) -> Vec<Journal> {
         let base_of = |segment: &PathBuf| {
             let line = BufReader::new(File::open(segment).ok()?).lines().next()?.ok()?;
             Some(serde_json::from_str::<SegmentHeader<IgnoredAny>>(&line).ok()?.base)
         };
         let folders = self.list(Folder::Journal);
         let bases = folders.iter().filter_map(|it| segments_in(it).iter().rev().find_map(base_of));
+        let bases = bases.filter(|base| typed.is_none_or(|it| it == base || it == short_ref(base)));
         let mut journals: Vec<Journal> = bases.map(|base| self.journal(&base)).collect();
         journals.sort_by(|one, other| one.base.cmp(&other.base));
         journals
@@ -207,10 +210,13 @@ impl Journal {
         time.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
     }
 
-    /// Forgets a watcher that has ended, so that nobody misses it any more.
-    pub(super) fn forget_watcher(&self) -> Result<()> {
+    /// Forgets a watcher that was stopped, so that nobody misses it any more. One that has died is still missed.
+    pub(super) fn forget_watcher(&mut self) -> Result<()> {
+        if self.is_watched() || !self.replay().is_ok_and(|records| records.activity.is_stopped) {
+            return Ok(());
+        }
         let file = self.folder.join(WATCHER_LOCK);
-        if self.is_watched() { Ok(()) } else { files::remove(&file).in_state(&file) }
+        files::remove(&file).in_state(&file)
     }
 
     /// Claims the queue's work for a submitter, unless another has it.
@@ -389,7 +395,7 @@ mod tests {
         let mut dice = Rng::with_seed(1);
         let mut live = Records::default();
         let mut unseen = [Vec::new(), Vec::new()];
-        for time in 0..2_500 {
+        for time in 0..6_000 {
             let event = random_event(&mut dice, time);
             let index = dice.usize(..2);
             writers[index].append(std::slice::from_ref(&event), &live).unwrap();

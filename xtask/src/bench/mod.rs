@@ -10,6 +10,7 @@ mod passes;
 mod queue;
 mod sandbox;
 mod scale;
+mod status;
 mod watch;
 mod worktrees;
 
@@ -47,6 +48,8 @@ pub enum Bench {
     Fleet(fleet::Args),
     /// Whether `queue --land --watch` levels off over thousands of landings
     Watch(watch::Args),
+    /// `status` and the queue's page, with 1,000 and with 100,000 events in the journal
+    Status,
     /// A check of `true`, or a warm Cargo build, with and without the sandbox
     Sandbox(sandbox::Args),
     /// A warm run with and without a look-up among 10,000 shared passes
@@ -70,6 +73,7 @@ impl Bench {
             Self::Checkout(args) => checkout::race(&args, &release_binary()?),
             Self::Fleet(args) => fleet::run(&args, &release_binary()?),
             Self::Watch(args) => watch::run(&args, &release_binary()?),
+            Self::Status => status::run(&release_binary()?),
             Self::Sandbox(args) => sandbox::race(&args, &release_binary()?),
             Self::Passes(args) => passes::race(&args, &release_binary()?),
             Self::Worktrees(args) => worktrees::race(&args, &release_binary()?),

@@ -56,8 +56,7 @@ pub fn status(
     limit: usize,
 ) -> Result<StatusResult> {
     let reader = QueueReader::new(invocation)?;
-    let mut queues = reader.queues()?;
-    queues.retain(|queue| is_named_by(&queue.base, base));
+    let queues = reader.queues(base)?;
     if let (Some(base), []) = (base, &queues[..]) {
         let remedy = "`landgate status` lists the queues that have run with this state folder";
         return Err(Error::base(format!("no queue has run on `{base}`"), remedy));
@@ -83,8 +82,7 @@ pub fn stories(
     names: &[ChangeName],
 ) -> Result<Vec<Story>> {
     let reader = QueueReader::new(invocation)?;
-    let mut journals = reader.0.journals();
-    journals.retain(|journal| is_named_by(journal.base(), source.base.as_deref()));
+    let mut journals = reader.0.journals(source.base.as_deref());
     let mut stories = Vec::new();
     for name in names {
         let known = stories.len();
@@ -121,7 +119,7 @@ pub fn stats(invocation: &Invocation<'_>, period: Duration) -> Result<StatsResul
     let flakiness = &state.flakiness();
     let mut builder = StatsBuilder::default();
     let mut reaches_back_to = None;
-    for journal in state.journals() {
+    for journal in state.journals(None) {
         let cut =
             journal.visit_since(since, |before, event| builder.add(before, event, flakiness))?;
         reaches_back_to = reaches_back_to.max(cut);
@@ -134,9 +132,10 @@ impl QueueReader {
         Ok(Self(State::locate(&UserRepo::discover(invocation.folder)?.common_dir)?))
     }
 
-    pub fn queues(&self) -> Result<Vec<QueueView>> {
+    /// Reads the queues of all bases, or only that of `base`.
+    pub fn queues(&self, base: Option<&str>) -> Result<Vec<QueueView>> {
         let mut queues = Vec::new();
-        for mut journal in self.0.journals() {
+        for mut journal in self.0.journals(base) {
             // The lock is tried first, since a watcher records its end before it lets go of that.
             let is_watched = journal.is_watched();
             let records = journal.replay()?;
@@ -175,9 +174,16 @@ fn story_in(journal: &mut Journal, id: &ChangeId) -> Result<Option<Story>> {
     let events = without_repeats(journal.events_about(id)?);
     let records = journal.replay()?;
     let is_present = records.get(id).is_some_and(|record| !record.is_absent);
-    // The record of a change that landed long ago is gone, and its events are not.
-    let entry =
-        records.entry(id).cloned().or_else(|| events.iter().rev().find_map(|it| it.kind.entry()));
+    // The record of a change that landed long ago is gone, or says only that the base has it.
+    let told = events.iter().rev().find_map(|it| it.kind.entry());
+    let entry = match (records.entry(id), told) {
+        (Some(now), Some(told))
+            if now.status.commit().is_some() && now.status.commit() == told.status.commit() =>
+        {
+            Some(told)
+        }
+        (now, told) => now.cloned().or(told),
+    };
     Ok(entry.map(|entry| Story { base: journal.base().to_owned(), entry, is_present, events }))
 }
 
@@ -194,7 +200,7 @@ fn without_repeats(events: Vec<QueueEvent>) -> Vec<QueueEvent> {
                 last.status == entry.status || (commit.is_some() && commit == entry.status.commit())
             }
             (Some(last), None) if matches!(event.kind, EventKind::Left { .. }) => {
-                last.status.commit().is_some()
+                last.status.commit().is_some() || last.change.is_submitted
             }
             _ => false,
         };
@@ -207,8 +213,4 @@ fn without_repeats(events: Vec<QueueEvent>) -> Vec<QueueEvent> {
         kept.push(event);
     }
     kept
-}
-
-fn is_named_by(full_name: &str, typed: Option<&str>) -> bool {
-    typed.is_none_or(|typed| typed == full_name || typed == short_ref(full_name))
 }

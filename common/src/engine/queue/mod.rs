@@ -83,6 +83,12 @@ pub fn queue(
             (Stop::Worn, _) => suspects.forget_all(),
             _ => {}
         }
+        if let (Stop::Failed(error), Some(workspace)) = (&stop, &workspace)
+            && matches!(error.kind, ErrorKind::Remote | ErrorKind::Forge)
+            && request.mode.lands()
+        {
+            session.recorder.open_likely(&workspace.state, request.check.source.base.as_deref());
+        }
         if let Resumption::WaitOut { error, pause, needs_new_scratch } = next {
             session.recorder.set_trouble(Some(error));
             next = match signals::sleep(pause) {
@@ -92,11 +98,8 @@ pub fn queue(
             };
         }
         if let Resumption::End(error) = next {
-            if request.mode.is_watching() && session.recovery.has_started {
-                // Without this on record, it only seems to have died.
-                _ = session.recorder.record([EventKind::Stopped]);
-            }
             let result = final_result(session, error);
+            record_end(request, &result, session);
             if let Some(workspace) = workspace {
                 workspace.record_outcome(&result);
             }
@@ -205,6 +208,24 @@ fn record_base(setup: Setup<'_>, session: &mut Session<'_>) -> Result<(), Stop> 
         return Err(Stop::Stale(StaleReason::BaseMoved));
     }
     Ok(session.recorder.record_for_all(EventKind::BaseRewritten { commit, dropped })?)
+}
+
+fn record_end(request: &QueueRequest, result: &Result<QueueResult>, session: &mut Session<'_>) {
+    if request.mode.is_watching() {
+        // Without this on record, it only seems to have died.
+        _ = session.recorder.record_as_watcher(EventKind::Stopped);
+        return;
+    }
+    let error = result.as_ref().map_or_else(Some, |result| result.failure.as_ref());
+    // Somebody reads the answer of a run that names its changes. One that cron starts may fail unseen for weeks.
+    let is_unattended = request.named().is_none();
+    let is_of_queue = |error: &Error| {
+        is_unattended
+            && !matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Usage | ErrorKind::Change)
+    };
+    if request.mode.lands() && error.is_none_or(is_of_queue) {
+        session.recorder.end_single_run(error);
+    }
 }
 
 fn final_result(session: &mut Session<'_>, error: Option<Error>) -> Result<QueueResult> {

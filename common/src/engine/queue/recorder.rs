@@ -75,10 +75,44 @@ impl<'l> Recorder<'l> {
             return self.catch_up();
         }
         let mut journal = state.journal(base);
+        let trouble = self.records.activity.trouble.take();
         self.records = journal.replay()?;
+        // Whoever has heard of trouble at the start must hear of its end.
+        self.records.activity.trouble = trouble.or(self.records.activity.trouble.take());
         self.journal = Some(journal);
         self.watching = None;
         self.catch_up()
+    }
+
+    /// A queue that cannot reach its remote does not learn the full name of its base. If only one journal fits
+    /// the `typed` one, and no watcher has that, its trouble is recorded there.
+    pub fn open_likely(&mut self, state: &State, typed: Option<&str>) {
+        if self.journal.is_some() {
+            return;
+        }
+        if let [only] = &state.journals(typed)[..]
+            && !only.is_watched()
+        {
+            // Without it, the trouble is still shown.
+            _ = self.open(state, only.base());
+        }
+    }
+
+    /// Records that a watcher has begun or stopped, unless another is the one that serves the base.
+    pub fn record_as_watcher(&mut self, event: EventKind) -> Result<()> {
+        self.write([event], self.watching.is_some())
+    }
+
+    /// Records the `error` that a single run has ended in, or that an earlier run's is over.
+    pub fn end_single_run(&mut self, error: Option<&Error>) {
+        let is_watched = self.journal.as_ref().is_some_and(Journal::is_watched);
+        if is_watched || (error.is_none() && self.records.activity.trouble.is_none()) {
+            return;
+        }
+        let event =
+            error.cloned().map_or(EventKind::Recovered, |error| EventKind::Trouble { error });
+        // The trouble may be that the journal cannot be written.
+        _ = self.record([event]);
     }
 
     /// Whether this is the process that works for those who submit.
@@ -121,16 +155,22 @@ impl<'l> Recorder<'l> {
     /// Takes in what other processes have recorded that binds this one, such as a `--retry`.
     pub fn catch_up(&mut self) -> Result<()> {
         let Some(journal) = &mut self.journal else { return Ok(()) };
-        // The lock is lost with the state folder.
+        // The lock is lost with the state folder, and comes free when another watcher ends.
+        let mut takes_over = false;
         if self.mode.is_watching() && !journal.is_watched() {
             self.watching = journal.try_to_watch()?;
+            takes_over = self.has_begun && self.watching.is_some();
         }
+        let base = journal.base().to_owned();
         for event in journal.read_new()? {
             if event.kind.binds_others() {
                 self.publish(event);
             }
         }
-        Ok(())
+        match self.records.activity.watcher.clone() {
+            Some(watcher) if takes_over => self.record([EventKind::Watching { base, watcher }]),
+            _ => Ok(()),
+        }
     }
 
     /// Records what has happened. A preview keeps that to itself.

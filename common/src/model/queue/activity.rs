@@ -31,7 +31,7 @@ pub struct Activity {
     pub running: Vec<(RunSummary, Millis)>,
     /// A running average of the time that a passing run takes.
     pub run_time: Option<Millis>,
-    /// What keeps a watcher from getting on, and since when.
+    /// What keeps the queue from getting on, and since when.
     pub trouble: Option<(Error, Millis)>,
     pub pause: Option<Pause>,
     /// The base's latest verdict, which may be of an earlier commit.
@@ -113,7 +113,10 @@ impl Activity {
                 self.is_stopped = false;
                 self.trouble = None;
             }
-            EventKind::Stopped => self.is_stopped = true,
+            EventKind::Stopped => {
+                self.is_stopped = true;
+                self.trouble = None;
+            }
             EventKind::Started { capacity, run } => {
                 self.capacity = Some(*capacity);
                 self.run = Some(run.clone());

@@ -71,10 +71,13 @@ impl QueueView {
             }
             _ => {}
         }
-        if let (Server::Watcher { .. }, Some((error, _))) = (self.server, &activity.trouble) {
+        if let Some((error, _)) = &activity.trouble {
             problems.push(Problem::KeepsFailing(error));
         }
-        if let Some(verdict) = self.base_verdict().filter(|it| !it.passes()) {
+        // A watcher is about to test a base that has moved, and until that passes, it is taken to be red still.
+        let is_watched = matches!(self.server, Server::Watcher { .. });
+        let verdict = if is_watched { activity.base.as_ref() } else { self.base_verdict() };
+        if let Some(verdict) = verdict.filter(|it| !it.passes()) {
             problems.push(Problem::BaseIsRed(verdict));
         }
         if let Some(pause) = activity.pause.as_ref().filter(|pause| pause.by_queue) {
@@ -161,6 +164,7 @@ mod tests {
         ];
         assert_eq!(kinds(Server::Nobody, events.clone()), ["base-red"]);
         events.push(EventKind::BaseMoved { commit: new });
+        assert_eq!(kinds(Server::Watcher { last_look: 1_000_000 }, events.clone()), ["base-red"]);
         events.push(EventKind::Paused(Pause { by_queue: true, ..Pause::default() }));
         assert_eq!(kinds(Server::Nobody, events), ["paused-itself"]);
     }

@@ -42,8 +42,8 @@ pub(super) struct Before<'a> {
     pub was_held: bool,
     pub in_line_since: Option<Millis>,
     pub pause: Option<&'a Pause>,
-    /// The commit at which the base last failed, unless it has passed since.
-    pub red_base: Option<CommitId>,
+    /// The base has failed, and has not passed since.
+    pub is_base_red: bool,
     pub is_in_trouble: bool,
 }
 
@@ -69,16 +69,18 @@ impl Milestone {
                 Some(Self::Paused(pause.clone()))
             }
             EventKind::Resumed if before.pause.is_some() => Some(Self::Resumed),
-            EventKind::BaseFailed { commit, checks } if before.red_base != Some(*commit) => {
+            EventKind::BaseFailed { commit, checks } if !before.is_base_red => {
                 Some(Self::BaseIsRed { commit: *commit, checks: checks.clone() })
             }
-            EventKind::BasePassed { commit } if before.red_base.is_some() => {
+            EventKind::BasePassed { commit } if before.is_base_red => {
                 Some(Self::BaseIsGreenAgain { commit: *commit })
             }
             EventKind::Trouble { error } if !before.is_in_trouble => {
                 Some(Self::Trouble(error.clone()))
             }
-            EventKind::Recovered if before.is_in_trouble => Some(Self::TroubleIsOver),
+            EventKind::Recovered | EventKind::Watching { .. } if before.is_in_trouble => {
+                Some(Self::TroubleIsOver)
+            }
             _ => None,
         }
     }

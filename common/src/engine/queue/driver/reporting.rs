@@ -26,9 +26,8 @@ impl Driver<'_, '_, '_> {
         }
         let watcher =
             Watcher { pid: std::process::id(), every: every.as_millis() as Millis, address };
-        self.session
-            .recorder
-            .record([EventKind::Watching { base: self.base.name.clone(), watcher }])
+        let base = self.base.name.clone();
+        self.session.recorder.record_as_watcher(EventKind::Watching { base, watcher })
     }
 
     /// Records that the base does not pass, if that is news.
