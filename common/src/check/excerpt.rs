@@ -265,7 +265,7 @@ mod tests {
     fn an_error_comes_with_the_end_and_any_other_log_gives_only_that() {
         let found = excerpt(&format!("a.c:3:1: error: no type\n{}", "more\n".repeat(20)));
         assert!(found.contains("no type") && found.ends_with("…\nsummary\nsummary\nsummary"));
-        assert_eq!(excerpt("nothing telling"), vec!["summary"; MAX_LINES].join("\n"));
+        assert_eq!(excerpt("nothing telling"), ["summary"; MAX_LINES].join("\n"));
     }
 
     #[test]
