@@ -46,8 +46,12 @@ impl<'scope, 'a> Runs<'scope, 'a> {
     pub fn wait(&mut self, timeout: Duration) -> Result<Option<(RunId, PlanToCheck, RunEnd)>> {
         let Ok((id, ended)) = self.receiver.recv_timeout(timeout) else { return Ok(None) };
         // A run that was stopped ends in an error, which is nobody's concern.
-        let Some(run) = self.running.remove(&id) else { return Ok(None) };
-        Ok(Some((id, run, ended?)))
+        if !self.running.contains_key(&id) {
+            return Ok(None);
+        }
+        // After an error it stays among the running, so that it is recorded as stopped like the others.
+        let end = ended?;
+        Ok(self.running.remove(&id).map(|run| (id, run, end)))
     }
 }
 
