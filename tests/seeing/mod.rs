@@ -73,6 +73,6 @@ fn serve_in_public() -> String {
 
 /// Has the next run of the suite wait until the file `released` is there.
 fn block_suite(world: &World) {
-    let script = "touch $HOME/../blocked; until test -e $HOME/../released; do sleep 0.05; done";
+    let script = "touch $HOME/../blocked; while test -e $HOME/../blocked -a ! -e $HOME/../released; do sleep 0.05; done";
     std::fs::write(world.path("during"), script).unwrap();
 }

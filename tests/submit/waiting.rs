@@ -84,6 +84,7 @@ fn a_change_that_a_killed_command_was_pushing_is_not_called_withdrawn() {
     worker.signal(Signal::SIGKILL);
     let said = waiter.wait().stderr;
     release_suite(&world);
+    wait_until("the push has gone through", || landed(&world, Base::Remote) == ["topic"]);
     assert!(said.contains("nobody knows whether it has") && !said.contains("withdrawn"), "{said}");
 }
 

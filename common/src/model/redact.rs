@@ -33,6 +33,8 @@ pub fn password_in(url: &str) -> Option<&str> {
 const MAX_ARGUMENTS: usize = 120;
 const MAX_ARGUMENT_CHARS: usize = 200;
 const ELLIPSIS: &str = "…";
+/// The command that prints a token may be a mere `echo` of it, and that for events may hold a webhook's address.
+const FLAGS_WITH_SECRETS: [&str; 2] = ["--token-command", "--on-event"];
 
 /// A command line in a form that is safe to store.
 #[derive(Clone, Debug, Default)]
@@ -56,12 +58,13 @@ impl CommandLine {
             })
             .map(|word| word.chars().take(MAX_ARGUMENT_CHARS).collect())
             .collect();
-        // The command that prints a token may be a mere `echo` of it.
         for (index, argument) in arguments.iter_mut().enumerate() {
-            if words[index].starts_with("--token-command=") {
-                *argument = format!("--token-command={ELLIPSIS}");
-            } else if index > 0 && words[index - 1] == "--token-command" {
-                *argument = ELLIPSIS.to_owned();
+            for flag in FLAGS_WITH_SECRETS {
+                if words[index].starts_with(&format!("{flag}=")) {
+                    *argument = format!("{flag}={ELLIPSIS}");
+                } else if index > 0 && words[index - 1] == flag {
+                    *argument = ELLIPSIS.to_owned();
+                }
             }
         }
         if words.len() > kept {
@@ -100,6 +103,7 @@ mod tests {
             (&["--", "curl", "-H", "secret"], "-- curl …"),
             (&["--", "KEY=secret", "make"], "-- KEY… …"),
             (&["--token-command", "echo secret", "12"], "--token-command … 12"),
+            (&["--on-event", "curl https://chat.example/secret"], "--on-event …"),
             (&["--token-command=echo secret"], "--token-command=…"),
             (&["--", "login secret"], "-- login…"),
             (&["--base=https://me:se cr@et@host/r?token=secret"], "--base=https://***@host/r"),
