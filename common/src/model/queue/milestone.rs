@@ -85,3 +85,28 @@ impl Milestone {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{ChangeName, Conflict, HoldCause, Records, WaitReason};
+
+    #[test]
+    fn a_conflict_that_is_found_again_is_news_only_at_a_new_head() {
+        let mut records = Records::default();
+        let mut told = Vec::new();
+        for digit in ["1", "1", "2"] {
+            let change = &ChangeName::parse("7").unwrap().at(digit.repeat(40).parse().unwrap());
+            let conflict =
+                Conflict { paths: Vec::new(), reason: String::new(), is_provisional: false };
+            let held = ChangeStatus::held_alone(HoldCause::Conflict(conflict));
+            for status in [ChangeStatus::Waits(WaitReason::InLine), held] {
+                let kind = EventKind::Decided(QueueEntry::new(change, status));
+                let event = &QueueEvent { time: 0, kind };
+                told.extend(records.milestone(event).map(|_| digit));
+                records.apply(event);
+            }
+        }
+        assert_eq!(told, ["1", "2"]);
+    }
+}
