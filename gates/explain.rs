@@ -280,8 +280,7 @@ pub fn queue_row(entry: &QueueEntry, held: &mut Rows) -> Row {
 
 /// What a run of these `changes` is called.
 pub fn subject(changes: &[ChangeId]) -> String {
-    let labels: Vec<String> = changes.iter().map(ChangeId::label).collect();
-    if labels.is_empty() { "the base".to_owned() } else { first_few(&labels) }
+    if changes.is_empty() { "the base".to_owned() } else { ChangeId::labels(changes) }
 }
 
 /// Says what a change fails or conflicts with.
@@ -289,7 +288,7 @@ pub fn partners(result: &ChangeResult, with: &[ChangeId]) -> String {
     match with {
         [] if result.conflict().is_some() => "with the base".to_owned(),
         [] => "alone".to_owned(),
-        _ => format!("with {}", first_few(&Vec::from_iter(with.iter().map(ChangeId::label)))),
+        _ => format!("with {}", ChangeId::labels(with)),
     }
 }
 

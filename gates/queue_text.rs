@@ -72,11 +72,12 @@ pub fn change_row(entry @ QueueEntry { change, status }: &QueueEntry) -> Row {
     if *status == ChangeStatus::Waits(WaitReason::InLine) {
         return Row::new(change.label(), "queued", Tone::Plain).with_detail(change.title.clone());
     }
+    let result = entry.result();
     let mut row = explain::queue_row(entry, &mut Rows::new(Against::Base));
     row.detail.retain(|detail| detail != explain::REUSED);
     if let ChangeStatus::Held { with, .. } = status {
         row.status = "held back";
-        let cause = match entry.result().verdict() {
+        let cause = match result.verdict() {
             Verdict::Conflict => "conflicts",
             Verdict::Fail => "fails",
             _ => "cannot be tested",
@@ -87,7 +88,6 @@ pub fn change_row(entry @ QueueEntry { change, status }: &QueueEntry) -> Row {
             None => row.detail.insert(0, cause.to_owned()),
         }
     }
-    let result = entry.result();
     let tests = result.checks.iter().flat_map(|check| &check.tests).flat_map(|it| it.new.first());
     row.detail.extend(tests.map(|id| format!("new: {id}")));
     row.blocks = log_of(&result.checks).into_iter().collect();
@@ -105,11 +105,15 @@ pub fn run_row(run: &RunSummary, status: &'static str, tone: Tone) -> Row {
     Row::new(explain::subject(&run.changes), status, tone).with_detail(why.map(str::to_owned))
 }
 
-/// Says what a run tests, and for how long it has.
-pub fn running(run: &RunSummary, elapsed: Duration) -> String {
+/// Says what a run tests, and why.
+pub fn run_subject(run: &RunSummary) -> String {
     let row = run_row(run, "", Tone::Plain);
-    let why: String = row.detail.iter().map(|why| format!(", {why}")).collect();
-    format!("{}{why}, for {}", row.label, rough_duration(elapsed))
+    [vec![row.label], row.detail].concat().join(", ")
+}
+
+/// The same, and for how long it has run.
+pub fn running(run: &RunSummary, elapsed: Duration) -> String {
+    format!("{}, for {}", run_subject(run), rough_duration(elapsed))
 }
 
 fn ended_row(run: &RunSummary, seconds: f64, checks: &[CheckResult]) -> Row {

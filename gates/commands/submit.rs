@@ -8,7 +8,7 @@ use landgate_common::engine::{self, BaseMove, CheckOptions, SubmitRequest, Submi
 use landgate_common::events::Note;
 use landgate_common::model::blame::Against;
 use landgate_common::model::{ChangeId, ChangeName, ChangeStatus, Conclude, Verdict};
-use landgate_common::text::{first_few, short_ref};
+use landgate_common::text::short_ref;
 
 use super::CommandContext;
 use crate::args::{PlaceArgs, signing_key_from_environment};
@@ -94,7 +94,9 @@ fn answer(SubmitResult { findings, entry, error, .. }: &SubmitResult) -> String 
         ChangeStatus::LandedEarlier(commit) => {
             return format!("{label} had landed on {base} already, as {}", commit.short());
         }
-        ChangeStatus::Held { with, .. } => with.as_deref().filter(|it| !it.is_empty()).map(labels),
+        ChangeStatus::Held { with, .. } => {
+            with.as_deref().filter(|it| !it.is_empty()).map(ChangeId::labels)
+        }
         _ => return error.as_ref().map_or(format!("{label} has not landed"), ToString::to_string),
     };
     let what = match (entry.result().verdict(), with) {
@@ -105,10 +107,6 @@ fn answer(SubmitResult { findings, entry, error, .. }: &SubmitResult) -> String 
         _ => "could not be tested".to_owned(),
     };
     format!("{label} is held back: it {what}")
-}
-
-fn labels(changes: &[ChangeId]) -> String {
-    first_few(&Vec::from_iter(changes.iter().map(ChangeId::label)))
 }
 
 /// Says so if the author's own work tree will not show the failure.

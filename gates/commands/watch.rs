@@ -16,7 +16,7 @@ use serde::Serialize;
 use crate::queue_text;
 use crate::render::Console;
 use crate::report::Report;
-use crate::view::{Block, Tone};
+use crate::view::Block;
 
 /// The live view lists this many changes in line.
 const SHOWN_IN_LINE: usize = 10;
@@ -178,9 +178,8 @@ fn live_lines(LiveQueue { running, line }: &LiveQueue<'_>) -> Vec<String> {
         format!("{} in line, {runs} under way", count(line.len(), "change", "changes")),
     ];
     for (run, elapsed) in running {
-        let row = queue_text::run_row(run, "", Tone::Plain);
-        let why: String = row.detail.iter().map(|why| format!(", {why}")).collect();
-        lines.push(format!("  running {:>7}  {}{why}", rough_duration(*elapsed), row.label));
+        let subject = queue_text::run_subject(run);
+        lines.push(format!("  running {:>7}  {subject}", rough_duration(*elapsed)));
     }
     for (place, Place { change, wait, .. }) in line.iter().take(SHOWN_IN_LINE).enumerate() {
         let wait = wait.map(|wait| format!("  lands in about {}", rough_duration(wait)));

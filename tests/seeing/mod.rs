@@ -13,6 +13,7 @@ use std::net::{TcpListener, TcpStream};
 use serde_json::Value;
 
 use crate::queue::watch::{WATCH, Watcher};
+use crate::submit::block_suite;
 use crate::support::{Team, World, wait_until};
 
 const SERVE: &str = "--serve 127.0.0.1:0";
@@ -69,10 +70,4 @@ fn watch<'t>(team: &'t Team, flags: &str) -> Watcher<'t> {
 fn serve_in_public() -> String {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     format!("--serve {address} --public-url http://{address}")
-}
-
-/// Has the next run of the suite wait until the file `released` is there.
-fn block_suite(world: &World) {
-    let script = "touch $HOME/../blocked; while test -e $HOME/../blocked -a ! -e $HOME/../released; do sleep 0.05; done";
-    std::fs::write(world.path("during"), script).unwrap();
 }

@@ -53,7 +53,7 @@ fn landed(world: &World, base: Base) -> Vec<String> {
 }
 
 /// Has the next run of the suite wait for [`release_suite`].
-fn block_suite(world: &World) {
+pub fn block_suite(world: &World) {
     let script = "touch $HOME/../blocked; while test -e $HOME/../blocked -a ! -e $HOME/../released; do sleep 0.05; done";
     fs::write(world.path("during"), script).unwrap();
 }

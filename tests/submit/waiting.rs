@@ -4,7 +4,14 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::*;
-use crate::support::watch_terminal;
+use crate::support::{World, watch_terminal};
+
+/// Has each push make the file `pushing`, and then wait for [`release_suite`].
+fn block_pushes(world: &World) {
+    let hook = "touch $ROOT/pushing; until test -e $ROOT/released; do sleep 0.05; done";
+    world.install("pre-receive", hook);
+    world.sh_in("remote.git", "mkdir -p hooks; mv ../bin/pre-receive hooks");
+}
 
 #[test]
 fn the_commit_that_was_submitted_lands_under_its_branchs_name() {
@@ -59,9 +66,7 @@ fn a_signal_withdraws_the_change_whoever_does_the_work() {
 fn a_signal_during_the_push_is_too_late_and_the_exit_code_says_so() {
     let world = world(Base::Remote, "");
     work_tree(&world, "topic", "touch topic");
-    let hook = "touch $ROOT/pushing; until test -e $ROOT/released; do sleep 0.05; done";
-    world.install("pre-receive", hook);
-    world.sh_in("remote.git", "mkdir -p hooks; mv ../bin/pre-receive hooks");
+    block_pushes(&world);
     let running = submit_in(&world, "topic", "").spawn();
     wait_until("it pushes", || world.path("pushing").exists());
     running.signal(Signal::SIGTERM);
@@ -73,9 +78,7 @@ fn a_signal_during_the_push_is_too_late_and_the_exit_code_says_so() {
 fn a_change_that_a_killed_command_was_pushing_is_not_called_withdrawn() {
     let world = world(Base::Remote, "");
     work_tree(&world, "topic", "touch topic");
-    let hook = "touch $ROOT/pushing; until test -e $ROOT/released; do sleep 0.05; done";
-    world.install("pre-receive", hook);
-    world.sh_in("remote.git", "mkdir -p hooks; mv ../bin/pre-receive hooks");
+    block_pushes(&world);
     let worker = submit_in(&world, "topic", "").spawn();
     wait_until("it pushes", || world.path("pushing").exists());
     let waiter = submit_in(&world, "topic", "").spawn();

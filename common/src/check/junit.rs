@@ -77,7 +77,7 @@ impl Junit<'_> {
         let run = identify(parser.cases, self.quarantine, mask);
         let skipped_ids = plain_ids(&parser.skipped, mask);
         Ok(Some(Results {
-            run: TestRun { skipped: parser.skipped.len(), skipped_ids, ..run },
+            run: TestRun { skipped_ids, ..run },
             is_pytest: parser.is_pytest,
             counted_failures: parser.counted_failures,
         }))

@@ -95,6 +95,11 @@ impl Trust {
 }
 
 impl ChangeId {
+    /// Names the first few of `ids`, and says how many more there are.
+    pub fn labels(ids: &[Self]) -> String {
+        crate::text::first_few(&Vec::from_iter(ids.iter().map(Self::label)))
+    }
+
     /// Its number, if it is a pull request.
     pub fn pull(&self) -> Option<u64> {
         number(self)

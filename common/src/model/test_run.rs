@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 pub struct TestRun {
     /// The tests that ran, so not the skipped ones.
     pub total: usize,
-    pub skipped: usize,
     /// The `classname::name` of each skipped test.
     #[serde(default)]
     pub skipped_ids: BTreeSet<String>,

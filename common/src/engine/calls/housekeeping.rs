@@ -39,6 +39,6 @@ pub fn clean(invocation: &Invocation<'_>, all: bool) -> Result<CleanResult> {
     Ok(CleanResult { home: State::home()?, cleaned })
 }
 
-fn state_of(invocation: &Invocation<'_>) -> Result<State> {
+pub(super) fn state_of(invocation: &Invocation<'_>) -> Result<State> {
     State::locate(&UserRepo::discover(invocation.folder)?.common_dir)
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::housekeeping::state_of;
 use crate::engine::{Invocation, Source, queue};
-use crate::git::UserRepo;
 use crate::model::{
     ChangeId, ChangeName, EventKind, FlakyCheck, Millis, QueueEntry, QueueEvent, QueueView, Server,
     Stats, StatsBuilder,
@@ -114,7 +114,7 @@ pub fn stories(
 
 /// Adds up what all queues have done in the last `period`.
 pub fn stats(invocation: &Invocation<'_>, period: Duration) -> Result<StatsResult> {
-    let state = QueueReader::new(invocation)?.0;
+    let state = state_of(invocation)?;
     let since = unix_millis().saturating_sub(period.as_millis().try_into().unwrap_or(Millis::MAX));
     let flakiness = &state.flakiness();
     let mut builder = StatsBuilder::default();
@@ -129,7 +129,7 @@ pub fn stats(invocation: &Invocation<'_>, period: Duration) -> Result<StatsResul
 
 impl QueueReader {
     pub fn new(invocation: &Invocation<'_>) -> Result<Self> {
-        Ok(Self(State::locate(&UserRepo::discover(invocation.folder)?.common_dir)?))
+        state_of(invocation).map(Self)
     }
 
     /// Reads the queues of all bases, or only that of `base`.

@@ -175,7 +175,6 @@ fn serve(setup: Setup<'_>, session: &mut Session<'_>) -> Stop {
         let lander = &Lander::new(setup)?;
         session.recovery.has_token = inputs.forge.has_token()?;
         session.recorder.open(&setup.workspace.state, &inputs.base.name)?;
-        session.recorder.withdraw_abandoned(&setup.workspace.state)?;
         session.intake.facts.start_over(inputs.policy.summary().digest);
         record_base(setup, session)?;
         match &setup.request.report {

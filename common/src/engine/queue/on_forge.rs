@@ -77,8 +77,7 @@ impl<'a> RemotePull<'a> {
     pub fn landing(&mut self, pull: &PullRequest, base: Tip) -> Result<Option<CommitId>> {
         let scratch = self.inputs.merger.scratch();
         let head = self.change.head;
-        let named = scratch.named_in_trailers(base.commit, &[head])?;
-        if let Some(&(_, commit)) = named.iter().find(|(landed, _)| *landed == head) {
+        if let Some(commit) = scratch.landing_by_trailer(base.commit, head)? {
             return Ok(Some(commit));
         }
         if scratch.merge_bases(base.commit, head)? == [head] {

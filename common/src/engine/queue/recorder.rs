@@ -258,9 +258,7 @@ impl<'l> Recorder<'l> {
         match event {
             EventKind::Decided(entry) => asks(entry) || has_asked(entry.id()),
             EventKind::Left { change } => has_asked(change),
-            EventKind::BasePassed { .. } => {
-                self.records.activity.base.as_ref().is_some_and(|base| !base.passes())
-            }
+            EventKind::BasePassed { .. } => self.records.activity.red_base().is_some(),
             _ => true,
         }
     }

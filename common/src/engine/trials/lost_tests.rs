@@ -64,7 +64,9 @@ impl TestLists {
 
             let is_known =
                 self.0.lock().get(&base.tip.tree).is_some_and(|it| it.contains_key(&own.name));
-            if is_known || (!is_strict && tests.skipped == 0 && comparison.only_adds_files()?) {
+            if is_known
+                || (!is_strict && tests.skipped_ids.is_empty() && comparison.only_adds_files()?)
+            {
                 continue;
             }
             let on_base = comparison.run_in_full(check, base)?;

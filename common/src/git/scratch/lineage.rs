@@ -159,6 +159,12 @@ impl Scratch {
         Ok(named)
     }
 
+    /// Finds the commit in the history of `base` whose trailer names `head`.
+    pub fn landing_by_trailer(&self, base: CommitId, head: CommitId) -> Result<Option<CommitId>> {
+        let named = self.named_in_trailers(base, &[head])?;
+        Ok(named.iter().find(|(landed, _)| *landed == head).map(|&(_, commit)| commit))
+    }
+
     /// Returns what to give `git rev-list` so that it leaves out the history from before `base` and all
     /// of `heads` part. For many heads, finding that point costs more than it saves.
     fn older_history(&self, base: CommitId, heads: &[CommitId]) -> Result<Vec<String>> {

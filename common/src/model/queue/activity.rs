@@ -31,8 +31,8 @@ pub struct Activity {
     pub running: Vec<(RunSummary, Millis)>,
     /// A running average of the time that a passing run takes.
     pub run_time: Option<Millis>,
-    /// What keeps the queue from getting on, and since when.
-    pub trouble: Option<(Error, Millis)>,
+    /// What keeps the queue from getting on.
+    pub trouble: Option<Error>,
     pub pause: Option<Pause>,
     /// The base's latest verdict, which may be of an earlier commit.
     pub base: Option<BaseVerdict>,
@@ -94,6 +94,11 @@ pub struct Place<'a> {
 }
 
 impl Activity {
+    /// The base's latest verdict, unless that is a pass.
+    pub fn red_base(&self) -> Option<&BaseVerdict> {
+        self.base.as_ref().filter(|verdict| !verdict.passes())
+    }
+
     pub(super) fn apply(
         &mut self,
         QueueEvent { time, kind }: &QueueEvent,
@@ -139,10 +144,7 @@ impl Activity {
                     self.run_time = Some(self.run_time.map_or(took, |mean| (mean * 3 + took) / 4));
                 }
             }
-            EventKind::Trouble { error } => {
-                let since = self.trouble.as_ref().map_or(*time, |(_, since)| *since);
-                self.trouble = Some((error.clone(), since));
-            }
+            EventKind::Trouble { error } => self.trouble = Some(error.clone()),
             EventKind::Recovered => self.trouble = None,
             _ => {}
         }

@@ -71,7 +71,7 @@ impl QueueView {
             }
             _ => {}
         }
-        if let Some((error, _)) = &activity.trouble {
+        if let Some(error) = &activity.trouble {
             problems.push(Problem::KeepsFailing(error));
         }
         // A watcher is about to test a base that has moved, and until that passes, it is taken to be red still.

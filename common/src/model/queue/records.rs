@@ -167,7 +167,7 @@ impl Records {
             was_held: false,
             in_line_since: None,
             pause: activity.pause.as_ref(),
-            is_base_red: activity.base.as_ref().is_some_and(|it| !it.passes()),
+            is_base_red: activity.red_base().is_some(),
             is_in_trouble: activity.trouble.is_some(),
         };
         if let EventKind::Decided(QueueEntry { change, .. }) | EventKind::Held { change, .. } =

@@ -479,7 +479,7 @@ impl fmt::Display for WaitReason {
                 write!(f, "it conflicts with a change that is ahead in line")
             }
             Self::ConflictsAhead(rivals) => {
-                let rivals = first_few(&Vec::from_iter(rivals.iter().map(ChangeId::label)));
+                let rivals = ChangeId::labels(rivals);
                 write!(f, "it conflicts with {rivals}, ahead of it in line")
             }
             Self::QueueHasStopped => write!(f, "the queue has stopped, and it keeps its place"),

@@ -35,8 +35,7 @@ impl Driver<'_, '_, '_> {
         let commit = self.base.tip.commit;
         let checks = &self.evidence.of_base;
         let recorder = &mut self.session.recorder;
-        let known = recorder.records().activity.base.as_ref();
-        let is_known = known.is_some_and(|it| it.commit == commit && !it.passes());
+        let is_known = recorder.records().activity.red_base().is_some_and(|it| it.commit == commit);
         let has_failed = checks.iter().any(|check| check.verdict != Verdict::Pass);
         if is_known || !has_failed || !self.machine.is_base_broken() {
             return Ok(());

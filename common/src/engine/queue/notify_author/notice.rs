@@ -23,7 +23,7 @@ pub(super) struct Notice {
 }
 
 /// What a status says of a change in line. It is written again only when this changes.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standing {
     BeingTested,
     AtPlace(usize),

@@ -83,7 +83,7 @@ impl PageWriter<'_, '_> {
         };
         let is_open = pull.state == PullState::Open;
         let mut record = None;
-        let red_base = self.records.activity.base.as_ref().filter(|base| !base.passes());
+        let red_base = self.records.activity.red_base();
         let mut notice = match status {
             _ if pull.head != change.head => return Ok(page.has_heard),
             ChangeStatus::Waits(WaitReason::InLine) => {

@@ -131,9 +131,8 @@ fn conclude(
                 // The same commit may have landed just now, under another name.
                 ChangeStatus::Empty(_) => {
                     let head = submission.change.head;
-                    let named =
-                        workspace.scratch.named_in_trailers(inputs.base.tip.commit, &[head])?;
-                    if let Some(&(_, commit)) = named.iter().find(|(landed, _)| *landed == head) {
+                    let base = inputs.base.tip.commit;
+                    if let Some(commit) = workspace.scratch.landing_by_trailer(base, head)? {
                         verify_earlier_landing(inputs, &mut answer, commit, &uncommitted)?;
                     }
                 }
@@ -189,7 +188,7 @@ impl Waiter<'_> {
         request: &SubmitRequest,
     ) -> Result<Answer> {
         self.record(EventKind::Submitted(self.submission.clone()))?;
-        if let Some((error, _)) = &self.records.activity.trouble
+        if let Some(error) = &self.records.activity.trouble
             && self.journal.is_watched()
         {
             self.observer.note(Note::QueueInTrouble(error));
@@ -272,7 +271,7 @@ impl Waiter<'_> {
             return Ok(());
         }
         let status = match (self.records.status(change), &self.records.activity.trouble) {
-            (_, Some((error, _))) if self.journal.is_watched() => Some(error.to_string()),
+            (_, Some(error)) if self.journal.is_watched() => Some(error.to_string()),
             (Some(ChangeStatus::Waits(reason)), _) => Some(reason.to_string()),
             _ => None,
         };
