@@ -2,6 +2,8 @@
 //!
 //! The doc comments become the descriptions in `docs/schema/report.json`.
 
+use std::collections::BTreeMap;
+
 use landgate_common::model::{
     ChangeId, ChangeStatus, CheckResult, CommitId, Pause, QueueEntry, QueueEvent, QueueView,
     Server, Verdict,
@@ -52,6 +54,9 @@ struct ProblemReport {
 #[derive(Serialize, JsonSchema)]
 struct RunReport {
     changes: Vec<ChangeId>,
+    /// The one suite that it runs, if the queue has lanes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    suite: Option<String>,
     seconds: f64,
 }
 
@@ -59,6 +64,12 @@ struct RunReport {
 #[derive(Serialize, JsonSchema)]
 struct PlaceReport {
     id: ChangeId,
+    /// The suites that it affects, if the queue has lanes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    suites: Option<Vec<String>>,
+    /// For each of those that has one, the last change ahead of it that affects that suite too.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    behind: BTreeMap<String, ChangeId>,
     testing: bool,
     /// It is `null` until a run has passed, and while no queue is at work.
     expected_wait_seconds: Option<f64>,
@@ -116,10 +127,17 @@ impl QueueReport {
         let live = queue.live();
         let running = live.running.iter().map(|(run, elapsed)| RunReport {
             changes: run.changes.clone(),
+            suite: run.suite.clone(),
             seconds: elapsed.as_secs_f64(),
         });
         let line = live.line.iter().map(|place| PlaceReport {
             id: place.change.id.clone(),
+            suites: place.suites.map(<[String]>::to_vec),
+            behind: place
+                .behind
+                .iter()
+                .map(|&(id, suite)| (suite.to_owned(), id.clone()))
+                .collect(),
             testing: place.is_being_tested,
             expected_wait_seconds: place.wait.map(|wait| wait.as_secs_f64()),
         });

@@ -4,10 +4,10 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use landgate_common::model::blame::Against;
 use landgate_common::model::{
-    BaseVerdict, ChangeStatus, CheckResult, EventKind, Millis, Pause, Place, Problem, QueueEntry,
-    QueueView, RunReason, RunSummary, Server, Submission, Verdict, WaitReason,
+    BaseVerdict, ChangeId, ChangeStatus, CheckResult, EventKind, Millis, Pause, Place, Problem,
+    QueueEntry, QueueView, RunReason, RunSummary, Server, Submission, Verdict, WaitReason,
 };
-use landgate_common::text::{duration, rough_duration, short_ref};
+use landgate_common::text::{duration, first_few, rough_duration, short_ref};
 
 use crate::explain::{self, Rows};
 use crate::view::{Block, Row, Tone};
@@ -59,6 +59,7 @@ pub fn event_row(kind: &EventKind) -> Option<Row> {
         EventKind::Resumed => of_queue("resumed", Tone::Good),
         EventKind::Recovered => of_queue("recovered", Tone::Good),
         EventKind::Started { .. }
+        | EventKind::Affects { .. }
         | EventKind::Answered { .. }
         | EventKind::BaseMoved { .. }
         | EventKind::Landing { .. }
@@ -102,7 +103,9 @@ pub fn run_row(run: &RunSummary, status: &'static str, tone: Tone) -> Row {
         RunReason::RepairBase => Some("to see if it repairs the base"),
         RunReason::FindPartners => Some("to find what a held change fails with"),
     };
-    Row::new(explain::subject(&run.changes), status, tone).with_detail(why.map(str::to_owned))
+    Row::new(explain::subject(&run.changes), status, tone)
+        .with_detail(run.suite.iter().map(|suite| format!("suite {suite}")))
+        .with_detail(why.map(str::to_owned))
 }
 
 /// Says what a run tests, and why.
@@ -189,10 +192,17 @@ pub fn base_health(queue: &QueueView) -> String {
 
 /// Says what is happening to a change in line, and when it should land.
 pub fn place(place: &Place<'_>) -> String {
-    let what = if place.is_being_tested { "being tested" } else { "waits for a run" };
+    let mut what =
+        if place.is_being_tested { "being tested" } else { "waits for a run" }.to_owned();
+    if let Some(suites @ [_, ..]) = place.suites {
+        what += &format!(" ({})", first_few(suites));
+    }
+    if let Some(behind) = place.describe_behind(ChangeId::label) {
+        what += &format!(", behind {behind}");
+    }
     match place.wait {
         Some(wait) => format!("{what}; should land in about {}", rough_duration(wait)),
-        None => what.to_owned(),
+        None => what,
     }
 }
 

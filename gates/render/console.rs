@@ -13,7 +13,7 @@ use landgate_common::config::FILE_NAME;
 use landgate_common::engine::SavedReport;
 use landgate_common::events::{Detail, Event, Note, Stage};
 use landgate_common::model::{
-    Change, ChangeStatus, Conclusion, Findings, LiveQueue, Millis, PassFault, Records,
+    Change, ChangeId, ChangeStatus, Conclusion, Findings, LiveQueue, Millis, PassFault, Records,
 };
 use landgate_common::retry::unix_millis;
 use landgate_common::text::{count, escape_controls, first_few, first_lines, rough_duration};
@@ -166,6 +166,10 @@ impl Console {
         let LiveQueue { running, line } = records.live(unix_millis());
         let place = line.iter().position(|place| place.change.id == change.id);
         let mut parts = vec![match (place, records.status(change)) {
+            (Some(place), _) if line[place].suites.is_some() => {
+                let behind = line[place].describe_behind(ChangeId::label);
+                behind.map_or("first in its lanes".to_owned(), |it| format!("behind {it}"))
+            }
             (Some(place), _) => format!("place {} of {}", place + 1, line.len()),
             (_, Some(ChangeStatus::Waits(reason))) => reason.to_string(),
             (_, Some(ChangeStatus::Held { .. })) => "held back; looking for the cause".to_owned(),

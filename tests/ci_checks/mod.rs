@@ -3,6 +3,7 @@
 mod branches;
 mod clearance;
 mod outages;
+mod reuse;
 mod verdicts;
 
 use landgate_test_forges::{Fake, NewPull, TestForge};

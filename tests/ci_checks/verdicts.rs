@@ -90,7 +90,7 @@ fn keys_that_do_not_go_with_ci_are_refused_with_their_line() {
     let world = World::new("touch file");
     for (keys, cause) in [
         ("ci = ['a']\nrun = 'true'", "line 3: unknown field `run`"),
-        ("paths = ['src']\nci = ['a']", "line 2: unknown field `paths`"),
+        ("warm = ['src']\nci = ['a']", "line 2: unknown field `warm`"),
         ("ci = []", "line 2: `ci` names no check"),
         ("ci = [' ']", "a name in `ci` is empty"),
         ("timeout = '1s'", "line 1: missing field `run`"),

@@ -147,7 +147,7 @@ fn a_journal_of_version_1_opens_whole() {
         assert_eq!(serde_json::to_value(event).unwrap(), stored);
         kinds.insert(stored["event"].as_str().unwrap().to_owned());
     }
-    assert_eq!(kinds.len(), 23, "{kinds:?}");
+    assert_eq!(kinds.len(), 24, "{kinds:?}");
     let records = State::at(world.state()).journal("refs/remotes/origin/main").replay().unwrap();
     assert_eq!(history(&world).last(), Some(&records));
     let record = |id: &str| records.get(&serde_json::from_value(json!(id)).unwrap()).unwrap();

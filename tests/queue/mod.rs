@@ -7,6 +7,7 @@ mod gitea;
 pub mod holds;
 mod journal;
 mod landing;
+mod lanes;
 mod messages;
 mod poisoned;
 mod policy_edits;

@@ -112,3 +112,15 @@ fn the_next_step_for_one_that_waits_for_ci_names_the_check() {
     let text = team.run("queue --land").run().exits(0).stdout;
     assert!(text.contains("# once `build` is green on #1") && !text.contains("votes"), "{text}");
 }
+
+#[test]
+fn with_lanes_a_status_names_the_change_that_it_waits_behind() {
+    let team = team(Site::GitHub, "merge", &format!("{LABEL}\n[suite.more]\nrun = 'true'"));
+    block_suite(&team);
+    let _watcher = watch(&team, "");
+    team.offer("touch first");
+    await_status(&team, 1, "pending: Being tested");
+    team.offer("touch second");
+    let says = |text: &str| team.page(2).statuses.last().is_some_and(|it| it.contains(text));
+    wait_until("it is told", || says("behind #1 (tests, more)"));
+}

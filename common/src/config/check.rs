@@ -36,6 +36,14 @@ impl Check {
         }
     }
 
+    /// The paths that its verdict depends on, unless that is the whole tree.
+    pub fn paths(&self) -> Option<&PathSet> {
+        match self {
+            Self::Local(check) => check.is_scoped().then_some(&check.table.paths),
+            Self::Ci(check) => (!check.table.paths.is_empty()).then_some(&check.table.paths),
+        }
+    }
+
     pub fn trusted(&self) -> &PathSet {
         match self {
             Self::Local(check) => &check.table.trusted,
@@ -273,6 +281,12 @@ pub struct CiTable {
     pub ci: CheckNames,
     /// The time limit for the CI's answer, counted from the push.
     pub timeout: Option<TimeLimit>,
+    /// The verdict depends only on these paths. The CI gets every file, so that is taken on trust.
+    #[serde(default, skip_serializing_if = "PathSet::is_empty")]
+    pub paths: PathSet,
+    /// If true, a green run on a change's own head counts, where the head has the same files as the landing tree.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub reuse_head: bool,
     /// The check must pass with the base's copy of these paths, and with an edited copy too.
     #[serde(default)]
     pub trusted: PathSet,

@@ -1,11 +1,12 @@
 //! What a vote or a landing may rest on: only the base's own policy, and a saved report only if it is
 //! about the very trees that would land now.
 
+use super::checks::is_affected;
 use super::{
     CheckOptions, EarlierSteps, EditedPolicy, Inputs, Layout, Merger, OnConflict, PlanMerger,
     SavedReport, Selection, Source,
 };
-use crate::config::FILE_NAME;
+use crate::config::{CheckKind, FILE_NAME};
 use crate::model::{
     Change, ChangeId, ChangeResult, CheckResult, PolicySource, PolicyUsed, Tip, TreeId, Verdict,
 };
@@ -67,21 +68,34 @@ pub(super) fn require_passes(
         return Err(refusal("it was made with --pass-env or `-- COMMAND`".into()));
     }
     let wanted = if saved.policy.command { Vec::new() } else { inputs.policy.config.all_checks() };
-    let passes_on = |&tree: &TreeId| {
+    let base = inputs.base.tip.tree;
+    let passes_on = |(&tree, before): (&TreeId, TreeId)| {
+        // A landing needs no suite that it leaves alone, unless it edits the policy.
+        let scratch = inputs.merger.scratch();
+        let policy_in = |tree| scratch.entry_at(tree, FILE_NAME.into());
+        let needs_all = !is_landing || policy_in(tree)? != policy_in(before)?;
+        let mut needed = Vec::new();
+        for check in &wanted {
+            if needs_all
+                || check.kind() == CheckKind::Guard
+                || is_affected(check, [before, tree], scratch, inputs.merger.observer)?
+            {
+                needed.push(check);
+            }
+        }
+        let is_free = needed.is_empty() && !wanted.is_empty();
         let on_tree = saved.changes.iter().filter(|result| result.tree() == Some(tree));
         let shown: Vec<CheckResult> = on_tree.flat_map(|result| result.checks.clone()).collect();
         let mut brought = Vec::new();
         let mut obstacle = None;
-        if is_landing
-            && let Some(edited) = EditedPolicy::in_tree(inputs, inputs.base.tip.tree, tree)?
-        {
+        if is_landing && let Some(edited) = EditedPolicy::in_tree(inputs, base, tree)? {
             obstacle = edited.obstacle_to_queue(inputs)?;
             if !saved.policy.command {
                 brought = edited.further_checks(inputs);
             }
         }
-        let missing = wanted
-            .iter()
+        let missing = needed
+            .into_iter()
             .chain(&brought)
             .find(|check| CheckResult::find(&shown, check.name()).is_none());
         let cause = if let Some(check) = shown.iter().find(|it| it.verdict != Verdict::Pass) {
@@ -90,14 +104,14 @@ pub(super) fn require_passes(
             format!("it does not show `{}` on tree {}", check.name(), tree.short())
         } else if let Some(obstacle) = obstacle {
             format!("tree {} edits {FILE_NAME}, and {obstacle}", tree.short())
-        } else if shown.is_empty() {
+        } else if shown.is_empty() && !is_free {
             format!("it shows no check on tree {}", tree.short())
         } else {
             return Ok(shown);
         };
         Err(refusal(cause))
     };
-    trees.iter().map(passes_on).collect()
+    trees.iter().zip([base].into_iter().chain(trees.iter().copied())).map(passes_on).collect()
 }
 
 /// Says why `saved` is not current. With no reason, each tree in it is one that would land now.

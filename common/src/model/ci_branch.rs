@@ -1,5 +1,7 @@
 //! Names the temporary branch on which the team's CI tests a tree, and recognises CI definitions.
 
+use std::sync::LazyLock;
+
 use bstr::{BStr, ByteSlice};
 
 use super::ids::{CommitId, ObjectId};
@@ -30,14 +32,16 @@ const CI_DEFINITIONS: &[&str] = &[
     "**/jenkinsfile*",
 ];
 
-/// Returns the first of `paths` that tells a CI what to run, or could be a symbolic link or a
-/// submodule that leads to such a file.
+/// Whether `path` tells a CI what to run, or could be a symbolic link or a submodule that leads to such a file.
+pub fn is_ci_definition(path: &BStr) -> bool {
+    static DEFINITIONS: LazyLock<PathSet> =
+        LazyLock::new(|| PathSet::built_in(CI_DEFINITIONS.iter().copied()));
+    let path = path.to_ascii_lowercase();
+    DEFINITIONS.contains(path.as_bstr()) || DEFINITIONS.reaches_into(path.as_bstr())
+}
+
 pub fn first_ci_definition<'p>(paths: impl IntoIterator<Item = &'p BStr>) -> Option<&'p BStr> {
-    let definitions = PathSet::built_in(CI_DEFINITIONS.iter().copied());
-    paths.into_iter().find(|path| {
-        let path = path.to_ascii_lowercase();
-        definitions.contains(path.as_bstr()) || definitions.reaches_into(path.as_bstr())
-    })
+    paths.into_iter().find(|path| is_ci_definition(path))
 }
 
 /// A temporary branch that holds one commit for the CI to test.

@@ -121,7 +121,7 @@ impl Day {
 fn landgate(day: &mut Day) {
     let jobs = NonZeroUsize::new(day.load.runners).unwrap_or(NonZeroUsize::MIN);
     let options = Options { steps: false, jobs, batch: NonZeroUsize::MAX };
-    let mut machine = Machine::new(options, Rates::default());
+    let mut machine = Machine::new(options, &[], Rates::default());
     let mut running: VecDeque<(f64, RunId, TrialResult)> = VecDeque::new();
     let mut admitted = 0;
     loop {
@@ -135,6 +135,7 @@ fn landgate(day: &mut Day) {
                     key,
                     parents: Vec::new(),
                     priority: Priority::Normal,
+                    lanes: Vec::new(),
                     rival: None,
                     needs_partners: true,
                 };
@@ -175,12 +176,12 @@ fn run_suite(day: &mut Day, trial: &Trial) -> TrialResult {
         _ => day.runs += 1,
     }
     if day.passes(trial.plan.iter().map(|key| key.0)) {
-        return TrialResult { passed: vec![CHECK.to_owned()], failure: None };
+        return TrialResult { passed: vec![CHECK.to_owned()], failure: None, seconds: 1.0 };
     }
     let stage = TrialStage::Suites;
     let kind = TrialFailureKind::Fails;
     let failure = TrialFailure { stage, kind, check: CHECK.to_owned(), tests: Vec::new() };
-    TrialResult { passed: Vec::new(), failure: Some(failure) }
+    TrialResult { passed: Vec::new(), failure: Some(failure), seconds: 1.0 }
 }
 
 /// One runner tests all that waits, halves a batch that fails, and lands each part that passes.

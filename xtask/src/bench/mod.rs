@@ -4,6 +4,8 @@ mod baseline;
 mod checkout;
 mod day;
 mod fleet;
+mod lanes;
+mod monorepo_day;
 mod old;
 mod order;
 mod passes;
@@ -42,8 +44,10 @@ pub enum Bench {
     Capped(scale::Capped),
     /// A check of `true` for each tree, whole and with `paths`, beside `git worktree add` and `remove`
     Checkout(checkout::Args),
-    /// A simulated day of 1,000 pull requests through the queue's state machine
+    /// A simulated day of 1,000 pull requests through the queue's state machine, with one suite and in a monorepo
     Day,
+    /// Choosing a run among 200 suites and 1,000 changes, beside starting one
+    Lanes,
     /// Work trees that `submit` at once, beside the same work landed one at a time under a lock
     Fleet(fleet::Args),
     /// Whether `queue --land --watch` levels off over thousands of landings
@@ -73,12 +77,15 @@ impl Bench {
             Self::Checkout(args) => checkout::race(&args, &release_binary()?),
             Self::Fleet(args) => fleet::run(&args, &release_binary()?),
             Self::Watch(args) => watch::run(&args, &release_binary()?),
+            Self::Lanes => lanes::run(&release_binary()?),
             Self::Status => status::run(&release_binary()?),
             Self::Sandbox(args) => sandbox::race(&args, &release_binary()?),
             Self::Passes(args) => passes::race(&args, &release_binary()?),
             Self::Worktrees(args) => worktrees::race(&args, &release_binary()?),
             Self::Day => {
                 day::run();
+                println!();
+                monorepo_day::run();
                 Ok(())
             }
         }

@@ -18,6 +18,8 @@ pub enum Shape {
     Sparse,
     /// Each change edits a file of its own
     Apart,
+    /// The same, and those files are spread evenly over the folders
+    Scattered,
     /// One change in three also edits one of five busy files
     Busy,
     /// As busy, and the base has moved every file since half of the changes began
@@ -138,11 +140,12 @@ fn history(changes: usize, files: usize, shape: Shape) -> Result<String> {
             commit(&format!("refs/pull/{change}/head"), 2 + change)
         )?;
         let second = match shape {
-            Shape::Apart => None,
+            Shape::Apart | Shape::Scattered => None,
             Shape::Sparse => (change % 50 == 0).then(|| change - 1),
             Shape::Busy | Shape::Moved => (change % 3 == 0).then(|| random.usize(..5)),
         };
-        for number in [change].into_iter().chain(second) {
+        let own = if shape == Shape::Scattered { change * (files / changes) } else { change };
+        for number in [own].into_iter().chain(second) {
             stream += &file(top, number % files, Some((random.usize(..LINES), change)));
         }
     }

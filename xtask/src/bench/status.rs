@@ -67,7 +67,7 @@ pub fn run(binary: &Path) -> Result<()> {
 /// The events of one change that lands by itself.
 fn landing(number: usize, commit: CommitId) -> Result<Vec<QueueEvent>> {
     let change = &ChangeName::parse(&format!("origin/land/{number}"))?.at(commit);
-    let run = RunSummary { changes: vec![change.id.clone()], reason: RunReason::Land };
+    let run = RunSummary { changes: vec![change.id.clone()], reason: RunReason::Land, suite: None };
     let checks = vec![CheckResult::new("tests", Measurement::Pass, None)];
     let tree = "1".repeat(40).parse().ok().context("no id")?;
     let step = PassedStep::new(tree, false, checks.clone());

@@ -54,8 +54,10 @@ pub fn check(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Chec
             checker.blame(findings, std::slice::from_ref(plan), vec![results], Against::Base)?;
 
         let queue = &inputs.policy.config.queue;
-        let missing = gate.test_lists.and_then(|lists| lists.missing(base.tree, plan.tip.tree));
-        let lost_tests = missing.unwrap_or_default().lost;
+        let lists = gate.test_lists.unwrap_or_default();
+        let missing = lists.missing(checker, &[base.tree, plan.tip.tree])?;
+        let mut lost_tests: Vec<String> = missing.into_iter().flat_map(|it| it.lost).collect();
+        lost_tests.sort();
         if !lost_tests.is_empty() {
             let changes = &Vec::from_iter(plan.steps().map(|(change, _)| change.id.clone()));
             workspace.observer.note(Note::TestsLost { changes, tests: &lost_tests });

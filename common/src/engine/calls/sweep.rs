@@ -138,8 +138,7 @@ fn run_to_end(
                                 }
                                 Err(it) => Some(TrialFailure::conflict(trial.plan[it.index])),
                             };
-                            results
-                                .push_back(Some((id, TrialResult { passed: Vec::new(), failure })));
+                            results.push_back(Some((id, TrialResult::at_once(failure))));
                         }
                     }
                 }

@@ -1,15 +1,16 @@
 //! Runs a check on the team's own CI: it pushes the tree to a branch, and asks the forge for the result.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Once, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use humantime::format_duration;
 
-use super::runner::{CheckJob, CheckRunner, LoggedRun, VerdictKey};
+use super::local::CheckContext;
+use super::runner::{CheckJob, CheckRunner, LoggedRun, Reuse, VerdictKey};
 use crate::check::{Log, RunResult, Secrets};
-use crate::config::CiCheck;
+use crate::config::{Check, CiCheck};
 use crate::engine::{Inputs, VoteCounter};
 use crate::events::{Detail, Note};
 use crate::forge::Forge;
@@ -21,7 +22,6 @@ use crate::model::{
 };
 use crate::process::{Cancel, signals};
 use crate::retry::{doubling, unix_time};
-use crate::store::Run;
 use crate::text::BEFORE_CI_LINK;
 use crate::{ErrorKind, Result, TreeError};
 
@@ -38,7 +38,7 @@ const OUTAGE_REMEDY: &str = "try again when the forge has recovered";
 /// The runner for a check with `ci`.
 pub(super) struct CiRunner<'a> {
     inputs: &'a Inputs<'a>,
-    run: &'a Run,
+    context: Arc<CheckContext<'a>>,
     check: CiCheck,
     remote: OnceLock<Remote>,
     expired_removed: Once,
@@ -100,7 +100,7 @@ impl CheckRunner for CiRunner<'_> {
         self.require_safe_to_push(&*forge, job)?;
         let conditions = key().with(&self.check.name).with(job.candidate.base.commit);
         Ok(VerdictKey {
-            digest: conditions.clone().with(job.tree).finish(),
+            digest: conditions.clone().with(self.inputs_in(job.tree)?).finish(),
             conditions: conditions.finish(),
             // The CI's images, variables and secrets can change unseen.
             shared: None,
@@ -112,7 +112,13 @@ impl CheckRunner for CiRunner<'_> {
         let (forge, remote) = self.connect()?;
         let Inputs { base, remotes, .. } = self.inputs;
         let (check, Fetcher { scratch, observer, .. }) = (&self.check.name, remotes.fetcher);
-        LoggedRun::of(Log::create(&self.run.new_log(check), Secrets::default())?, |log| {
+        let mut is_borrowed = false;
+        let log = Log::create(&self.context.run.new_log(check), Secrets::default())?;
+        let run = LoggedRun::of(log, |log| {
+            is_borrowed = self.has_head_passed(&*forge, job, log)?;
+            if is_borrowed {
+                return Ok(result_of(Measurement::Pass));
+            }
             let tip = self.fresh_commit(job)?;
             let expiry =
                 unix_time().saturating_add(self.check.timeout()).saturating_add(EXPIRY_MARGIN);
@@ -140,28 +146,53 @@ impl CheckRunner for CiRunner<'_> {
             }
             observer.detail(Detail::WaitingForCi { check, candidate: job.candidate, branch });
             log.note(&format!("pushed tree {} to {branch}", job.tree))?;
-            let measurement = self.poll(&*forge, tip.commit, job.cancel, log)?;
-            Ok(RunResult {
-                measurement,
-                tests: None,
-                peak_memory_bytes: None,
-                flaky: false,
-                is_narrowed: false,
-            })
-        })
+            Ok(result_of(self.poll(&*forge, tip.commit, job.cancel, log)?))
+        })?;
+        Ok(LoggedRun { is_borrowed, ..run })
     }
 }
 
 impl<'a> CiRunner<'a> {
-    pub fn new(inputs: &'a Inputs<'a>, run: &'a Run, check: CiCheck) -> Self {
+    pub fn new(inputs: &'a Inputs<'a>, context: Arc<CheckContext<'a>>, check: CiCheck) -> Self {
         Self {
             inputs,
-            run,
+            context,
             check,
             remote: OnceLock::new(),
             expired_removed: Once::new(),
             vouched: Memo::default(),
         }
+    }
+
+    fn inputs_in(&self, tree: TreeId) -> Result<TreeId> {
+        self.context.inputs(&Check::Ci(Box::new(self.check.clone())), tree)
+    }
+
+    /// Under `reuse_head`, tells whether the CI has passed the same inputs on the last change's own head. It
+    /// waits for a run there that has begun.
+    fn has_head_passed(
+        &self,
+        forge: &dyn Forge,
+        job: &CheckJob<'_>,
+        log: &mut Log,
+    ) -> Result<bool> {
+        let Some(change) = job.candidate.changes().next() else { return Ok(false) };
+        if !self.check.table.reuse_head || job.rerun || job.reuse == Reuse::Nothing {
+            return Ok(false);
+        }
+        let head = self.context.scratch.tip(change.head)?;
+        if self.inputs_in(head.tree)? != self.inputs_in(job.tree)? {
+            return Ok(false);
+        }
+        // The forge knows nothing of a commit that has not been pushed.
+        let runs = forge.checks(head.commit).unwrap_or_default();
+        let has_begun = |name: &String| runs.iter().any(|run| run.name == *name);
+        if !self.check.table.ci.as_slice().iter().all(has_begun) {
+            return Ok(false);
+        }
+        let commit = head.commit.short();
+        log.note(&format!("the head of {}, {commit}, has the same inputs", change.label()))?;
+        Ok(self.poll(forge, head.commit, job.cancel, log)? == Measurement::Pass)
     }
 
     fn connect(&self) -> Result<(Box<dyn Forge + 'a>, Remote), TreeError> {
@@ -286,7 +317,7 @@ impl<'a> CiRunner<'a> {
     fn fresh_commit(&self, job: &CheckJob<'_>) -> Result<Tip, TreeError> {
         let scratch = self.inputs.merger.scratch();
         let base = job.candidate.base.commit;
-        let token = &self.run.token;
+        let token = &self.context.run.token;
         let nonce = RandomState::new().hash_one(token);
         let message = format!("Test a landing tree\n\nLandgate-Candidate: {token}-{nonce:016x}\n");
         let tip = scratch.write_commit(NewCommit {
@@ -414,6 +445,16 @@ fn read_checks(
         Some(workflow) => Ok((runs, Some(workflow))),
         // A workflow may have added its job since the first reading.
         None => Ok((forge.checks(commit)?, None)),
+    }
+}
+
+fn result_of(measurement: Measurement) -> RunResult {
+    RunResult {
+        measurement,
+        tests: None,
+        peak_memory_bytes: None,
+        flaky: false,
+        is_narrowed: false,
     }
 }
 

@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 use super::forks::Forks;
 use super::history::LandingHistory;
 use super::runner::{CheckJob, CheckRunner, LoggedRun, Reuse, VerdictKey};
-use super::scope;
+use super::scope::{self, Scope};
 use crate::check::{
     Confinement, Environment, Folders, Log, RunContext, RunResult, Sandbox, Secrets, excerpt,
 };
@@ -24,7 +24,8 @@ use crate::git::{
 };
 use crate::memo::Memo;
 use crate::model::{
-    Candidate, CheckResult, Measurement, PathSet, TreeId, Verdict, key, redact, shared_failures,
+    Candidate, CheckResult, Delta, Measurement, PathSet, TreeId, Verdict, key, redact,
+    shared_failures,
 };
 use crate::process::{Cancel, Marker};
 use crate::store::{Run, Slot, State, Turn};
@@ -68,6 +69,31 @@ pub(crate) struct LocalRunner<'a> {
 impl CheckContext<'_> {
     pub fn new_log(&self, check: &str) -> Result<Log> {
         Log::create(&self.run.new_log(check), self.secrets.clone())
+    }
+
+    /// Returns the part of `tree` that the verdict of `check` depends on.
+    pub fn inputs(&self, check: &Check, tree: TreeId) -> Result<TreeId> {
+        self.visible_part(Scope::of(check), tree)
+    }
+
+    /// Whether the `edits` between two trees may alter the inputs of `check`.
+    pub fn may_affect(
+        &self,
+        check: &Check,
+        before: TreeId,
+        after: TreeId,
+        edits: &Delta,
+    ) -> Result<bool> {
+        let Some(scope) = Scope::of(check) else { return Ok(true) };
+        let part = self.inputs(check, before)?;
+        let is_touched = part == before || scope.is_touched(before, edits, self.scratch)?;
+        Ok(is_touched && part != self.inputs(check, after)?)
+    }
+
+    fn visible_part(&self, scope: Option<Scope<'_>>, tree: TreeId) -> Result<TreeId> {
+        let Some(scope) = scope else { return Ok(tree) };
+        let filter = || scope::visible_part(&scope, tree, self.scratch, self.observer);
+        self.visible_parts.get((tree, scope.check.to_owned()), filter)
     }
 
     /// Chooses what to show of the log of `result`. A log that cannot be read is not quoted.
@@ -209,12 +235,7 @@ impl CheckRunner for LocalRunner<'_> {
 impl LocalRunner<'_> {
     /// Returns the part of `tree` that the check finds in its checkout.
     pub(super) fn visible_part(&self, tree: TreeId) -> Result<TreeId> {
-        if !self.check.is_scoped() {
-            return Ok(tree);
-        }
-        let CheckContext { scratch, observer, visible_parts, .. } = &*self.context;
-        let filter = || scope::visible_part(&self.check, tree, scratch, *observer);
-        visible_parts.get((tree, self.check.name.clone()), filter)
+        self.context.visible_part(Scope::of_local(&self.check), tree)
     }
 
     /// Makes `slot` hold the job's tree, and nothing else but the warm paths of the last pass.

@@ -29,6 +29,7 @@ pub use self::options::CheckOptions;
 use self::runner::CheckRunner;
 pub(super) use self::runner::{CheckJob, Reuse};
 use self::sandbox::SandboxRunner;
+pub(super) use self::scope::is_affected;
 use self::shared_passes::SharedPasses;
 use self::verdicts::Verdicts;
 use super::{Inputs, Policy, Workspace};
@@ -173,7 +174,9 @@ impl<'a> Checker<'a> {
                     }
                     local_runner(local, context)
                 }
-                Check::Ci(ci) => Box::new(CiRunner::new(inputs, run, CiCheck::clone(ci))),
+                Check::Ci(ci) => {
+                    Box::new(CiRunner::new(inputs, context.clone(), CiCheck::clone(ci)))
+                }
             };
             RunnableCheck { check, context: context.clone(), runner, unscoped, for_untrusted: None }
         };

@@ -70,6 +70,8 @@ pub(crate) struct LoggedRun {
     pub seconds: f64,
     /// If it passed, others may take our word for that.
     pub may_sign: bool,
+    /// Nothing was started, and the result is that of somebody else's run.
+    pub is_borrowed: bool,
 }
 
 impl LoggedRun {
@@ -81,6 +83,12 @@ impl LoggedRun {
         let start = Instant::now();
         let result = work(&mut log);
         let seconds = (start.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
-        Ok(Self { log: log.finish()?, result: result?, seconds, may_sign: false })
+        Ok(Self {
+            log: log.finish()?,
+            result: result?,
+            seconds,
+            may_sign: false,
+            is_borrowed: false,
+        })
     }
 }

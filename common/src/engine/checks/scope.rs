@@ -6,28 +6,80 @@ use std::path::Path;
 
 use bstr::{BStr, BString, ByteSlice};
 
-use crate::config::{CheckTable, LocalCheck};
+use crate::config::{Check, CheckTable, LocalCheck};
 use crate::events::Note;
 use crate::git::{Scratch, within_depth};
 use crate::model::{
-    Entry, FileChange, LinkedPaths, Mode, PathSet, TreeId, is_attributes_file, join,
+    Delta, Entry, FileChange, LinkedPaths, Mode, PathSet, TreeId, is_attributes_file,
+    is_ci_definition, join,
 };
 use crate::{Observer, Result};
 
 const SUBMODULE_LIST: &str = ".gitmodules";
 
-/// Returns the part of `tree` that the scoped `check` finds in its checkout. Since it can read nothing
-/// else, its verdict holds for every tree that has this same part.
+/// What a check with `paths` depends on.
+pub(super) struct Scope<'a> {
+    pub check: &'a str,
+    paths: &'a PathSet,
+    trusted: &'a PathSet,
+    /// The check runs on a CI, whose own definition then counts too.
+    is_on_ci: bool,
+}
+
+impl<'a> Scope<'a> {
+    pub fn of(check: &'a Check) -> Option<Self> {
+        let is_on_ci = check.local().is_none();
+        Some(Self {
+            check: check.name(),
+            paths: check.paths()?,
+            trusted: check.trusted(),
+            is_on_ci,
+        })
+    }
+
+    pub fn of_local(check: &'a LocalCheck) -> Option<Self> {
+        let CheckTable { paths, trusted, .. } = &check.table;
+        check.is_scoped().then_some(Self { check: &check.name, paths, trusted, is_on_ci: false })
+    }
+
+    /// Whether one of the `edits` to `tree` is to a path that it holds, or may alter which paths those are.
+    pub fn is_touched(&self, tree: TreeId, edits: &Delta, scratch: &Scratch) -> Result<bool> {
+        let links = scratch.links(tree)?;
+        let kept = [links.follow(self.paths), links.follow(self.trusted)];
+        Ok(edits.files.iter().any(|(path, edit)| {
+            [edit.old, edit.new].into_iter().flatten().any(|entry| !entry.is_regular())
+                || is_attributes_file(path.as_ref())
+                || path == SUBMODULE_LIST
+                || kept.iter().any(|set| set.contains(path.as_ref()))
+                || (self.is_on_ci && is_ci_definition(path.as_ref()))
+        }))
+    }
+}
+
+/// Whether `check` can tell the two trees apart. One without `paths` is taken to, whatever they are.
+pub(in crate::engine) fn is_affected(
+    check: &Check,
+    [before, after]: [TreeId; 2],
+    scratch: &Scratch,
+    observer: &dyn Observer,
+) -> Result<bool> {
+    let Some(scope) = Scope::of(check) else { return Ok(true) };
+    let part_of = |tree| visible_part(&scope, tree, scratch, observer);
+    Ok(part_of(before)? != part_of(after)?)
+}
+
+/// Returns the part of `tree` that is in `scope`. A local check finds only that in its checkout, so its verdict
+/// holds for every tree that has this same part.
 pub(super) fn visible_part(
-    check: &LocalCheck,
+    scope: &Scope<'_>,
     tree: TreeId,
     scratch: &Scratch,
     observer: &dyn Observer,
 ) -> Result<TreeId> {
-    let CheckTable { paths, trusted, .. } = &check.table;
+    let Scope { check, paths, trusted, is_on_ci } = *scope;
     let links = scratch.links(tree)?;
     let linked = links.follow(paths);
-    let filter = Filter { scratch, kept: [&linked, &links.follow(trusted)] };
+    let filter = Filter { scratch, kept: [&linked, &links.follow(trusted)], is_on_ci };
     let mut part = scratch.write_tree(filter.entries(b"", tree)?)?;
     if scratch.special_entries(part)?.iter().any(|(_, entry)| entry.mode == Mode::Submodule) {
         let list = BStr::new(SUBMODULE_LIST);
@@ -40,7 +92,7 @@ pub(super) fn visible_part(
         .filter(|(path, entry)| entry.mode != Mode::Symlink || paths.contains(path.as_ref()))
         .flat_map(|(path, _)| linked.aliases(path.as_ref()).chain([path.clone()]));
     if let [pattern, ..] = paths.unmatched(names)[..] {
-        observer.note(Note::PathsUnmatched { check: &check.name, pattern });
+        observer.note(Note::PathsUnmatched { check, pattern });
         return Ok(tree);
     }
     Ok(part)
@@ -50,6 +102,8 @@ pub(super) fn visible_part(
 struct Filter<'a> {
     scratch: &'a Scratch,
     kept: [&'a LinkedPaths<'a>; 2],
+    /// The CI's definition is kept too.
+    is_on_ci: bool,
 }
 
 impl Filter<'_> {
@@ -75,12 +129,13 @@ impl Filter<'_> {
         let Some(tree) = entry.as_tree() else {
             // A submodule is kept whole, if a pattern may reach into it.
             let is_kept = self.kept.iter().any(|set| set.contains(path))
+                || (self.is_on_ci && is_ci_definition(path))
                 || (entry.mode == Mode::Submodule && may_keep_below());
             return Ok(is_kept.then_some(entry));
         };
         if self.kept.iter().any(|set| set.contains_all_below(path)) {
             return Ok(Some(entry));
-        } else if !may_keep_below() {
+        } else if !may_keep_below() && !self.is_on_ci {
             return Ok(None);
         }
         let inner = self.entries(path, tree)?;

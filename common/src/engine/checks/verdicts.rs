@@ -120,7 +120,7 @@ impl<'a> Verdicts<'a> {
         run: LoggedRun,
         earlier: Option<&StoredVerdict>,
     ) -> Result<CheckResult> {
-        let LoggedRun { result, log, seconds, .. } = run;
+        let LoggedRun { result, log, seconds, is_borrowed, .. } = run;
         let RunResult { measurement, mut tests, peak_memory_bytes, flaky, is_narrowed } = result;
         if let Some(tests) = &mut tests {
             tests.retried_tests.clone_from(&tests.flaky_tests);
@@ -130,8 +130,14 @@ impl<'a> Verdicts<'a> {
         }
         let tests = tests.map(|run| TestSummary::new(Arc::new(run), &Default::default()));
         let measured = CheckResult::new(name, measurement, Some(&log));
-        let result =
-            CheckResult { seconds, peak_memory_bytes, tests, narrowed: is_narrowed, ..measured };
+        let result = CheckResult {
+            seconds,
+            peak_memory_bytes,
+            tests,
+            narrowed: is_narrowed,
+            cached: is_borrowed,
+            ..measured
+        };
         let Some(passed) = result.passed() else { return Ok(result) };
 
         let was_flaky = earlier.is_some_and(|earlier| earlier.flaky);

@@ -198,7 +198,7 @@ fn passed_plan(setup: Setup<'_>, saved: &SavedReport, look: &Look) -> Result<Opt
     }
 
     let mut plan = PassedPlan::on(inputs.base.clone());
-    let checks = vec![Vec::new(); unchecked].into_iter().chain(passes);
+    let checks = vec![None; unchecked].into_iter().chain(passes.into_iter().map(Some));
     for ((change, tip), checks) in planned.iter().zip(tips).zip(checks) {
         let admitted = look.admission.admitted.iter().find(|it| it.change.id == change.id);
         plan.add(admitted.expect("no change of the plan is excluded").clone(), tip, checks);

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use crate::Error;
 use crate::engine::Effort;
 use crate::model::{
-    ChangeId, CheckResult, CommitId, Conclude, Conclusion, Conditions, Findings, QueueEntry,
-    Verdict,
+    ChangeId, ChangeStatus, CheckResult, CommitId, Conclude, Conclusion, Conditions, Findings,
+    QueueEntry, Verdict, WaitReason,
 };
 
 /// What the queue decided, and what it landed.
@@ -76,6 +76,12 @@ impl PlanSoFar {
 }
 
 impl QueueResult {
+    /// Whether a step of the plan has passed the check with this `name`.
+    pub(super) fn plan_passes(&self, name: &str) -> bool {
+        let mut steps = self.entries.iter().filter_map(|entry| entry.status.step());
+        steps.any(|step| CheckResult::find(&step.checks, name).is_some())
+    }
+
     /// What the run comes to if no change is counted: whether the queue could work, and the base passes.
     pub fn conclusion_without_changes(&self) -> Conclusion {
         let findings = Findings { changes: Vec::new(), ..self.findings.clone() };
@@ -86,9 +92,14 @@ impl QueueResult {
 /// Unlike in the gates, a base that does not pass is a finding of its own, unless the plan repairs it.
 impl Conclude for QueueResult {
     fn conclusion(&self) -> Conclusion {
-        let base = if self.plan.is_empty() { &self.findings.base_checks[..] } else { &[] };
+        let is_stopped = ChangeStatus::Waits(WaitReason::BaseDoesNotPass);
+        let stops_a_change = self.entries.iter().any(|entry| entry.status == is_stopped);
+        let mut base = self.findings.base_checks.clone();
+        base.retain(|check| {
+            self.plan.is_empty() || (stops_a_change && !self.plan_passes(&check.name))
+        });
         let base_unmeasured = base.iter().find_map(|check| check.unmeasured_error("the base"));
-        match (&self.failure, self.findings.conclusion(), Verdict::of(base)) {
+        match (&self.failure, self.findings.conclusion(), Verdict::of(&base)) {
             (Some(failure), ..) => Conclusion::Unmeasured(failure.clone()),
             (None, unmeasured @ Conclusion::Unmeasured(_), Verdict::Fail) => unmeasured,
             (None, _, Verdict::Fail) => Conclusion::Finding,

@@ -14,13 +14,14 @@ use crate::process::Cancel;
 /// A list of tests is looked for among this many of the commits before a base that has none.
 const MAX_COMMITS_BACK: usize = 5;
 
-/// Maps each tree that has passed, and each base, to the tests that each check ran there.
+/// Maps a check and its inputs, in a tree that has passed or in a base, to the tests that it ran there.
 #[derive(Default)]
-pub(crate) struct TestLists(Mutex<HashMap<TreeId, HashMap<String, Arc<TestRun>>>>);
+pub(crate) struct TestLists(Mutex<HashMap<(String, TreeId), Arc<TestRun>>>);
 
 /// The tests that one tree lacks of another's.
-#[derive(Default)]
 pub(crate) struct MissingTests {
+    /// The steps that alter the check's inputs between the two trees.
+    pub steps: Vec<usize>,
     /// No new test stands in for these.
     pub lost: Vec<String>,
     /// Some others seem to have been renamed or moved.
@@ -47,9 +48,8 @@ impl TestLists {
     ) -> Result<Option<CheckResult>> {
         let Comparison { checker, plan, base, is_strict, .. } = *comparison;
         for check in &checker.checks {
-            let has_junit = check.check.local().is_some_and(|it| it.table.junit.is_some());
             let Some(pass) = CheckResult::find(passes, check.check.name()) else { continue };
-            if !has_junit {
+            if !has_junit(check) {
                 continue;
             }
             let mut own = pass.clone();
@@ -60,10 +60,11 @@ impl TestLists {
                 }
             }
             let Some(tests) = whole_list(&own) else { continue };
-            self.insert(plan.tip.tree, &own.name, tests.clone());
+            let key_of_plan = key(checker, check, plan.tip.tree)?;
+            self.0.lock().insert(key_of_plan, tests.clone());
 
-            let is_known =
-                self.0.lock().get(&base.tip.tree).is_some_and(|it| it.contains_key(&own.name));
+            let key_of_base = key(checker, check, base.tip.tree)?;
+            let is_known = self.0.lock().contains_key(&key_of_base);
             if is_known
                 || (!is_strict && tests.skipped_ids.is_empty() && comparison.only_adds_files()?)
             {
@@ -71,10 +72,10 @@ impl TestLists {
             }
             let on_base = comparison.run_in_full(check, base)?;
             if let Some(tests) = whole_list(&on_base) {
-                self.insert(base.tip.tree, &own.name, tests.clone());
+                self.0.lock().insert(key_of_base, tests.clone());
             } else if is_strict && on_base.verdict == Verdict::Fail {
                 if let Some(tests) = comparison.tests_before_base(check)? {
-                    self.insert(base.tip.tree, &own.name, tests);
+                    self.0.lock().insert(key_of_base, tests);
                 }
             } else if is_strict && on_base.verdict == Verdict::Unmeasured {
                 let why = "it passed, but the base's tests are not known";
@@ -85,29 +86,46 @@ impl TestLists {
         Ok(None)
     }
 
-    /// Compares two trees by each check whose tests are known on both. It returns `None` if `after` has no list.
-    pub fn missing(&self, before: TreeId, after: TreeId) -> Option<MissingTests> {
-        let lists = self.0.lock();
-        let mut missing = MissingTests::default();
-        for (check, now) in lists.get(&after)? {
-            let Some(then) = lists.get(&before).and_then(|it| it.get(check)) else { continue };
-            let lacking = now.lacks(then);
-            let count = lacking.len();
-            let lost = now.without_renamed(lacking, then);
-            missing.has_renamed |= lost.len() < count;
-            missing.lost.extend(lost);
+    /// `trees` has a base and the tree after each step. For each check, this compares each of them whose tests are
+    /// known with the last one before it.
+    pub fn missing(&self, checker: &Checker<'_>, trees: &[TreeId]) -> Result<Vec<MissingTests>> {
+        let mut all = Vec::new();
+        for check in checker.checks.iter().filter(|check| has_junit(check)) {
+            let mut inputs = key(checker, check, trees[0])?;
+            let mut before = self.0.lock().get(&inputs).cloned();
+            let mut steps = Vec::new();
+            for (step, &tree) in trees[1..].iter().enumerate() {
+                let earlier = std::mem::replace(&mut inputs, key(checker, check, tree)?);
+                if earlier == inputs {
+                    continue;
+                }
+                steps.push(step);
+                let Some(now) = self.0.lock().get(&inputs).cloned() else { continue };
+                let steps = std::mem::take(&mut steps);
+                let Some(then) = before.replace(now.clone()) else { continue };
+                let lacking = now.lacks(&then);
+                let count = lacking.len();
+                let mut lost = now.without_renamed(lacking, &then);
+                lost.sort();
+                all.push(MissingTests { steps, has_renamed: lost.len() < count, lost });
+            }
         }
-        missing.lost.sort();
-        Some(missing)
+        Ok(all)
     }
 
-    /// The lists are large, and that of a tree which the base has left behind is of no more use.
-    pub fn forget(&self, tree: TreeId) {
-        self.0.lock().remove(&tree);
-    }
-
-    fn insert(&self, tree: TreeId, check: &str, tests: Arc<TestRun>) {
-        self.0.lock().entry(tree).or_default().insert(check.to_owned(), tests);
+    /// The lists are large, and those that the base has left behind on its way through `trees` are of no more use.
+    pub fn forget(&self, checker: &Checker<'_>, trees: &[TreeId]) -> Result<()> {
+        let Some((&last, earlier)) = trees.split_last() else { return Ok(()) };
+        for check in checker.checks.iter().filter(|check| has_junit(check)) {
+            let kept = key(checker, check, last)?;
+            for &tree in earlier {
+                let old = key(checker, check, tree)?;
+                if old != kept {
+                    self.0.lock().remove(&old);
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -149,4 +167,12 @@ impl Comparison<'_> {
 
 fn whole_list(result: &CheckResult) -> Option<&Arc<TestRun>> {
     if result.narrowed { None } else { result.tests.as_ref().map(|tests| &tests.run) }
+}
+
+fn has_junit(check: &RunnableCheck<'_>) -> bool {
+    check.check.local().is_some_and(|it| it.table.junit.is_some())
+}
+
+fn key(checker: &Checker<'_>, check: &RunnableCheck<'_>, tree: TreeId) -> Result<(String, TreeId)> {
+    Ok((check.check.name().to_owned(), checker.context.inputs(&check.check, tree)?))
 }

@@ -13,7 +13,7 @@ use super::suspects::Suspects;
 use crate::config::{Check, CheckKind};
 use crate::engine::{Checker, EditedPolicy, Inputs, Reuse, Workspace};
 use crate::model::machine::{
-    Key, Purpose, Trial, TrialFailure, TrialFailureKind, TrialResult, TrialStage,
+    Key, Lane, Purpose, Trial, TrialFailure, TrialFailureKind, TrialResult, TrialStage,
 };
 use crate::model::{
     Candidate, ChangeId, CheckResult, CommitId, EventKind, OWN_WORK, RunReason, RunSummary,
@@ -43,8 +43,22 @@ pub(crate) struct PlanToCheck {
     pub latest_base: Candidate,
     /// The policy in its tree takes the place of the base's.
     pub is_judged_by_own_policy: bool,
+    pub suites: Suites,
     pub started: Instant,
     pub cancel: Arc<Cancel>,
+}
+
+/// Which of the base's suites a run takes.
+#[derive(Clone)]
+pub(crate) enum Suites {
+    All,
+    /// The run is in this suite's lane.
+    One(String),
+    /// These are the suites that the plan affects. Some have passed on the same inputs already.
+    Affected {
+        to_run: Vec<String>,
+        passed: Vec<CheckResult>,
+    },
 }
 
 /// What the checks of a run said.
@@ -80,6 +94,7 @@ impl PlanToCheck {
             candidate,
             latest_base,
             is_judged_by_own_policy: false,
+            suites: Suites::All,
             started: Instant::now(),
             cancel: Arc::default(),
         }
@@ -89,7 +104,27 @@ impl PlanToCheck {
         let own = self.candidate.changes().take(self.trial.plan.len());
         let mut changes: Vec<ChangeId> = own.map(|change| change.id.clone()).collect();
         changes.reverse();
-        RunSummary { changes, reason: RunReason::of(&self.trial) }
+        let suite = match &self.suites {
+            Suites::One(name) => Some(name.clone()),
+            _ => None,
+        };
+        RunSummary { changes, reason: RunReason::of(&self.trial), suite }
+    }
+
+    /// Whether its passes may count towards a landing under the base's policy.
+    pub fn may_land(&self) -> bool {
+        self.trial.stage == TrialStage::Suites
+            && matches!(self.trial.purpose, Purpose::Line | Purpose::Retry(_) | Purpose::Repair(_))
+            && !self.is_judged_by_own_policy
+    }
+
+    fn takes(&self, check: &Check) -> bool {
+        match &self.suites {
+            _ if check.kind() == CheckKind::Guard => true,
+            Suites::All => true,
+            Suites::One(name) => name == check.name(),
+            Suites::Affected { to_run, .. } => to_run.iter().any(|name| name == check.name()),
+        }
     }
 
     /// The event that says that it has been stopped.
@@ -120,7 +155,7 @@ fn contain_faults(
     };
     let kind = TrialFailureKind::Unmeasured;
     let failure = TrialFailure { stage, kind, check: OWN_WORK.to_owned(), tests: Vec::new() };
-    let result = TrialResult { passed: Vec::new(), failure: Some(failure) };
+    let result = TrialResult::at_once(Some(failure));
     Ok(RunEnd { checks: vec![own_failure(error)], result })
 }
 
@@ -129,6 +164,7 @@ impl PlanChecker<'_> {
         let heads: Vec<CommitId> = run.candidate.changes().map(|change| change.head).collect();
         contain_faults(self.suspects, &heads, run.trial.stage, || {
             let mut end = self.check_and_list_tests(run)?;
+            end.result.seconds = run.started.elapsed().as_secs_f64();
             // A pass without the secrets does not show that a check works with them.
             if run.candidate.untrusted_change().is_some()
                 && self.checker.context.environment.gives_secrets()
@@ -153,17 +189,19 @@ impl PlanChecker<'_> {
     /// Checks `plan` as the queue would, outside any search.
     pub fn check_once(&self, plan: &Candidate, base: &Candidate) -> Result<Vec<CheckResult>> {
         let keys = (0..plan.changes().count()).map(Key).collect();
-        let trial =
-            Trial { landings: 0, plan: keys, stage: TrialStage::Suites, purpose: Purpose::Line };
+        let trial = Trial {
+            landings: 0,
+            lane: Lane::WHOLE,
+            plan: keys,
+            stage: TrialStage::Suites,
+            purpose: Purpose::Line,
+        };
         Ok(self.check_and_list_tests(&PlanToCheck::new(trial, plan.clone(), base.clone()))?.checks)
     }
 
     fn check_and_list_tests(&self, run: &PlanToCheck) -> Result<RunEnd> {
         let mut end = self.check_under_each_policy(run)?;
-        let may_land = end.result.failure.is_none()
-            && run.trial.stage == TrialStage::Suites
-            && matches!(run.trial.purpose, Purpose::Line | Purpose::Retry(_) | Purpose::Repair(_))
-            && !run.is_judged_by_own_policy;
+        let may_land = end.result.failure.is_none() && run.may_land();
         let (Some(lists), true) = (&self.test_lists, may_land) else { return Ok(end) };
         let comparison = Comparison {
             checker: self.checker,
@@ -190,10 +228,10 @@ impl PlanChecker<'_> {
         let Self { workspace, inputs, checker, .. } = *self;
         let options = checker.options;
         let Candidate { base, tip, .. } = run.candidate;
-        let edited = match options.command {
-            Some(_) => None,
-            None => EditedPolicy::in_tree(inputs, base.tree, tip.tree)?,
-        };
+        let mut edited = None;
+        if options.command.is_none() && run.trial.lane == Lane::WHOLE {
+            edited = EditedPolicy::in_tree(inputs, base.tree, tip.tree)?;
+        }
         let Some(edited) = edited else {
             if inputs.policy.error.is_some() && !run.trial.plan.is_empty() {
                 return self.fail_for_policy("it does not load, as on the base".to_owned());
@@ -228,7 +266,7 @@ impl PlanChecker<'_> {
     fn fail_for_policy(&self, reason: String) -> Result<RunEnd> {
         let checks = vec![self.checker.policy_failure(reason)?];
         let failure = self.failure_among(&checks, TrialStage::Guards);
-        Ok(RunEnd { checks, result: TrialResult { passed: Vec::new(), failure } })
+        Ok(RunEnd { checks, result: TrialResult::at_once(failure) })
     }
 
     /// Runs the guards and then the suites, up to the run's stage or the first that does not pass.
@@ -238,15 +276,16 @@ impl PlanChecker<'_> {
         let stages =
             [(TrialStage::Guards, CheckKind::Guard), (TrialStage::Suites, CheckKind::Suite)];
         for (stage, kind) in stages.into_iter().filter(|(stage, _)| *stage <= trial.stage) {
-            let reuse = |check: &Check| {
-                let must_run =
-                    Purpose::Base { rerun: Some(check.name().to_owned()) } == trial.purpose;
-                if check.kind() != kind {
-                    return None;
-                }
-                Some(if must_run { Reuse::Nothing } else { Reuse::Passes })
-            };
-            for checker in checkers {
+            for &checker in checkers {
+                let reuse = |check: &Check| {
+                    let is_of_base = std::ptr::eq(checker, self.checker);
+                    if check.kind() != kind || (is_of_base && !run.takes(check)) {
+                        return None;
+                    }
+                    let must_run =
+                        Purpose::Base { rerun: Some(check.name().to_owned()) } == trial.purpose;
+                    Some(if must_run { Reuse::Nothing } else { Reuse::Passes })
+                };
                 let mut checks = checker.check_all(reuse, &[candidate], cancel)?.concat();
                 let mut failure = self.failure_among(&checks, stage);
                 if let Some(new_tests) = &self.new_tests

@@ -1,6 +1,6 @@
 //! What the machine remembers of a run that has ended.
 
-use super::protocol::{Plan, RunId, TrialFailure, TrialStage};
+use super::protocol::{Lane, Plan, RunId, TrialFailure, TrialStage};
 
 /// The number of events so far, which orders them without a clock.
 pub type Time = u64;
@@ -10,6 +10,7 @@ pub type Time = u64;
 pub struct Observation {
     pub run: RunId,
     pub landings: usize,
+    pub lane: Lane,
     pub plan: Plan,
     pub stage: TrialStage,
     pub failure: Option<TrialFailure>,
@@ -19,7 +20,7 @@ pub struct Observation {
 }
 
 impl Observation {
-    /// Whether the plan has passed every check.
+    /// Whether the plan has passed every check of its lane.
     pub fn is_pass(&self) -> bool {
         self.failure.is_none() && self.stage == TrialStage::Suites && !self.plan.is_empty()
     }

@@ -1,8 +1,7 @@
 //! Works out where in the line the first bad change probably is, and which run would tell the most.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::observation::Observation;
 use super::protocol::{TrialFailure, TrialFailureKind, TrialStage};
 use crate::model::flakiness::Flakiness;
 
@@ -19,6 +18,8 @@ const NEVER: f64 = 1e-6;
 #[derive(Clone, Debug, Default)]
 pub struct Rates {
     pub flakiness: Flakiness,
+    /// Maps a suite to a running average of the seconds that it takes to pass.
+    pub lengths: BTreeMap<String, f64>,
     /// The changes that have landed, and those that a suite or the remote held back.
     good: f64,
     bad: f64,
@@ -39,6 +40,11 @@ impl Rates {
             self.good /= 2.0;
             self.bad /= 2.0;
         }
+    }
+
+    pub(super) fn add_length(&mut self, suite: &str, seconds: f64) {
+        let mean = self.lengths.entry(suite.to_owned()).or_insert(seconds);
+        *mean = (3.0 * *mean + seconds) / 4.0;
     }
 
     pub(super) fn add_bad(&mut self, failure: &TrialFailure) {
@@ -69,17 +75,16 @@ impl Rates {
 
 impl Odds {
     /// Applies Bayes' rule to a line of `length` changes, of which the share `bad` is expected to fail.
-    /// A failure of a prefix that ends before the first bad change must have been a flake.
+    /// Each of `failures` has the length of its prefix. One that ends before the first bad change must have been a flake.
     pub fn new<'o>(
         length: usize,
         bad: f64,
-        failures: impl Iterator<Item = &'o Observation>,
+        failures: impl Iterator<Item = (usize, &'o TrialFailure)>,
         rates: &Rates,
     ) -> Self {
         let mut flake_chances = vec![1.0; length + 1];
-        for seen in failures.filter(|seen| seen.plan.len() <= length) {
-            let chance = seen.failure.as_ref().map_or(1.0, |it| rates.chance_of_flake(it, &[]));
-            flake_chances[seen.plan.len()] *= chance;
+        for (prefix, failure) in failures.filter(|(prefix, _)| *prefix <= length) {
+            flake_chances[prefix] *= rates.chance_of_flake(failure, &[]);
         }
         let mut before = vec![0.0];
         let mut all_good = 1.0;
@@ -102,21 +107,20 @@ impl Odds {
 /// changes that are set aside, and will probably prove bad.
 pub fn most_telling_prefix<'o>(
     length: usize,
-    failures: impl Iterator<Item = &'o Observation> + Clone,
+    failures: impl Iterator<Item = (usize, &'o TrialFailure)> + Clone,
     running: &BTreeSet<usize>,
     rates: &Rates,
     suspects: usize,
 ) -> Option<usize> {
     let bad = rates.bad + suspects as f64;
-    let shortest_failure = failures.clone().min_by_key(|seen| seen.plan.len());
+    let shortest_failure = failures.clone().min_by_key(|(prefix, _)| *prefix);
     // One bad change gives no rate, and is most often the only one.
     let bad_rate = match shortest_failure {
         None if bad < 2.0 => return (length > 0 && !running.contains(&length)).then_some(length),
         Some(_) if bad < 2.0 => 1.0 / (length as f64 + GUESSED_CHANGES),
         _ => (bad / (rates.good + bad + 2.0)).min(0.5),
     };
-    let failure = shortest_failure.and_then(|seen| seen.failure.as_ref());
-    let flaky = failure.map_or(NEVER, |failure| rates.chance_of_flake(failure, &[]));
+    let flaky = shortest_failure.map_or(NEVER, |(_, failure)| rates.chance_of_flake(failure, &[]));
     let Odds(before) = Odds::new(length, bad_rate, failures, rates);
 
     // The runs under way will tell which stretch between them holds the first bad change, so a new

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::protocol::{
-    Arrival, Key, Plan, Purpose, Trial, TrialFailure, TrialFailureKind, TrialStage,
+    Arrival, Key, Lane, Plan, Purpose, Trial, TrialFailure, TrialFailureKind, TrialStage,
 };
 
 /// Past this many partners the rest are named without a search, which bounds the runs.
@@ -17,25 +17,26 @@ pub struct PartnerSearch {
     pub key: Key,
     /// Its latest run has given no result: it is under way, or was stopped.
     pub has_open_run: bool,
+    lane: Lane,
     failure: TrialFailure,
     rival: Option<Key>,
     /// The search builds on the base as it was after this many landings.
     since: usize,
     is_base_good: bool,
-    /// The changes that landed between that base and the failure, each with its landing's number.
+    /// The changes of the lane that landed between that base and the failure, each with its landing's number.
     before: Vec<(Key, usize)>,
     /// Maps each plan that has been run to whether it showed the failure.
     answers: HashMap<Plan, bool>,
     asked: Plan,
 }
 
-/// Maps each change to the changes that it contains.
-type Parents = HashMap<Key, Vec<Key>>;
+/// Every change that the machine has been given.
+type Arrivals = HashMap<Key, Arrival>;
 
 impl PartnerSearch {
     pub fn new(
         arrival: &Arrival,
-        failure: TrialFailure,
+        (lane, failure): (Lane, TrialFailure),
         (since, is_base_good): (usize, bool),
         before: Vec<(Key, usize)>,
     ) -> Self {
@@ -44,7 +45,18 @@ impl PartnerSearch {
         let answers = HashMap::new();
         let asked = Plan::new();
         let has_open_run = false;
-        Self { key, has_open_run, failure, rival, since, is_base_good, before, answers, asked }
+        Self {
+            key,
+            has_open_run,
+            lane,
+            failure,
+            rival,
+            since,
+            is_base_good,
+            before,
+            answers,
+            asked,
+        }
     }
 
     pub fn runs_checks(&self) -> bool {
@@ -52,12 +64,12 @@ impl PartnerSearch {
     }
 
     /// Returns the partners, or the run that is needed next.
-    pub fn next(&mut self, parents: &Parents) -> Result<Vec<Key>, Trial> {
-        self.partners(parents).map_err(|plan| {
+    pub fn next(&mut self, arrivals: &Arrivals) -> Result<Vec<Key>, Trial> {
+        self.partners(arrivals).map_err(|plan| {
             self.asked.clone_from(&plan);
             let stage = self.failure.stage;
             let purpose = Purpose::Partners(self.key);
-            Trial { landings: self.since, plan, stage, purpose }
+            Trial { landings: self.since, lane: self.lane, plan, stage, purpose }
         })
     }
 
@@ -71,15 +83,16 @@ impl PartnerSearch {
         }
         // Everything fails on a red base, so the search moves on to the landing that repaired it.
         if failure.is_some() {
-            self.before.retain(|&(_, landing)| landing > self.since);
-            self.since += 1;
+            let repair = self.before.first().map_or(self.since, |&(_, landing)| landing);
+            self.before.retain(|&(_, landing)| landing > repair);
+            self.since = repair + 1;
             self.answers.clear();
         }
         self.is_base_good = true;
     }
 
-    fn partners(&self, parents: &Parents) -> Result<Vec<Key>, Plan> {
-        let own = &parents[&self.key];
+    fn partners(&self, arrivals: &Arrivals) -> Result<Vec<Key>, Plan> {
+        let own = &arrivals[&self.key].parents;
         let mut open: Plan = self.before.iter().map(|(key, _)| *key).collect();
         open.retain(|key| !own.contains(key));
         if open.is_empty()
@@ -95,7 +108,7 @@ impl PartnerSearch {
             if others.len() == everyone {
                 return Ok(true);
             }
-            let contained = others.iter().flat_map(|other| &parents[other]);
+            let contained = others.iter().flat_map(|other| &arrivals[other].parents);
             let needed: BTreeSet<&Key> = others.iter().chain(own).chain(contained).collect();
             let before = self.before.iter().map(|(key, _)| *key).filter(|key| needed.contains(key));
             let plan: Plan = before.chain([self.key]).collect();
@@ -132,7 +145,7 @@ impl PartnerSearch {
             found.insert(0, partner);
             open.truncate(too_few);
             // A change stands for all that it contains.
-            open.retain(|key| !parents[&partner].contains(key));
+            open.retain(|key| !arrivals[&partner].parents.contains(key));
         }
         Ok(found)
     }

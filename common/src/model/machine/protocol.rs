@@ -12,6 +12,16 @@ pub struct Key(pub usize);
 /// Changes in landing order. The empty plan is the base.
 pub type Plan = Vec<Key>;
 
+/// The changes that affect one suite. The suites that a machine is given have the lanes 1, 2, 3 and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lane(pub usize);
+
+impl Lane {
+    /// The lane of the whole gate, which every change must pass on the very tree that lands: the guards, and
+    /// each suite that the landing affects. The other lanes gather its passes beforehand.
+    pub const WHOLE: Self = Self(0);
+}
+
 /// What identifies one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId(pub(super) u64);
@@ -34,6 +44,8 @@ pub struct Arrival {
     /// All the changes that it contains. They must arrive before it, and have no lower priority.
     pub parents: Vec<Key>,
     pub priority: Priority,
+    /// The lanes of the suites that it is expected to affect. A wrong guess costs time, and nothing else.
+    pub lanes: Vec<Lane>,
     /// A change that it is expected to conflict with, which spares a search.
     pub rival: Option<Key>,
     /// If it is held back, the machine is to find what it fails with.
@@ -73,7 +85,7 @@ pub enum Action {
     Start(RunId, Trial),
     /// The run's answer no longer matters, and need not be reported.
     Stop(RunId),
-    /// This prefix of the line has passed. It is asked for after every event until it has landed, has
+    /// This plan has passed the whole gate. It is asked for after every event until it has landed, has
     /// been refused, or has lost a change.
     Land(Plan),
     /// The change's failure is confirmed. This run shows it, on a tree that passes without the change.
@@ -89,6 +101,8 @@ pub enum Action {
 pub struct Trial {
     /// The plan goes on the base as it was after this many landings.
     pub landings: usize,
+    /// In a suite's lane, no other suite is run, and the plan has only changes that affect that one.
+    pub lane: Lane,
     pub plan: Plan,
     /// The run ends after this stage, or at the first that does not pass.
     pub stage: TrialStage,
@@ -98,7 +112,7 @@ pub struct Trial {
 /// The question that a run answers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// Does this prefix of the line pass?
+    /// Does this prefix of the lane pass?
     Line,
     /// Does the base pass? The check that `rerun` names must really run, even if its pass is stored.
     Base { rerun: Option<String> },
@@ -125,6 +139,14 @@ pub struct TrialResult {
     /// The checks that ran in full and passed. A stored or narrowed pass says nothing about an outage today.
     pub passed: Vec<String>,
     pub failure: Option<TrialFailure>,
+    pub seconds: f64,
+}
+
+impl TrialResult {
+    /// The result of a trial that took no check.
+    pub fn at_once(failure: Option<TrialFailure>) -> Self {
+        Self { failure, ..Self::default() }
+    }
 }
 
 /// Why a plan did not pass.
@@ -155,8 +177,7 @@ pub enum TrialFailureKind {
 /// Where a change stands that has neither landed nor been held back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// This many changes are ahead of it.
-    InLine(usize),
+    InLine,
     /// It has failed, and that is being confirmed.
     Suspected,
     /// It conflicts with a change ahead of it, which may yet fail to land.

@@ -1,30 +1,49 @@
 //! Chooses what the free runners do: confirm a failure, test the line, or name partners.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
+use super::lines::Lines;
 use super::protocol::{
-    Action, Key, Plan, Priority, Purpose, RunId, Trial, TrialFailure, TrialFailureKind, TrialStage,
+    Action, Key, Lane, Plan, Priority, Purpose, RunId, Trial, TrialFailure, TrialFailureKind,
+    TrialStage,
 };
-use super::suspicion::{Need, Suspicion};
-use super::{BaseDoubt, BrokenBase, EntryState, Machine, MachineEntry, RunningTrial, odds};
+use super::suspicion::Need;
+use super::{BaseDoubt, EntryState, Machine, RunningTrial};
 
 impl Machine {
-    /// Starts the runs that decide what lands. Spare ones give way to them.
-    pub(super) fn start_runs(&mut self, line: &[Key]) -> Vec<Action> {
+    /// Starts the runs that decide what lands.
+    pub(super) fn start_runs(&mut self, lines: &mut Lines) -> Vec<Action> {
         let mut actions = Vec::new();
         let jobs = self.options.jobs.get();
-        while self.runs.values().filter(|run| !run.is_spare).count() < jobs {
-            let Some(trial) = self.next_trial(line) else { break };
-            let spare = self.runs.iter().rfind(|(_, run)| run.is_spare).map(|(&id, _)| id);
-            if let Some(id) = spare
-                && self.runs.len() == jobs
-            {
+        let is_urgent =
+            |key: &Key| lines.get(*key).is_some_and(|it| it.priority == Priority::Urgent);
+        let has_urgent = lines.members.first().is_some_and(|it| is_urgent(&it.key));
+        while self.runs.values().filter(|run| !run.is_spare).count() < jobs || has_urgent {
+            let Some(trial) = self.next_trial(lines) else { break };
+            if self.runs.len() == jobs {
+                // A spare run gives way to any other, and one for the line gives way to an urgent change.
+                let is_for_line = |trial: &Trial, urgent: bool| {
+                    trial.purpose == Purpose::Line && is_urgent(&trial.plan[0]) == urgent
+                };
+                let mut gives_way = self.runs.iter().rfind(|(_, run)| run.is_spare);
+                if gives_way.is_none() && is_for_line(&trial, true) {
+                    gives_way = self.runs.iter().rfind(|(_, run)| is_for_line(&run.trial, false));
+                }
+                let Some((&id, _)) = gives_way else { break };
                 self.runs.remove(&id);
                 actions.push(Action::Stop(id));
             }
             actions.push(self.start(trial, false));
         }
-        let is_idle = line.is_empty() && self.runs.is_empty() && self.partner_searches.is_empty();
+
+        // Limits on batches can leave passes that fit no cut. The first change then takes the whole gate alone.
+        let is_stuck = self.runs.values().all(|run| run.is_spare) && self.runs.len() < jobs;
+        if is_stuck && let Some(first) = lines.members.first() {
+            self.front = vec![first.key];
+            lines.set_whole(self.front.clone());
+            actions.push(self.start(self.prefix(lines, Lane::WHOLE, 1, TrialStage::Suites), false));
+        }
+        let is_idle = lines.is_empty() && self.runs.is_empty() && self.partner_searches.is_empty();
         if is_idle && let Some(trial) = self.next_on_doubted_base(BaseDoubt::Moved) {
             actions.push(self.start(trial, true));
         }
@@ -32,103 +51,90 @@ impl Machine {
     }
 
     /// Chooses what a free runner does next.
-    fn next_trial(&self, line: &[Key]) -> Option<Trial> {
-        if let Some(broken) = &self.broken {
-            return self.next_on_broken_base(broken, line);
+    fn next_trial(&self, lines: &Lines) -> Option<Trial> {
+        if self.red.failures.contains_key(&Lane::WHOLE) {
+            return self.next_on_red_base();
         }
-        let trial = self.next_to_confirm(line).or_else(|| self.next_in_line(line));
-        if trial.is_none() && line.is_empty() {
+        // What has passed its suites is about to land, and takes a runner only for the guards.
+        if self.has_suite_lanes()
+            && let Some(trial) = self.next_of_whole(lines)
+        {
+            return Some(trial);
+        }
+        // The search for a repair takes every other turn, so that it holds up no lane that is green.
+        if self.red.is_red()
+            && (!self.was_repair_last || self.red.repair.is_some())
+            && let Some(trial) = self.next_on_red_base()
+        {
+            return Some(trial);
+        }
+        let trial = (self.next_to_confirm(lines))
+            .or_else(|| self.next_of_whole(lines))
+            .or_else(|| self.next_of_suite(lines))
+            .or_else(|| self.next_on_red_base());
+        if trial.is_none() && lines.is_empty() {
             return self.next_on_doubted_base(BaseDoubt::HalfLanded);
         }
         trial
     }
 
     fn next_on_doubted_base(&self, doubt: BaseDoubt) -> Option<Trial> {
-        let is_known = self.broken.is_some() || self.base_passes(self.landings, TrialStage::Suites);
-        if self.base_doubt != Some(doubt) || is_known {
+        if self.base_doubt != Some(doubt) || self.red.failures.contains_key(&Lane::WHOLE) {
             return None;
         }
-        self.trial(Plan::new(), TrialStage::Suites, Purpose::Base { rerun: None })
-    }
-
-    fn next_on_broken_base(&self, broken: &BrokenBase, line: &[Key]) -> Option<Trial> {
-        if broken.is_due
-            && let Some(trial) = self.base_trial(&broken.failure, true)
-        {
-            return Some(trial);
-        }
-        // A base may fail only with the secrets, so a pass without them shows no repair.
-        let mut line = line.to_vec();
-        for entry in
-            self.entries.iter().filter(|it| it.arrival.priority == Priority::WithoutSecrets)
-        {
-            line.retain(|key| *key != entry.key());
-        }
-        let with_parents = |keys: &[Key]| -> Plan {
-            let is_needed =
-                |other: &Key| keys.iter().any(|it| it == other || self.parents[it].contains(other));
-            line.iter().copied().filter(is_needed).collect()
-        };
-        let longest = if self.options.steps { 1 } else { self.options.batch.get() };
-        let as_repair = |plan: Plan| {
-            let last = *plan.last()?;
-            if plan.len() > longest || broken.tried.contains(&plan) {
-                return None;
-            }
-            self.trial(plan, TrialStage::Suites, Purpose::Repair(last))
-        };
-
-        // A failing plan does not show whether it holds a repair, so each change is tried alone.
-        for key in line.iter().filter(|key| !broken.put_off.contains(key)) {
-            if let Some(trial) = as_repair(with_parents(&[*key])) {
-                return Some(trial);
-            }
-        }
-        // It may take several repairs. The latest two are the likeliest, if the line has a bad change too.
-        if !self.runs.is_empty() || !broken.put_off.is_empty() {
-            return None;
-        }
-        let latest = &line[line.len().saturating_sub(2)..];
-        as_repair(line.clone()).or_else(|| as_repair(with_parents(latest)))
+        // The run of any suite begins with the guards.
+        let lanes = self.all_lanes().skip(usize::from(self.has_suite_lanes()));
+        let mut unknown = lanes.filter(|lane| {
+            !self.red.failures.contains_key(lane)
+                && !self.base_passes(self.landings, *lane, TrialStage::Suites)
+        });
+        unknown.find_map(|lane| {
+            self.trial(lane, Plan::new(), TrialStage::Suites, Purpose::Base { rerun: None })
+        })
     }
 
     /// Finds a run that a suspicion needs, in order to be confirmed or ruled out.
-    fn next_to_confirm(&self, line: &[Key]) -> Option<Trial> {
-        for seen in &self.seen {
+    fn next_to_confirm(&self, lines: &Lines) -> Option<Trial> {
+        for seen in self.lanes.iter().flat_map(|lane| &lane.seen) {
             let Some(failure) = &seen.failure else { continue };
+            let lane = self.lane_of(failure, seen.lane);
             // An unmeasured run may have hit a timeout, so the base is tried before waiting for more.
             let is_costly = failure.kind == TrialFailureKind::Unmeasured
-                && !self.base_passes(self.landings, failure.stage);
-            if let Some(trial) = self.base_trial(failure, seen.plan.is_empty())
-                && (is_costly || seen.plan.is_empty())
+                && !self.base_passes(self.landings, lane, failure.stage)
+                && !self.red.failures.contains_key(&lane);
+            if (is_costly || seen.plan.is_empty())
+                && let Some(trial) = self.base_trial(lane, failure, seen.plan.is_empty())
             {
                 return Some(trial);
             }
         }
 
-        // A change is tested alone only once all that was ahead of it has landed or left.
-        let mut unsettled = HashSet::new();
-        let mut awaiting_pass = 0;
-        for entry in self.entries.iter().take_while(|entry| Some(&entry.key()) != line.first()) {
-            let awaits_parent = entry.arrival.parents.iter().any(|it| unsettled.contains(it));
-            unsettled.insert(entry.key());
-            if entry.state != EntryState::Aside || awaits_parent {
+        let mut awaiting_pass = HashSet::new();
+        for (rank, entry) in self.entries.iter().enumerate() {
+            let Some(suspicion) = &entry.suspicion else { continue };
+            let lane = suspicion.lane;
+            // A change is tested alone only once all that was ahead of it has landed or left.
+            if entry.state != EntryState::Aside
+                || suspicion.after.iter().any(|key| lines.get(*key).is_some())
+                || !self.is_first(rank, lane, lines)
+            {
                 continue;
             }
-            let Some(suspicion) = &entry.suspicion else { continue };
             let failure = &suspicion.failure;
             // It must be today's base. On an older one, the change may lack something that has landed.
-            let retry =
-                || self.trial(vec![entry.key()], failure.stage, Purpose::Retry(entry.key()));
+            let key = entry.key();
+            let retry = || self.trial(lane, vec![key], failure.stage, Purpose::Retry(key));
             let trial = match self.need(suspicion) {
                 Some(Need::Failure) => retry(),
-                Some(Need::PassingBase) if self.landings > 0 => retry(),
-                Some(Need::PassingBase) => self.base_trial(failure, false),
-                // The line's next pass will do. Two changes that wait for it hint at an outage.
+                Some(Need::PassingBase) if self.base_passes(self.landings, lane, failure.stage) => {
+                    retry()
+                }
+                Some(Need::PassingBase) => self.base_trial(lane, failure, false),
+                // The lane's next pass will do. Two changes that wait for it hint at an outage.
                 Some(Need::Pass) => {
-                    awaiting_pass += 1;
-                    if line.is_empty() || awaiting_pass > 1 {
-                        self.base_trial(failure, true)
+                    let is_second = !awaiting_pass.insert(lane);
+                    if is_second || lines.of(lane).is_empty() {
+                        self.base_trial(lane, failure, true)
                     } else {
                         None
                     }
@@ -142,71 +148,44 @@ impl Machine {
         None
     }
 
-    fn next_in_line(&self, line: &[Key]) -> Option<Trial> {
-        let running =
-            || self.runs.values().map(|run| &run.trial).filter(|it| it.purpose == Purpose::Line);
-        let prefix = |length: usize, stage| Trial {
-            landings: self.landings,
-            plan: line[..length].to_vec(),
-            stage,
-            purpose: Purpose::Line,
-        };
-        // No suite runs while a guard's failure is being traced.
-        if let Some((good, bad)) = self.guard_bounds() {
-            let is_running = running().any(|trial| trial.stage == TrialStage::Guards);
-            return (!is_running).then(|| prefix(good.midpoint(bad), TrialStage::Guards));
-        }
-        let suites = running().filter(|trial| trial.stage == TrialStage::Suites);
-        let running: BTreeSet<usize> = suites.map(|trial| trial.plan.len()).collect();
-        let longest = self.longest_batch(line);
-        let failures =
-            || self.seen.iter().filter(|seen| seen.failure.is_some() && !seen.plan.is_empty());
-
-        let length = if self.options.steps {
-            let is_known = |length| {
-                self.seen.iter().any(|it| it.plan.len() == length && it.stage == TrialStage::Suites)
-            };
-            let end = failures().map(|seen| seen.plan.len()).min().unwrap_or(longest);
-            (1..=end.min(longest)).find(|&length| !running.contains(&length) && !is_known(length))
-        } else {
-            let is_aside = |entry: &&MachineEntry| {
-                entry.suspicion.as_ref().is_some_and(Suspicion::costs_suites)
-            };
-            let suspects = self.entries.iter().filter(is_aside).count();
-            odds::most_telling_prefix(longest, failures(), &running, &self.rates, suspects)
-        };
-        // If nothing else is worth a run, the first change has failed and may have been unlucky.
-        let length = length.or((running.is_empty() && longest > 0).then_some(1))?;
-        Some(prefix(length, TrialStage::Suites))
-    }
-
     /// A run on the base, up to the stage of `failure`. With `rerun`, no stored pass stands in for it.
-    fn base_trial(&self, failure: &TrialFailure, rerun: bool) -> Option<Trial> {
+    pub(super) fn base_trial(
+        &self,
+        lane: Lane,
+        failure: &TrialFailure,
+        rerun: bool,
+    ) -> Option<Trial> {
         let rerun = rerun.then(|| failure.check.clone());
-        self.trial(Plan::new(), failure.stage, Purpose::Base { rerun })
+        self.trial(lane, Plan::new(), failure.stage, Purpose::Base { rerun })
     }
 
     /// A run of `plan` on the current base, unless one for the same purpose is under way.
-    fn trial(&self, plan: Plan, stage: TrialStage, purpose: Purpose) -> Option<Trial> {
-        let is_same = |other: &Purpose| match (other, &purpose) {
-            (Purpose::Base { .. }, Purpose::Base { .. }) => true,
-            _ => *other == purpose,
+    pub(super) fn trial(
+        &self,
+        lane: Lane,
+        plan: Plan,
+        stage: TrialStage,
+        purpose: Purpose,
+    ) -> Option<Trial> {
+        let is_same = |other: &Trial| match (&other.purpose, &purpose) {
+            (Purpose::Base { .. }, Purpose::Base { .. }) => other.lane == lane,
+            _ => other.purpose == purpose,
         };
-        let is_running = self.runs.values().any(|run| is_same(&run.trial.purpose));
-        (!is_running).then_some(Trial { landings: self.landings, plan, stage, purpose })
+        let is_running = self.runs.values().any(|run| is_same(&run.trial));
+        (!is_running).then_some(Trial { landings: self.landings, lane, plan, stage, purpose })
     }
 
     /// Ends the searches for partners that have their answer, and gives spare runners to the others.
-    pub(super) fn name_partners(&mut self, line: &[Key]) -> Vec<Action> {
+    pub(super) fn name_partners(&mut self, lines: &Lines) -> Vec<Action> {
         let mut actions = Vec::new();
         let mut index = 0;
         while let Some(search) = self.partner_searches.get_mut(index) {
             let key = search.key;
-            let next = search.next(&self.parents);
+            let next = search.next(&self.arrivals);
             // In a busy queue, the next arrivals would stop a run before its end. One that they have
             // stopped already waits until nothing else runs.
             let jobs = self.options.jobs.get();
-            let room = match (search.runs_checks(), search.has_open_run, line.is_empty()) {
+            let room = match (search.runs_checks(), search.has_open_run, lines.is_empty()) {
                 (true, true, _) => 1,
                 (true, false, false) => jobs / 2,
                 _ => jobs,
@@ -231,6 +210,7 @@ impl Machine {
 
     fn start(&mut self, trial: Trial, is_spare: bool) -> Action {
         self.next_run += 1;
+        self.was_repair_last = matches!(trial.purpose, Purpose::Repair(_));
         let id = RunId(self.next_run);
         let passes_before = self.last_pass.clone();
         let run = RunningTrial {

@@ -2,7 +2,7 @@
 
 use super::observation::{Observation, Time};
 use super::odds::Rates;
-use super::protocol::{RunId, TrialFailure, TrialFailureKind, TrialStage};
+use super::protocol::{Key, Lane, RunId, TrialFailure, TrialFailureKind, TrialStage};
 
 /// A change is held back only when its odds of being good are below this.
 const MAX_ODDS_OF_ERROR: f64 = 0.01;
@@ -11,6 +11,10 @@ const MAX_ODDS_OF_ERROR: f64 = 0.01;
 pub struct Suspicion {
     /// Its latest failure, with the tests that have failed each time since it was set aside.
     pub failure: TrialFailure,
+    /// The lane in which that failure is confirmed.
+    pub lane: Lane,
+    /// The changes that were ahead of it in the tree that failed.
+    pub after: Vec<Key>,
     /// The odds that it is good all the same.
     odds_of_error: f64,
     failures: usize,
@@ -45,19 +49,23 @@ pub enum Need {
 
 impl Suspicion {
     /// `seen` ends with the change, and shows `failure`. `evidence` holds all failures of that check that
-    /// include the change, and by those it is good with the chance `doubt`.
+    /// include the change, and by those it is good with the chance `doubt`. Unless the change `is_first` in its
+    /// lanes, it may have failed for lack of one that it waits for.
     pub fn new<'o>(
         seen: &'o Observation,
-        failure: &TrialFailure,
+        (lane, failure): (Lane, &TrialFailure),
         evidence: impl Iterator<Item = &'o Observation> + Clone,
         doubt: f64,
+        is_first: bool,
     ) -> Self {
         let first_failed = evidence.clone().map(|it| it.ended).min().unwrap_or(seen.ended);
-        let alone = evidence.clone().chain([seen]).filter(|it| it.plan.len() == 1);
+        let alone = evidence.clone().chain([seen]).filter(move |it| is_first && it.plan.len() == 1);
         let run = seen.run;
         let landings = seen.landings;
         Self {
             failure: failure.clone(),
+            lane,
+            after: seen.plan[..seen.plan.len() - 1].to_vec(),
             odds_of_error: doubt / (1.0 - doubt),
             failures: evidence.count(),
             first_failed,
@@ -70,9 +78,10 @@ impl Suspicion {
         }
     }
 
-    /// Adds a failure of the change alone.
-    pub fn add(&mut self, seen: &Observation, rates: &Rates) {
+    /// Adds a failure of the change alone, which belongs in `lane`.
+    pub fn add(&mut self, seen: &Observation, lane: Lane, rates: &Rates) {
         let Some(failure) = seen.failure.clone() else { return };
+        self.lane = lane;
         // A timeout or a conflict is no evidence of a failure, so the count starts again.
         let was_measured = !matches!(
             self.failure.kind,
@@ -81,7 +90,7 @@ impl Suspicion {
         if !was_measured && !failure.is_in_same_check(&self.failure) {
             let good = (1.0 - rates.bad_rate()) * rates.chance_of_flake(&failure, &[]);
             let doubt = good / (good + rates.bad_rate());
-            *self = Self::new(seen, &failure, [seen].into_iter(), doubt);
+            *self = Self::new(seen, (lane, &failure), [seen].into_iter(), doubt, true);
             return;
         }
         // For a flake to hit the very same test again is rarer than for it to hit any test.

@@ -60,7 +60,7 @@ impl Sweep {
         let options = Options { steps: false, jobs, batch: NonZeroUsize::MAX };
         Self {
             confirmed: Default::default(),
-            machine: Machine::new(options, Rates::new(flakiness)),
+            machine: Machine::new(options, &[], Rates::new(flakiness)),
             not_after,
             open,
             untested: (0..changes).map(Key).collect(),
@@ -98,7 +98,7 @@ impl Sweep {
 
     /// The failure of the base, or of a tree that had passed, which has ended the sweep early.
     pub fn broken_base(&self) -> Option<&TrialFailure> {
-        self.machine.broken.as_ref().map(|broken| &broken.failure)
+        self.machine.red.failures.values().next()
     }
 
     /// Counts the pairs that merge, and that are neither cleared nor known to fail.
@@ -176,7 +176,7 @@ impl Sweep {
         // What the last group held says nothing of how many changes are bad in this one.
         let rates = Rates::new(take(&mut self.machine.rates.flakiness));
         let Machine { options, next_run, .. } = self.machine;
-        self.machine = Machine { next_run, ..Machine::new(options, rates) };
+        self.machine = Machine { next_run, ..Machine::new(options, &[], rates) };
         self.trials = Default::default();
         self.held = Default::default();
 
@@ -188,6 +188,7 @@ impl Sweep {
                 key,
                 parents: Vec::new(),
                 priority: Priority::Normal,
+                lanes: Vec::new(),
                 rival,
                 needs_partners: true,
             }

@@ -1,6 +1,7 @@
 //! Drives the machine in a simulated world: an example of each rule, then the number of runs, then the
 //! guarantees under random arrivals, withdrawals, flakes, moving bases and restarts.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
@@ -55,7 +56,7 @@ impl World {
     fn new(jobs: usize, steps: bool) -> Self {
         let options = Options { steps, jobs: jobs.try_into().unwrap(), batch: NonZeroUsize::MAX };
         Self {
-            machine: Machine::new(options, Rates::default()),
+            machine: Machine::new(options, &[], Rates::default()),
             options,
             defects: Vec::new(),
             stacked: Vec::new(),
@@ -103,6 +104,7 @@ impl World {
             key: Key(change),
             parents: self.parents(change).into_iter().map(Key).collect(),
             priority: Priority::Normal,
+            lanes: Vec::new(),
             rival: None,
         };
         let admitted = changes.iter().map(arrival).collect();
@@ -126,7 +128,7 @@ impl World {
         let base = self.base().into_iter().chain(pushed).collect();
         self.bases = vec![base];
         self.running = Vec::new();
-        self.machine = Machine::new(self.options, self.machine.rates.clone());
+        self.machine = Machine::new(self.options, &[], self.machine.rates.clone());
         let mut waiting = std::mem::take(&mut self.waiting);
         let is_held = |change: &usize| self.held.contains_key(change);
         waiting.retain(|change| !is_held(change) && !self.parents(*change).iter().any(is_held));
@@ -151,7 +153,7 @@ impl World {
         stages.into_iter().all(|stage| self.defect_of(tree, stage).is_none())
     }
 
-    fn run(&mut self, Trial { landings, plan, stage: last, purpose }: &Trial) -> TrialResult {
+    fn run(&mut self, Trial { landings, plan, stage: last, purpose, .. }: &Trial) -> TrialResult {
         let mut tree = self.bases[*landings].clone();
         let mut result = TrialResult::default();
         for &Key(change) in plan {
@@ -388,6 +390,7 @@ fn an_urgent_change_stops_the_run_and_its_rivals_are_held_back() {
         key: Key(2),
         parents: vec![],
         priority: Priority::Urgent,
+        lanes: Vec::new(),
         rival: None,
         needs_partners: true,
     };
@@ -465,7 +468,8 @@ fn good_changes_take_one_run_or_one_for_each_batch() {
         assert_eq!((world.landed.len(), world.suite_runs), (32, 1));
     }
     let options = Options { batch: 10.try_into().unwrap(), ..serial().options };
-    let world = World { machine: Machine::new(options, Rates::default()), options, ..serial() };
+    let world =
+        World { machine: Machine::new(options, &[], Rates::default()), options, ..serial() };
     assert_eq!(world.queue(32).landings, [1, 2, 3, 4]);
 }
 
@@ -591,7 +595,7 @@ fn whatever_happens_only_tested_trees_land_and_it_comes_to_rest() {
         }
         world.settle();
         let is_stuck = |it: &Standing| {
-            matches!(it, Standing::InLine(_) | Standing::Suspected | Standing::Conflicts)
+            matches!(it, Standing::InLine | Standing::Suspected | Standing::Conflicts)
         };
         assert!(!world.standings().iter().any(is_stuck), "seed {seed}: {:?}", world.standings());
         landed += world.landed.len();
@@ -633,6 +637,7 @@ fn a_timeout_is_no_evidence_of_a_failure() {
         Observation {
             run: RunId(ended),
             landings: 0,
+            lane: Lane::WHOLE,
             plan,
             stage: TrialStage::Suites,
             failure,
@@ -641,12 +646,17 @@ fn a_timeout_is_no_evidence_of_a_failure() {
         }
     };
     let timeout = seen(TrialFailureKind::Unmeasured, vec![Key(0)], 1);
-    let mut suspicion =
-        Suspicion::new(&timeout, timeout.failure.as_ref().unwrap(), [&timeout].into_iter(), 1e-5);
-    suspicion.add(&seen(TrialFailureKind::Fails, vec![Key(0)], 3), &rates);
+    let mut suspicion = Suspicion::new(
+        &timeout,
+        (Lane::WHOLE, timeout.failure.as_ref().unwrap()),
+        [&timeout].into_iter(),
+        1e-5,
+        true,
+    );
+    suspicion.add(&seen(TrialFailureKind::Fails, vec![Key(0)], 3), Lane::WHOLE, &rates);
     assert!(suspicion.need(Some(4), |_| true) == Some(Need::Failure));
     for ended in [5, 6] {
-        suspicion.add(&seen(TrialFailureKind::Fails, vec![Key(0)], ended), &rates);
+        suspicion.add(&seen(TrialFailureKind::Fails, vec![Key(0)], ended), Lane::WHOLE, &rates);
     }
     assert!(suspicion.need(Some(4), |_| true).is_none());
 }
@@ -659,6 +669,7 @@ fn changes_of_different_priorities_are_never_tested_together() {
         key: Key(key),
         parents: vec![],
         priority,
+        lanes: Vec::new(),
         rival: None,
         needs_partners: true,
     };
@@ -674,7 +685,7 @@ fn a_base_that_somebody_has_moved_is_measured_when_idle_and_pauses_nothing() {
     for (mut world, is_red) in [(serial(), false), (serial().with(FAILS, &[]), true)] {
         world.machine.doubt_base(BaseDoubt::Moved);
         let world = world.queue(0);
-        assert_eq!((world.machine.is_base_broken(), world.is_paused), (is_red, false));
+        assert_eq!((world.machine.red.is_red(), world.is_paused), (is_red, false));
     }
 }
 

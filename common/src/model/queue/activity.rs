@@ -1,7 +1,6 @@
-//! What the queue is doing, and how long each change in line can expect to wait. No decision rests on it.
+//! What the queue is doing, and what it has done lately.
 
-use std::collections::{HashMap, VecDeque};
-use std::num::NonZeroUsize;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,7 @@ use super::hold::Millis;
 use super::milestone::Milestone;
 use super::status::Pause;
 use crate::Error;
-use crate::model::change::{Change, ChangeId};
+use crate::model::change::Change;
 use crate::model::ids::CommitId;
 use crate::model::verdict::{CheckResult, Verdict};
 
@@ -29,8 +28,10 @@ pub struct Activity {
     pub capacity: Option<Capacity>,
     /// The runs under way, each with its start. A process that was killed leaves its own here until the next starts.
     pub running: Vec<(RunSummary, Millis)>,
-    /// A running average of the time that a passing run takes.
+    /// A running average of the time that a passing run of the whole gate takes, and the same for each suite
+    /// that has a lane.
     pub run_time: Option<Millis>,
+    pub suite_times: BTreeMap<String, Millis>,
     /// What keeps the queue from getting on.
     pub trouble: Option<Error>,
     pub pause: Option<Pause>,
@@ -73,24 +74,6 @@ impl BaseVerdict {
     pub fn passes(&self) -> bool {
         self.checks.is_empty()
     }
-}
-
-/// The queue at one moment.
-#[derive(Debug)]
-pub struct LiveQueue<'a> {
-    /// The runs under way, each with its time so far.
-    pub running: Vec<(&'a RunSummary, Duration)>,
-    pub line: Vec<Place<'a>>,
-}
-
-/// A change in line.
-#[derive(Debug)]
-pub struct Place<'a> {
-    pub change: &'a Change,
-    /// A run is under way whose pass would land it.
-    pub is_being_tested: bool,
-    /// There is none until the length of a run is known.
-    pub wait: Option<Duration>,
 }
 
 impl Activity {
@@ -141,7 +124,11 @@ impl Activity {
                     && checks.iter().any(|check| !check.cached);
                 if is_whole {
                     let took = (seconds * 1000.0) as Millis;
-                    self.run_time = Some(self.run_time.map_or(took, |mean| (mean * 3 + took) / 4));
+                    let mean = match &run.suite {
+                        Some(suite) => self.suite_times.entry(suite.clone()).or_insert(took),
+                        None => self.run_time.get_or_insert(took),
+                    };
+                    *mean = (*mean * 3 + took) / 4;
                 }
             }
             EventKind::Trouble { error } => self.trouble = Some(error.clone()),
@@ -168,41 +155,12 @@ impl Activity {
         }
     }
 
-    /// Describes the queue at the time `now`. `in_line` is in the order of arrival.
-    pub(super) fn live<'a>(&'a self, in_line: Vec<&'a Change>, now: Millis) -> LiveQueue<'a> {
-        let mut running = Vec::new();
-        // Of the runs that have a change, the first to start is the first to end.
-        let mut tested_for: HashMap<&ChangeId, Duration> = HashMap::new();
-        for (run, started) in &self.running {
-            let elapsed = Duration::from_millis(now.saturating_sub(*started));
-            running.push((run, elapsed));
-            for id in run.changes.iter().filter(|_| run.reason == RunReason::Land) {
-                tested_for.entry(id).or_insert(elapsed);
-            }
-        }
-
-        let run_time = self.run_time.map(Duration::from_millis);
-        // A run that is late has still not ended.
-        let rest = |elapsed: Duration| run_time.map(|it| it.saturating_sub(elapsed).max(it / 10));
-        let jobs = self.capacity.map_or(1, |it| it.jobs.get());
-        let batch = self.capacity.and_then(|it| it.batch).map_or(usize::MAX, NonZeroUsize::get);
-        let until_free = match running.first() {
-            Some(&(_, elapsed)) if running.len() >= jobs => rest(elapsed),
-            _ => Some(Duration::ZERO),
+    /// How long a run of `suite` takes, or else one of the whole gate.
+    pub(super) fn length_of(&self, suite: Option<&str>) -> Option<Duration> {
+        let millis = match suite {
+            Some(suite) => self.suite_times.get(suite).copied(),
+            None => self.run_time,
         };
-
-        let mut line = Vec::new();
-        let mut untested = Vec::new();
-        for change in in_line {
-            if let Some(&elapsed) = tested_for.get(&change.id) {
-                line.push(Place { change, is_being_tested: true, wait: rest(elapsed) });
-                continue;
-            }
-            let rounds = 1 + untested.len() / batch.saturating_mul(jobs);
-            let wait = until_free.zip(run_time).map(|(first, each)| first + each * rounds as u32);
-            untested.push(Place { change, is_being_tested: false, wait });
-        }
-        line.extend(untested);
-        LiveQueue { running, line }
+        millis.map(Duration::from_millis)
     }
 }

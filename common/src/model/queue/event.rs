@@ -79,6 +79,11 @@ pub enum EventKind {
     Resumed,
     /// A change has a new status.
     Decided(QueueEntry),
+    /// A change has joined the lanes of these suites. There is no list if the queue has ceased to have lanes.
+    Affects {
+        change: ChangeId,
+        suites: Option<Vec<String>>,
+    },
     /// A change is kept out for a failure, or more is known of that failure.
     Held {
         change: Change,
@@ -147,6 +152,9 @@ pub struct RunSummary {
     /// The changes on top of the base, in order.
     pub changes: Vec<ChangeId>,
     pub reason: RunReason,
+    /// No other suite is run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite: Option<String>,
 }
 
 /// Why the queue has started a run.

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::activity::{BaseVerdict, LiveQueue};
+use super::activity::BaseVerdict;
 use super::hold::Millis;
+use super::live::LiveQueue;
 use super::records::Records;
 use super::status::Pause;
 use crate::Error;

@@ -56,7 +56,7 @@ impl Line {
     }
 
     /// Takes in what is `admitted` now, and says how that differs from what `machine` has. `rivals` maps a
-    /// change to one that it is expected to conflict with.
+    /// change to one that it is expected to conflict with. The arrivals have no lanes yet.
     pub fn update(
         &mut self,
         admitted: &[Admitted],
@@ -104,7 +104,9 @@ impl Line {
             let rival = rivals.get(id).and_then(key_of);
             let key = Key(self.admitted.len());
             let needs_partners = !new.change.is_submitted;
-            let arrival = Arrival { key, parents, priority: new.priority, rival, needs_partners };
+            let priority = new.priority;
+            let arrival =
+                Arrival { key, parents, priority, lanes: Vec::new(), rival, needs_partners };
             self.admitted.push(new.clone());
             self.arrivals.insert(id.clone(), arrival.clone());
             arrived.push(arrival);
@@ -122,7 +124,7 @@ impl Line {
         let mut statuses = Vec::new();
         for (key, standing) in machine.standings() {
             let reason = match standing {
-                Standing::InLine(_) => WaitReason::InLine,
+                Standing::InLine => WaitReason::InLine,
                 Standing::Suspected => WaitReason::Suspected,
                 Standing::Conflicts => WaitReason::ConflictsAhead(
                     self.conflicts.get(&key).cloned().unwrap_or_default(),

@@ -5,9 +5,10 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-use super::activity::{Activity, LiveQueue};
+use super::activity::Activity;
 use super::event::{EventKind, QueueEvent};
 use super::hold::{Hold, Millis};
+use super::live::LiveQueue;
 use super::milestone::{Before, Milestone};
 use super::status::{ChangeStatus, HoldCause, QueueEntry, WaitReason};
 use super::submission::Submission;
@@ -63,6 +64,9 @@ pub struct ChangeRecord {
     /// When it got that turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Millis>,
+    /// The suites that it affects, if the queue has lanes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suites: Option<Vec<String>>,
     /// This head has been held back for a conflict, which each new base has the queue find again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conflicting: Option<CommitId>,
@@ -138,7 +142,8 @@ impl Records {
         let mut line: Vec<&Change> =
             self.present().filter(|it| it.status == in_line).map(|it| &it.change).collect();
         line.sort_by_key(|change| self.turn(change));
-        self.activity.live(line, now)
+        let line = line.into_iter().map(|it| (it, self.changes[&it.id].suites.as_deref()));
+        LiveQueue::new(&self.activity, line.collect(), now)
     }
 
     /// The event that gives `change` its `partners`, unless it has been let in since it was held back.
@@ -228,6 +233,9 @@ impl Records {
             }
             EventKind::Allowed { change } => {
                 self.record_of(&change.id, *time).allowed = Some(change.head);
+            }
+            EventKind::Affects { change, suites } => {
+                self.record_of(change, *time).suites.clone_from(suites);
             }
             EventKind::Left { change } => self.leave(change, *time),
             EventKind::RefusedAsBehind { at } => {

@@ -47,14 +47,14 @@ pub struct PassedStep {
     pub tree: TreeId,
     /// The tree is that of the step before.
     pub is_empty: bool,
-    /// There are none if only a later step was tested.
+    /// There are none if only a later step was tested. A suite that the landing does not affect is left out.
     pub checks: Vec<CheckResult>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_tests: Option<LostTests>,
 }
 
 /// The tests that ran before some changes, and no longer run after them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LostTests {
     pub tests: Vec<String>,
     /// The changes that were tested together. It may be the doing of any of them.

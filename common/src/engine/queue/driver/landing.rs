@@ -1,13 +1,13 @@
 //! Carries out the machine's wish to land a plan, and takes in what came of it.
 
 use super::Driver;
-use crate::config::FILE_NAME;
+use crate::config::{Check, FILE_NAME};
 use crate::engine::queue::land::{LandingFailure, PassedPlan};
 use crate::engine::queue::past_landings::HalfLanded;
 use crate::engine::queue::pause;
 use crate::model::machine::{Key, MachineEvent, PUSH, Plan};
 use crate::model::{
-    Base, Candidate, CheckResult, HoldCause, Measurement, StaleReason, Stop, Tip, Verdict,
+    Base, Candidate, CheckResult, HoldCause, Measurement, StaleReason, Stop, Tip, TreeId, Verdict,
 };
 use crate::{Error, Result};
 
@@ -23,13 +23,17 @@ impl Driver<'_, '_, '_> {
         let tips: Vec<Tip> = steps.iter().map(|step| step.tip).collect();
         let passes = &self.evidence.passes;
         let first_tested = if self.setup.tests_every_step() { 0 } else { tips.len() - 1 };
-        if !tips[first_tested..].iter().all(|tip| passes.contains_key(&tip.tree)) {
-            return Err(Stop::Stale(StaleReason::TreeDiffers));
+        let mut before = self.trees.latest_base().tip.tree;
+        for tip in &tips[first_tested..] {
+            if !self.has_passed(before, tip.tree)? {
+                return Err(Stop::Stale(StaleReason::TreeDiffers));
+            }
+            before = tip.tree;
         }
         let mut passed =
             PassedPlan::on(Base { tip: self.trees.latest_base().tip, ..self.base.clone() });
         for (&key, &tip) in plan.iter().zip(&tips) {
-            let checks = passes.get(&tip.tree).cloned().unwrap_or_default();
+            let checks = passes.get(&tip.tree).cloned();
             passed.add(self.line.admitted(key).clone(), tip, checks);
         }
         self.require_clear_way(&plan, &steps)?;
@@ -57,13 +61,10 @@ impl Driver<'_, '_, '_> {
         let started = std::mem::take(&mut self.started);
         self.session.recorder.record(started)?;
         let result = self.lander.land(&passed, &self.conditions, self.session);
-        if let Some(lists) = &self.checker.test_lists {
-            let last = result.tip.tree;
-            for &tree in passed.trees()[..result.landed].iter().filter(|tree| **tree != last) {
-                lists.forget(tree);
-            }
-        }
         let taken_in = self.take_in_landing(&plan[..result.landed], result.tip);
+        if let Some(lists) = &self.checker.test_lists {
+            lists.forget(self.checker.checker, &passed.trees()[..=result.landed])?;
+        }
         match result.failure {
             None => taken_in.map(|()| MachineEvent::Landed(plan)),
             // A watcher keeps its runs, since they may be of changes that are still admitted.
@@ -93,6 +94,14 @@ impl Driver<'_, '_, '_> {
                 Ok(MachineEvent::Refused(plan))
             }
         }
+    }
+
+    /// Whether `tree` has passed all that it must in order to take the place of `before`.
+    fn has_passed(&self, before: TreeId, tree: TreeId) -> Result<bool> {
+        let Some(checks) = self.evidence.passes.get(&tree) else { return Ok(false) };
+        let has_pass = |suite: &&Check| CheckResult::find(checks, suite.name()).is_some();
+        Ok(self.evidence.mends.contains(&tree)
+            || self.lanes.affected(before, tree)?.iter().all(has_pass))
     }
 
     /// Finds out what has changed. If nothing has, the machine asks for the same landing again, and only a

@@ -3,6 +3,7 @@
 //! has not passed.
 
 mod answers;
+mod base_verdict;
 mod landing;
 mod protection;
 mod reporting;
@@ -18,12 +19,14 @@ use super::past_landings::{HalfLanded, RecentCommits};
 use super::session::{Session, WORK_PER_ATTEMPT};
 use super::setup::Setup;
 use super::{holds, order};
-use crate::engine::trials::{PlanChecker, PlanToCheck, RunEnd, Runs, Trees, Unmerged};
+use crate::engine::trials::{
+    Lanes, PlanChecker, PlanToCheck, RunEnd, Runs, Suites, Trees, Unmerged, unless_of_change,
+};
 use crate::engine::{Checker, trust};
 use crate::events::{Note, Stage};
 use crate::model::machine::{
-    Action, BaseDoubt, Key, Machine, MachineEvent, Options, Purpose, Rates, RunId, Trial,
-    TrialFailure, TrialResult, TrialStage,
+    Action, Arrival, BaseDoubt, Key, Lane, Machine, MachineEvent, Options, Purpose, Rates, RunId,
+    Trial, TrialFailure, TrialResult, TrialStage,
 };
 use crate::model::{
     Base, Capacity, Change, ChangeId, CheckResult, Conditions, EventKind, Findings, HoldCause,
@@ -48,18 +51,22 @@ struct Driver<'scope, 'a, 'l> {
     look: Look,
     line: Line,
     machine: Machine,
+    lanes: Lanes<'a>,
     /// The most changes in one tested tree, while no batch is being halved.
     batch: NonZeroUsize,
     trees: Trees<'a>,
     runs: Runs<'scope, 'a>,
     evidence: Evidence,
-    /// The starts of runs. They are recorded after the statuses that they follow from.
+    /// The starts of runs, and the lanes of changes. They are recorded after the statuses that they follow from.
     started: Vec<EventKind>,
+    /// When a watcher had first done enough work for one attempt.
+    worn_since: Option<Instant>,
 }
 
 /// What the runs and the pushes on this base have shown. The machine refers to it, and knows only its gist.
 #[derive(Default)]
 struct Evidence {
+    /// The trees that have passed the whole gate.
     passes: HashMap<TreeId, Vec<CheckResult>>,
     /// These of the trees that have passed were judged by their own policy alone.
     mends: HashSet<TreeId>,
@@ -71,6 +78,8 @@ struct Evidence {
     /// The latest checks of the base alone, and how many landings had gone into that base.
     of_base: Vec<CheckResult>,
     base_landings: usize,
+    /// The base counts as passing once it has passed these checks.
+    unproven: Vec<String>,
     /// So many tries in a row to land have been called off, and the next look has shown no reason.
     fruitless_landings: usize,
     /// The steps of a preview, or of a plan that has passed and could not be landed.
@@ -103,16 +112,22 @@ pub(super) fn drive<'a>(
     } else {
         inputs.policy.config.queue.batch.unwrap_or(NonZeroUsize::MAX)
     };
-    let mut evidence = Evidence::default();
+    let unproven =
+        base_verdict::unproven_checks(checker, session.recorder.records(), base.tip.commit);
+    let mut evidence = Evidence { unproven, ..Evidence::default() };
     if inputs.lands_by_forge() {
         evidence.half_landed =
             RecentCommits::read(&workspace.scratch, base.tip.commit)?.half_landed();
     }
-    let rates = session.rates.take().unwrap_or_else(|| Rates::new(workspace.state.flakiness()));
+    let mut rates = session.rates.take().unwrap_or_else(|| Rates::new(workspace.state.flakiness()));
+    for (suite, millis) in &session.recorder.records().activity.suite_times {
+        rates.lengths.entry(suite.clone()).or_insert(*millis as f64 / 1000.0);
+    }
     let steps = setup.tests_every_step();
     let jobs = options.jobs;
     let for_now = session.halving.as_ref().map_or(batch, |halving| halving.batch.min(batch));
-    let mut machine = Machine::new(Options { steps, jobs, batch: for_now }, rates);
+    let lanes = Lanes::new(checker, steps);
+    let mut machine = Machine::new(Options { steps, jobs, batch: for_now }, &lanes.names(), rates);
     let cleared_by_a_run = if steps { NonZeroUsize::MIN } else { batch };
     let limit = (cleared_by_a_run < NonZeroUsize::MAX).then_some(cleared_by_a_run);
     let capacity = Capacity { jobs, batch: limit };
@@ -141,10 +156,12 @@ pub(super) fn drive<'a>(
             look,
             line: Line::new(setup.is_text_tested()),
             machine,
+            lanes,
             batch,
             runs: Runs::new(scope, checker),
             evidence,
             started: Vec::new(),
+            worn_since: None,
         };
         let stop = driver.work().unwrap_or_else(|stop| stop);
         let overrides_policy = trust::overriding_flag(inputs, &request.check.source, options);
@@ -199,11 +216,7 @@ impl Driver<'_, '_, '_> {
         let has_landed = !self.session.plan.steps.is_empty();
         self.tell();
         if self.setup.mode().is_watching() {
-            // Just after a landing, the runs that a new attempt stops have hardly begun.
-            let is_good_time =
-                (has_landed || self.machine.is_at_rest()) && !self.machine.is_naming_partners();
-            let limit = if is_good_time { WORK_PER_ATTEMPT } else { 2 * WORK_PER_ATTEMPT };
-            return (self.session.work >= limit).then_some(Stop::Worn);
+            return self.is_worn(has_landed).then_some(Stop::Worn);
         }
         if !self.machine.is_at_rest() || self.setup.mode() == QueueMode::Submit {
             return None;
@@ -215,6 +228,22 @@ impl Driver<'_, '_, '_> {
         } else {
             Stop::Done
         })
+    }
+
+    /// Whether a watcher should begin a new attempt now, which stops all runs.
+    fn is_worn(&mut self, has_landed: bool) -> bool {
+        if self.session.work < WORK_PER_ATTEMPT {
+            return false;
+        }
+        let worn_since = *self.worn_since.get_or_insert_with(Instant::now);
+        // Just after a landing in the only lane, the runs have hardly begun.
+        let is_quiet = self.machine.is_at_rest() || (has_landed && self.lanes.is_empty());
+        if is_quiet && !self.machine.is_naming_partners() {
+            return true;
+        }
+        // Busy lanes must not keep a slow suite from ever coming to its end.
+        self.session.work >= 2 * WORK_PER_ATTEMPT
+            && self.runs.running.values().all(|run| run.started > worn_since)
     }
 
     /// Takes one of a watcher's looks, and returns the time for the next.
@@ -256,12 +285,31 @@ impl Driver<'_, '_, '_> {
         let recorder = &mut self.session.recorder;
         self.look.record(self.setup, recorder)?;
         let admitted = &self.look.admission.admitted;
-        let event = self.line.update(admitted, rivals, &self.machine, recorder.records());
-        if matches!(&event, MachineEvent::Changed { admitted, .. } if !admitted.is_empty()) {
+        let mut event = self.line.update(admitted, rivals, &self.machine, recorder.records());
+        if let MachineEvent::Changed { admitted: arrivals, .. } = &mut event
+            && !arrivals.is_empty()
+        {
             let changes: Vec<Change> = admitted.iter().map(|it| it.change.clone()).collect();
             self.trees.expect(&changes)?;
+            self.sort_into_lanes(arrivals)?;
         }
         Ok(event)
+    }
+
+    fn sort_into_lanes(&mut self, arrivals: &mut [Arrival]) -> Result<()> {
+        let changes: Vec<Change> =
+            arrivals.iter().map(|arrival| self.line.change(arrival.key).clone()).collect();
+        let all = self.lanes.of_changes(self.setup.inputs.merger, self.base.tip, &changes)?;
+        for ((arrival, lanes), change) in arrivals.iter_mut().zip(all).zip(changes) {
+            let names = lanes.iter().map(|lane| self.lanes.name(*lane).to_owned());
+            let suites = if self.lanes.is_empty() { None } else { Some(names.collect()) };
+            let record = self.session.recorder.records().get(&change.id);
+            if record.and_then(|it| it.suites.as_ref()) != suites.as_ref() {
+                self.started.push(EventKind::Affects { change: change.id, suites });
+            }
+            arrival.lanes = lanes;
+        }
+        Ok(())
     }
 
     /// Tells the machine of `event`, and carries out its actions until it asks for no more.
@@ -295,13 +343,13 @@ impl Driver<'_, '_, '_> {
                         holds::name_partners(recorder, self.line.change(key), with)?;
                     }
                     Action::Pause => {
-                        self.record_red_base()?;
+                        self.record_base_verdict()?;
                         self.pause()?;
                     }
                 }
             }
         }
-        self.record_red_base()?;
+        self.record_base_verdict()?;
         self.record_standings()?;
         Ok(self.answer_submissions(self.machine.is_at_rest())?)
     }
@@ -318,7 +366,7 @@ impl Driver<'_, '_, '_> {
     /// Builds the trial's tree, and starts its checks. If the merge alone is the answer, it returns that.
     fn start(&mut self, id: RunId, trial: Trial) -> Result<Option<MachineEvent>, Stop> {
         let ended = |failure: Option<TrialFailure>| {
-            Ok(Some(MachineEvent::RunEnded(id, TrialResult { passed: Vec::new(), failure })))
+            Ok(Some(MachineEvent::RunEnded(id, TrialResult::at_once(failure))))
         };
         let mut steps = match self.trees.merge(trial.landings, &self.line.changes(&trial.plan))? {
             Ok(_) if trial.stage == TrialStage::Merge => return ended(None),
@@ -339,10 +387,17 @@ impl Driver<'_, '_, '_> {
         }
         let candidate = steps.pop().unwrap_or_else(|| self.trees.bases[trial.landings].clone());
         let policy_loads = self.setup.inputs.policy.error.is_none();
-        let run = PlanToCheck {
+        let start = self.trees.bases[trial.landings].tip;
+        let mut run = PlanToCheck {
             is_judged_by_own_policy: self.line.is_judged_by_own_policy(&trial, policy_loads),
             ..PlanToCheck::new(trial, candidate, self.trees.latest_base().clone())
         };
+        // If the tree cannot be read, a run of every suite finds out whose doing that is.
+        run.suites = unless_of_change(self.lanes.choose(&run, start))?.unwrap_or(Suites::All);
+        if self.lanes.is_needless(&run)? {
+            self.note_pass(&run, Vec::new())?;
+            return ended(None);
+        }
         self.setup.workspace.observer.stage(Stage::Checking(&[&run.candidate]), 0);
         self.started.push(EventKind::RunStarted(run.summary()));
         self.session.work += 1;
@@ -383,16 +438,11 @@ impl Driver<'_, '_, '_> {
             return Ok(false);
         };
         let time = run.started.elapsed();
-        let is_full_pass = result.failure.is_none() && run.trial.stage == TrialStage::Suites;
         let session = &mut *self.session;
         session.plan.effort.add(&checks);
         let seconds = time.as_millis() as f64 / 1000.0;
         let ended = EventKind::RunEnded { run: run.summary(), seconds, checks: checks.clone() };
         session.recorder.record([ended])?;
-        let is_of_base = run.trial.plan.is_empty() && run.trial.landings == self.trees.landings();
-        if is_of_base && is_full_pass && self.setup.inputs.policy.error.is_none() {
-            session.recorder.record([EventKind::BasePassed { commit: self.base.tip.commit }])?;
-        }
         let longest = self.runs.running.values().map(|run| run.started.elapsed()).max();
         self.setup.workspace.run.shorten_old_logs(longest.unwrap_or_default())?;
 
@@ -402,19 +452,27 @@ impl Driver<'_, '_, '_> {
         }
         let tree = run.candidate.tip.tree;
         if run.trial.plan.is_empty() && (run.trial.landings == 0 || result.failure.is_some()) {
-            self.evidence.of_base.clone_from(&checks);
-            self.evidence.base_landings = run.trial.landings;
+            self.note_base_checks(&checks, run.trial.landings);
         }
-        if is_full_pass {
+        if result.failure.is_some() {
+            self.evidence.failures.insert(id, HoldCause::Checks { tree, checks });
+        } else {
+            self.note_pass(&run, checks)?;
+        }
+        self.send(MachineEvent::RunEnded(id, result))?;
+        Ok(true)
+    }
+
+    fn note_pass(&mut self, run: &PlanToCheck, checks: Vec<CheckResult>) -> Result<()> {
+        let checks = self.lanes.on_pass(run, checks)?;
+        if run.trial.stage == TrialStage::Suites && run.trial.lane == Lane::WHOLE {
+            let tree = run.candidate.tip.tree;
             self.evidence.passes.insert(tree, checks);
             if run.is_judged_by_own_policy {
                 self.evidence.mends.insert(tree);
             }
-        } else if result.failure.is_some() {
-            self.evidence.failures.insert(id, HoldCause::Checks { tree, checks });
         }
-        self.send(MachineEvent::RunEnded(id, result))?;
-        Ok(true)
+        Ok(())
     }
 
     /// If one of the `actions` that came with the hold names its partners, the two are one event.

@@ -9,7 +9,7 @@ use super::Driver;
 use crate::engine::queue::land::PassedPlan;
 use crate::engine::queue::session::Halving;
 use crate::events::Note;
-use crate::model::Stop;
+use crate::model::{ChangeId, Stop};
 
 impl Driver<'_, '_, '_> {
     /// Marks the tests that each step of `plan` loses. If admission must first hear of that, or the plan must be
@@ -17,27 +17,26 @@ impl Driver<'_, '_, '_> {
     pub(super) fn apply_protection(&mut self, plan: &mut PassedPlan) -> Result<(), Stop> {
         let is_strict = self.setup.inputs.policy.config.queue.protect_tests;
         let Some(lists) = &self.checker.test_lists else { return Ok(()) };
-        let (ids, trees) = (plan.ids(), plan.trees());
+        let ids = plan.ids();
         let mut losses = Vec::new();
         let mut is_found = false;
-        let mut start = 0;
-        for end in 1..=ids.len() {
-            let Some(missing) = lists.missing(trees[start], trees[end]) else { continue };
+        for missing in lists.missing(self.checker.checker, &plan.trees())? {
+            let changes: Vec<ChangeId> = missing.steps.iter().map(|&it| ids[it].clone()).collect();
             // In a batch, one change's new test could pass for the renaming of one that another has deleted.
             let lacks_any = missing.has_renamed || !missing.lost.is_empty();
             if is_strict
                 && lacks_any
-                && let Some(batch) = NonZeroUsize::new((end - start) / 2)
+                && let Some(batch) = NonZeroUsize::new(changes.len() / 2)
             {
-                self.session.halving = Some(Halving { batch, last: ids[end - 1].clone() });
+                let last = changes[changes.len() - 1].clone();
+                self.session.halving = Some(Halving { batch, last });
                 return Err(Stop::StartOver);
             }
             is_found |= lacks_any;
             if !missing.lost.is_empty() {
-                plan.mark_lost_tests(start..end, &missing.lost);
-                losses.push((&ids[start..end], missing.lost));
+                plan.mark_lost_tests(&missing.steps, &missing.lost);
+                losses.push((changes, missing.lost));
             }
-            start = end;
         }
 
         let is_over =

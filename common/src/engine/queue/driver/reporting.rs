@@ -30,19 +30,6 @@ impl Driver<'_, '_, '_> {
         self.session.recorder.record_as_watcher(EventKind::Watching { base, watcher })
     }
 
-    /// Records that the base does not pass, if that is news.
-    pub(super) fn record_red_base(&mut self) -> Result<()> {
-        let commit = self.base.tip.commit;
-        let checks = &self.evidence.of_base;
-        let recorder = &mut self.session.recorder;
-        let is_known = recorder.records().activity.red_base().is_some_and(|it| it.commit == commit);
-        let has_failed = checks.iter().any(|check| check.verdict != Verdict::Pass);
-        if is_known || !has_failed || !self.machine.is_base_broken() {
-            return Ok(());
-        }
-        recorder.record([EventKind::BaseFailed { commit, checks: checks.clone() }])
-    }
-
     /// Tells what is new. What the forge fails to take now, it is told again later.
     pub(super) fn tell(&mut self) {
         let news = self.session.recorder.take_news();
@@ -145,7 +132,8 @@ impl Driver<'_, '_, '_> {
         if !self.session.plan.steps.is_empty() {
             self.conditions.base = self.base.clone();
             if self.evidence.base_landings < self.trees.landings() {
-                self.evidence.of_base.clear();
+                let red = self.machine.red_checks();
+                self.evidence.of_base.retain(|check| red.contains(&check.name.as_str()));
             }
         }
         self.session.plan.steps.clear();
@@ -224,7 +212,8 @@ impl Driver<'_, '_, '_> {
             return self.evidence.refusal.clone();
         }
         let check = self.evidence.of_base.iter().find(|check| check.verdict != Verdict::Pass)?;
-        let has_passed = check.flaky || (!result.plan.is_empty() && self.evidence.mends.is_empty());
+        let has_passed =
+            check.flaky || (result.plan_passes(&check.name) && self.evidence.mends.is_empty());
         if !is_base_broken || !has_passed {
             return None;
         }

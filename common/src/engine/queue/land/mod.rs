@@ -4,20 +4,19 @@
 mod forge;
 mod push;
 
-use std::ops::Range;
-
 use super::fact_cache::FactCache;
 use super::fact_finder::forge_would_land;
 use super::holds;
 use super::session::Session;
 use super::setup::Setup;
+use crate::config::{Check, CheckKind};
 use crate::engine::{Step, protect, trust};
 use crate::events::Stage;
 use crate::git::Committer;
 use crate::model::{
     Admitted, Base, ChangeId, ChangeStatus, CheckResult, CommitId, Conditions, EventKind,
-    HoldCause, LostTests, PassedStep, Pulls, QueueEntry, Records, StaleReason, Tip, TreeId,
-    WaitReason, knows_up_to_date_rule,
+    HoldCause, PassedStep, Pulls, QueueEntry, Records, StaleReason, Tip, TreeId, WaitReason,
+    knows_up_to_date_rule,
 };
 use crate::process::signals;
 use crate::retry::unix_millis;
@@ -45,6 +44,8 @@ struct PlanStep {
     admitted: Admitted,
     /// The tip after it, as that was built for the checks.
     tip: Tip,
+    /// That very tree has passed, and not only a later one.
+    is_tested: bool,
     passed: PassedStep,
 }
 
@@ -237,8 +238,14 @@ fn record_landing(
     session.plan.landed = Some(tip.commit);
     session.plan.steps.extend(entries.clone());
     let mut events = vec![EventKind::BaseMoved { commit: tip.commit }];
-    // A batch that was cut short has left a tree that nobody has tested.
-    if entries.last().is_some_and(|last| !last.result().checks.is_empty()) {
+    // A batch that was cut short has left a tree that nobody has tested, and a suite that the landing does not
+    // affect may be red.
+    let checks = entries.last().map(|last| last.result().checks).unwrap_or_default();
+    let suites = setup.inputs.policy.config.checks(CheckKind::Suite);
+    let is_left_out = |suite: &Check| {
+        suite.paths().is_some() && CheckResult::find(&checks, suite.name()).is_none()
+    };
+    if !checks.is_empty() && !suites.iter().any(is_left_out) {
         events.push(EventKind::BasePassed { commit: tip.commit });
     }
     events.extend(entries.into_iter().map(EventKind::Decided));
@@ -286,10 +293,11 @@ impl PassedPlan {
     }
 
     /// Adds a step that leads to `tip`. It has no `checks` if only a later one was tested.
-    pub fn add(&mut self, admitted: Admitted, tip: Tip, checks: Vec<CheckResult>) {
+    pub fn add(&mut self, admitted: Admitted, tip: Tip, checks: Option<Vec<CheckResult>>) {
         let before = self.steps.last().map_or(self.base.tip, |step| step.tip);
-        let passed = PassedStep::new(tip.tree, tip.tree == before.tree, checks);
-        self.steps.push(PlanStep { admitted, tip, passed });
+        let is_tested = checks.is_some();
+        let passed = PassedStep::new(tip.tree, tip.tree == before.tree, checks.unwrap_or_default());
+        self.steps.push(PlanStep { admitted, tip, is_tested, passed });
     }
 
     pub fn ids(&self) -> Vec<ChangeId> {
@@ -303,10 +311,17 @@ impl PassedPlan {
     }
 
     /// Notes that these `tests` run before some `steps`, which were tested together, and not after them.
-    pub fn mark_lost_tests(&mut self, steps: Range<usize>, tests: &[String]) {
-        let lost = LostTests { tests: tests.to_vec(), by: self.ids()[steps.clone()].to_vec() };
-        for step in &mut self.steps[steps] {
-            step.passed.lost_tests = Some(lost.clone());
+    pub fn mark_lost_tests(&mut self, steps: &[usize], tests: &[String]) {
+        let ids = self.ids();
+        for &step in steps {
+            let lost = self.steps[step].passed.lost_tests.get_or_insert_default();
+            lost.tests.extend_from_slice(tests);
+            lost.tests.sort();
+            for id in steps.iter().map(|&it| &ids[it]) {
+                if !lost.by.contains(id) {
+                    lost.by.push(id.clone());
+                }
+            }
         }
     }
 

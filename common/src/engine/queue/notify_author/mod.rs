@@ -65,6 +65,7 @@ struct WrittenPage {
     is_outdated: bool,
     /// What its page said of its place in line, which changes without an event.
     standing: Option<Standing>,
+    behind: Option<String>,
     may_have_asked: bool,
     /// Its page has a word from the queue.
     has_heard: bool,
@@ -89,7 +90,7 @@ impl Notifier {
                 && let Ok(forge) = inputs.forge.require_client()
             {
                 _ = signals::defer(|| {
-                    self.statuses.set(inputs, &*forge, &pull, &Notice::in_line(None, None))
+                    self.statuses.set(inputs, &*forge, &pull, &Notice::in_line(None, None, None))
                 });
             }
         }
@@ -308,6 +309,7 @@ fn due_pages<'a>(
     written: &mut HashMap<ChangeId, WrittenPage>,
 ) -> Vec<Page<'a>> {
     let places: HashMap<&ChangeId, usize> = line.iter().zip(1..).collect();
+    let prefix = setup.inputs.forge.number_prefix().unwrap_or('#');
     let now = unix_millis();
     let live = records.live(now);
     let live: HashMap<&ChangeId, &Place<'_>> =
@@ -339,8 +341,10 @@ fn due_pages<'a>(
             place,
             standing: match live {
                 Some(live) if live.is_being_tested => Some(Standing::BeingTested),
+                Some(live) if live.suites.is_some() => Some(Standing::at(live.ahead + 1)),
                 _ => place.map(Standing::at),
             },
+            behind: live.and_then(|it| it.describe_behind(|id| notice::plain(id, prefix))),
             lands_at: live.and_then(|it| it.wait).map(|wait| now + wait.as_millis() as Millis),
             merged_parent: listed.and_then(|pull| merged.get(&pull.base).copied()),
             owns_status: listed
@@ -377,6 +381,7 @@ impl Page<'_> {
         WrittenPage {
             is_outdated: false,
             standing: self.standing,
+            behind: self.behind.clone(),
             may_have_asked: self.may_have_asked,
             has_heard,
         }
@@ -386,5 +391,6 @@ impl Page<'_> {
         !before.is_outdated
             && before.may_have_asked == self.may_have_asked
             && before.standing == self.standing
+            && before.behind == self.behind
     }
 }

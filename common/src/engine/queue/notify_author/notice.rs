@@ -69,13 +69,20 @@ impl Notice {
         )
     }
 
-    pub fn in_line(standing: Option<Standing>, lands_at: Option<Millis>) -> Self {
+    pub fn in_line(
+        standing: Option<Standing>,
+        behind: Option<&str>,
+        lands_at: Option<Millis>,
+    ) -> Self {
         let (heading, mut clause) = match standing {
             None => ("In line", "it is being tested, or waits for the queue's next run".to_owned()),
             Some(Standing::BeingTested) => ("Being tested", "merged into the base".to_owned()),
             Some(Standing::AtPlace(place)) => ("In line", format!("place {place}")),
             Some(Standing::AmongFirst(places)) => ("In line", format!("among the first {places}")),
         };
+        if let Some(behind) = behind {
+            clause += &format!(", behind {behind}");
+        }
         // A time of day stays true without another request, as a countdown would not.
         if let Some(time) = lands_at {
             let minutes = time.div_ceil(60_000);
@@ -152,13 +159,13 @@ impl Notice {
             |partners: &[String]| format!("{what} {}", first_few(partners)).trim_end().to_owned();
         let fails_alone = with.is_some_and(<[_]>::is_empty);
         let with = with.unwrap_or_default();
-        let plain =
-            |id: &ChangeId| id.pull().map_or_else(|| id.to_string(), |it| format!("{prefix}{it}"));
         let failed = result.checks.iter().filter(|check| check.verdict != Verdict::Pass);
         let cause =
             failed.clone().next().map(|check| format!(" ({})", check.ending())).unwrap_or_default();
-        let line =
-            format!("Held back: it {}{cause}", sentence(&Vec::from_iter(with.iter().map(plain))));
+        let line = format!(
+            "Held back: it {}{cause}",
+            sentence(&Vec::from_iter(with.iter().map(|id| plain(id, prefix))))
+        );
 
         let partners: Vec<String> =
             with.iter().take(MAX_LISTED).map(|id| refer(id, prefix)).collect();
@@ -223,6 +230,10 @@ fn describe(check: &CheckResult) -> Vec<String> {
 fn list(items: &[String]) -> Option<String> {
     let lines = items.iter().map(|item| item.replace('\n', "\\n")).collect();
     (!items.is_empty()).then(|| fenced("text", &first_lines(lines, MAX_LISTED)))
+}
+
+pub(super) fn plain(id: &ChangeId, prefix: char) -> String {
+    id.pull().map_or_else(|| id.to_string(), |number| format!("{prefix}{number}"))
 }
 
 /// A pull request's number stays a link to it.

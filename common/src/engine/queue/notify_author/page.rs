@@ -23,6 +23,8 @@ pub(super) struct Page<'a> {
     /// Its place in line, from 1.
     pub place: Option<usize>,
     pub standing: Option<Standing>,
+    /// The changes that it waits behind in its lanes.
+    pub behind: Option<String>,
     pub lands_at: Option<Millis>,
     /// The pull request of the branch that it is against, if that has been merged into the base.
     pub merged_parent: Option<&'a PullRequest>,
@@ -87,7 +89,7 @@ impl PageWriter<'_, '_> {
         let mut notice = match status {
             _ if pull.head != change.head => return Ok(page.has_heard),
             ChangeStatus::Waits(WaitReason::InLine) => {
-                Notice::in_line(page.standing, page.lands_at)
+                Notice::in_line(page.standing, page.behind.as_deref(), page.lands_at)
             }
             ChangeStatus::Waits(WaitReason::BaseDoesNotPass) if let Some(base) = red_base => {
                 Notice::base_is_red(base)
