@@ -15,6 +15,7 @@ use crate::view::{Block, Fact, Row, RowOrder, Tone, View};
 
 pub const LANDS_NOTHING: &str = "lands nothing";
 pub const NO_VERDICT: &str = "no verdict";
+pub const RESOLVABLE: &str = "resolvable";
 pub const REUSED: &str = "reused";
 
 /// This many logs of a run are quoted. The rest are only named.
@@ -150,11 +151,13 @@ pub fn effort(Effort { run, reused }: Effort) -> Option<Fact> {
 pub struct Rows {
     against: Against,
     quotes_left: usize,
+    /// The advice on conflicts that has been given, which is not repeated.
+    advice: Vec<String>,
 }
 
 impl Rows {
     pub fn new(against: Against) -> Self {
-        Self { against, quotes_left: QUOTED_LOGS }
+        Self { against, quotes_left: QUOTED_LOGS, advice: Vec::new() }
     }
 
     pub fn all(mut self, findings: &Findings) -> Vec<Row> {
@@ -183,9 +186,34 @@ impl Rows {
             [] => conflict.reason.lines().next().map(str::to_owned),
             _ => Some(first_few(&conflict.paths)),
         });
-        let row =
-            Row::new(result.change.label(), status, tone).with_detail(phrase).with_detail(conflict);
+        let mut row = Row::new(result.change.label(), status, tone)
+            .with_detail(phrase)
+            .with_detail(conflict)
+            .with_detail(resolved(result));
+        if let Some(conflict) = result.conflict() {
+            if conflict.is_resolvable() {
+                row.detail.push(RESOLVABLE.to_owned());
+            }
+            if let Some(resolver) = &conflict.resolver {
+                self.add_problem(resolver, &mut row);
+                if resolver.verdict == Verdict::Unmeasured {
+                    let remedy = resolver.remedy.iter().map(|it| format!("remedy: {it}"));
+                    row.blocks.extend(remedy.map(Block::Prose));
+                }
+            }
+            for advice in &conflict.advice {
+                if !self.advice.contains(advice) {
+                    self.advice.push(advice.clone());
+                    row.blocks.push(Block::Prose(advice.clone()));
+                }
+            }
+        }
         self.with_checks(row, &result.checks)
+    }
+
+    /// The row of a change that conflicts with the base.
+    pub fn of_conflict(&mut self, result: &ChangeResult) -> Row {
+        self.starting_with(Some(partners(result, &[])), result)
     }
 
     /// The row of a tree that is no one change's, and that has not passed.
@@ -238,9 +266,10 @@ impl Rows {
     }
 }
 
-/// The row of a change that conflicts with the base.
-pub fn conflict_row(result: &ChangeResult) -> Row {
-    Rows::new(Against::Base).starting_with(Some(partners(result, &[])), result)
+/// Names the paths whose conflicts were resolved for a change.
+pub fn resolved(ChangeResult { resolved, .. }: &ChangeResult) -> Option<String> {
+    let is_done = !resolved.is_empty() && resolved.assumed.is_none();
+    is_done.then(|| format!("resolved {}", first_few(&resolved.paths)))
 }
 
 /// The row of a change in the queue.
@@ -274,7 +303,8 @@ pub fn queue_row(entry: &QueueEntry, held: &mut Rows) -> Row {
             return held.starting_with(with.as_ref().map(|with| partners(result, with)), result);
         }
     };
-    let detail = detail.into_iter().chain(result.checks.iter().flat_map(remarks));
+    let detail =
+        detail.into_iter().chain(resolved(result)).chain(result.checks.iter().flat_map(remarks));
     Row::new(result.change.label(), status, tone).with_detail(detail)
 }
 

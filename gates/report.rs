@@ -10,9 +10,9 @@ use landgate_common::engine::{
 };
 use landgate_common::model::leaks::{Family, PinnedSize};
 use landgate_common::model::{
-    ChangeId, ChangeResult, ChangeStatus, CheckResult, CommitId, Conditions, FileStat, Findings,
-    FlakyCheck, Method, NextAction, Outcome, PolicyUsed, QueueEntry, RequiredCheck, Stats, TreeId,
-    Verdict,
+    ChangeId, ChangeResult, ChangeStatus, CheckResult, CommitId, Conditions, Conflict, FileStat,
+    Findings, FlakyCheck, Method, NextAction, Outcome, PolicyUsed, QueueEntry, RequiredCheck,
+    Resolution, Stats, TreeId, Verdict,
 };
 use landgate_common::starter::FirstPolicy;
 use landgate_common::store::{AttemptStatus, Cleaned};
@@ -109,6 +109,9 @@ pub struct Report {
     /// The script that `completions` wrote.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
+    /// What the commands of `[resolve]` tables wrote, so that a job with `--report` need not run them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resolutions: Vec<Resolution>,
     pub env: EnvReport,
 }
 
@@ -144,6 +147,18 @@ pub struct ChangeReport {
     /// The tree after it, alone or as a step.
     tree: Option<TreeId>,
     conflicts: Vec<String>,
+    /// The paths whose conflicts a `[resolve]` table has resolved in that tree.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    resolved: Vec<String>,
+    /// Its conflict takes only the `run` of such a table, which this command does not start.
+    #[serde(skip_serializing_if = "Not::not")]
+    resolvable: bool,
+    /// How that `run` failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resolver: Option<CheckResult>,
+    /// Which table would resolve its conflict, or why one does not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    advice: Vec<String>,
     /// Why it conflicts, in git's words; or what it waits for in the queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -167,6 +182,9 @@ pub struct ChangeReport {
     pub reads_backwards: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
+    /// The part of its patch that comes from resolving conflicts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<PushDiff>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -300,6 +318,14 @@ impl Report {
         }
     }
 
+    /// Adds what another job needs in order to build the trees of `findings` again.
+    pub fn with_resolutions(mut self, findings: &Findings) -> Self {
+        for change in &findings.changes {
+            self.resolutions.extend(change.resolved.written.iter().map(|it| Resolution::clone(it)));
+        }
+        self
+    }
+
     /// Has `add` fill in a command's own keys of each change, from the matching one of `details`.
     pub fn with_each<T>(mut self, details: &[T], add: impl Fn(&mut ChangeReport, &T)) -> Self {
         for (change, detail) in self.changes.iter_mut().zip(details) {
@@ -340,14 +366,20 @@ impl ChangeReport {
     }
 
     pub fn of(result: &ChangeResult) -> Self {
+        let conflict = result.conflict();
+        let is_assumed = result.resolved.assumed.is_some();
         Self {
             id: result.change.id.clone(),
             title: result.change.title.clone(),
             head: result.change.head,
             uncommitted: result.change.is_uncommitted,
-            tree: result.tree(),
-            conflicts: result.conflict().map(|it| it.paths.clone()).unwrap_or_default(),
-            reason: result.conflict().map(|it| it.reason.clone()),
+            tree: if is_assumed { None } else { result.tree() },
+            resolved: if is_assumed { Vec::new() } else { result.resolved.paths.clone() },
+            resolvable: is_assumed || conflict.is_some_and(Conflict::is_resolvable),
+            resolver: conflict.and_then(|it| it.resolver.as_deref().cloned()),
+            advice: conflict.map(|it| it.advice.clone()).unwrap_or_default(),
+            conflicts: conflict.map(|it| it.paths.clone()).unwrap_or_default(),
+            reason: conflict.map(|it| it.reason.clone()),
             empty: result.is_empty(),
             left_out: result.is_left_out(),
             verdict: result.verdict(),
@@ -357,6 +389,7 @@ impl ChangeReport {
             lands: None,
             reads_backwards: None,
             patch: None,
+            resolution: None,
             since: None,
             votes: None,
             next: None,

@@ -57,6 +57,7 @@ mod refs;
 mod released;
 mod remotes;
 mod removed_folder;
+mod resolve;
 mod reuse;
 mod runners;
 mod sandbox;

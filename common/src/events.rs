@@ -62,6 +62,8 @@ pub enum Stage<'a> {
         total: usize,
     },
     CountingVotes,
+    /// The command of the `[resolve]` table with this name is running.
+    Resolving(&'a str),
     Admitting,
     Landing,
     /// A pull request is being waited for, and the queue's comment on it begins with this.
@@ -114,6 +116,8 @@ pub enum Note<'a> {
     /// A landing tree newly has these two paths.
     CaseCollision(&'a [String; 2]),
     PolicyEdited,
+    /// The base's attributes name this merge driver of the user's config.
+    MergeDriverIgnored(&'a str),
     /// A `-- COMMAND` with these words was given in this subfolder of the work tree.
     CommandRunsAtRoot(&'a Path, &'a [&'a OsStr]),
     TrustedEdited {

@@ -36,9 +36,12 @@ pub fn run(context: &CommandContext<'_>) -> Result<CommandReply> {
         many => format!("{many} projects"),
     };
     let answer = format!("wrote {FILE_NAME} for {projects}");
+    let resolves = (!policy.resolves.is_empty())
+        .then(|| Fact::prose("mends", format!("conflicts in {}", policy.resolves.join(", "))));
     let view = View::new(vec![answer], rows.collect(), context.next_here("doctor", []))
         .listing("check")
         .with_header([Fact::exact("file", &policy.path)])
+        .with_footer(resolves)
         .with_footer(policy.passed_over.iter().map(|it| Fact::prose("skips", it.sentence())))
         .with_footer(policy.unsure.iter().map(|doubt| Fact::prose("unsure", doubt.clone())))
         .with_footer(policy.missing.iter().map(|missing| Fact::prose("to do", missing.clone())));

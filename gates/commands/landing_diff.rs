@@ -4,12 +4,13 @@ use landgate_common::Result;
 use landgate_common::engine::{
     DiffOptions, LandingDiff, LandingDiffResult, PushDiff, landing_diff,
 };
+use landgate_common::model::blame::Against;
 use landgate_common::model::{ChangeResult, Conclude, FileStat, Verdict, diff_line, diff_size};
 use landgate_common::text::{count, first_few};
 
 use super::CommandContext;
 use crate::args::{ChangeArgs, SourceArgs};
-use crate::explain;
+use crate::explain::{self, Rows};
 use crate::next::Next;
 use crate::reply::CommandReply;
 use crate::report::Report;
@@ -55,6 +56,7 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
         change.lands = Some(diff.files.clone());
         change.reads_backwards = Some(diff.reads_backwards.clone());
         change.patch.clone_from(&diff.patch);
+        change.resolution.clone_from(&diff.resolution);
         change.since.clone_from(&diff.since);
     });
     let view = view(&result, args.patch, &context.next(&source, &result.findings));
@@ -95,26 +97,28 @@ fn view(
         _ if has_patch => next.command("plan-suite", ids),
         _ => next.command("landing-diff", ids.chain(["--patch"])),
     };
-    let view = View::new(answer, all().map(row).chain(since.map(push_row)).collect(), next);
+    let mut conflicts = Rows::new(Against::Base);
+    let rows = all().map(|(result, diff)| row(result, diff, &mut conflicts));
+    let view = View::new(answer, rows.chain(since.map(push_row)).collect(), next);
     let shows_all = has_patch || since.is_some();
     view.about(findings).in_order(if shows_all { RowOrder::Fixed } else { RowOrder::FindingsFirst })
 }
 
-fn row((result, diff): (&ChangeResult, &LandingDiff)) -> Row {
+fn row(result: &ChangeResult, diff: &LandingDiff, conflicts: &mut Rows) -> Row {
     if result.tree().is_none() {
-        return explain::conflict_row(result);
+        return conflicts.of_conflict(result);
     }
     let tone = if diff.verdict == Verdict::Fail { Tone::Bad } else { Tone::Good };
     let row =
         Row::new(result.change.label(), if result.is_empty() { "empty" } else { "merges" }, tone);
-    let mut row = with_files(row, &diff.files);
+    let mut row = with_files(row, &diff.files).with_detail(explain::resolved(result));
     if !diff.reads_backwards.is_empty() {
         row.blocks.push(Block::Text("reads backwards in `git diff base head`:".to_owned()));
         row.blocks.push(Block::List(
             diff.reads_backwards.iter().map(|path| format!("  {path}")).collect(),
         ));
     }
-    row.with_blocks(diff.patch.clone().map(Block::Patch))
+    row.with_blocks(diff.patch.clone().or(diff.resolution.clone()).map(Block::Patch))
 }
 
 fn push_row(since: &PushDiff) -> Row {

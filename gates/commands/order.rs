@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 
 use landgate_common::Result;
 use landgate_common::engine::{self, LaterConflict, OrderResult};
+use landgate_common::model::blame::Against;
 use landgate_common::model::{ChangeId, ChangeResult, Conclude};
 use landgate_common::text::{count, first_few};
 
 use super::CommandContext;
 use crate::args::{ChangeArgs, SourceArgs};
-use crate::explain;
+use crate::explain::{self, Rows};
 use crate::next::Next;
 use crate::reply::CommandReply;
 use crate::report::Report;
@@ -67,13 +68,14 @@ fn view(OrderResult { findings, conflicts_after, plan }: &OrderResult, next: &Ne
         (steps.get(&it.change.id).unwrap_or(&usize::MAX), it.tree().is_none())
     });
     for (first, later) in &rows[..plan.len()] {
-        for LaterConflict { id, paths } in *later {
-            let rival = LaterConflict { id: first.change.id.clone(), paths: paths.clone() };
-            rivals.entry(id).or_default().push(rival);
+        for conflict in *later {
+            let rival = LaterConflict { id: first.change.id.clone(), ..conflict.clone() };
+            rivals.entry(&conflict.id).or_default().push(rival);
         }
     }
+    let mut conflicts = Rows::new(Against::Base);
     let row = |(result, later): (&ChangeResult, &Vec<LaterConflict>)| match &result.change.id {
-        _ if result.tree().is_none() => explain::conflict_row(result),
+        _ if result.tree().is_none() => conflicts.of_conflict(result),
         id if steps.contains_key(id) => planned_row(result, later),
         id => unplanned_row(result, rivals.get(id).map_or(&[], Vec::as_slice)),
     };
@@ -101,7 +103,9 @@ fn planned_row(result: &ChangeResult, later: &[LaterConflict]) -> Row {
         Row::new(result.change.label(), "merges", Tone::Good)
     };
     let labels = Vec::from_iter(later.iter().map(|other| other.id.label()));
-    row.with_detail((!later.is_empty()).then(|| format!("puts {} in conflict", first_few(&labels))))
+    row.with_detail(explain::resolved(result)).with_detail(
+        (!later.is_empty()).then(|| format!("puts {} in conflict", first_few(&labels))),
+    )
 }
 
 /// `rivals` lists the changes of the plan after which this one conflicts.
@@ -110,7 +114,9 @@ fn unplanned_row(result: &ChangeResult, rivals: &[LaterConflict]) -> Row {
     let with =
         if ids.is_empty() { "with the plan".into() } else { explain::partners(result, &ids) };
     let paths = Vec::from_iter(BTreeSet::from_iter(rivals.iter().flat_map(|rival| &rival.paths)));
+    let is_resolvable = !rivals.is_empty() && rivals.iter().all(|rival| rival.resolvable);
     Row::new(result.change.label(), "conflict", Tone::Warning)
         .with_detail([with])
         .with_detail((!paths.is_empty()).then(|| first_few(&paths)))
+        .with_detail(is_resolvable.then(|| explain::RESOLVABLE.to_owned()))
 }

@@ -222,7 +222,10 @@ fn report(result: &QueueResult) -> Report {
     let plan = Some(result.plan.clone());
     let landed = Some(result.landed);
     let effort = result.effort;
-    let report = Report { plan, landed, effort, ..Report::of(&result.findings) };
+    let mut report = Report { plan, landed, effort, ..Report::of(&result.findings) };
+    if result.landed.is_none() {
+        report = report.with_resolutions(&result.findings);
+    }
     report.with_each(&result.entries, ChangeReport::add_status)
 }
 
@@ -245,7 +248,8 @@ fn view(result: &QueueResult, next: String) -> View {
 
 fn answer(QueueResult { findings, entries, plan, landed, .. }: &QueueResult) -> Vec<String> {
     let last = entries.iter().find(|entry| Some(entry.id()) == plan.last());
-    let is_half_landed = last.is_some_and(|entry| entry.result().checks.is_empty());
+    let is_half_landed =
+        last.is_some_and(|entry| !entry.status.step().is_some_and(|it| it.is_tested()));
     let number = |wanted| entries.iter().filter(|it| QueueState::of(&it.status) == wanted).count();
     let of_all =
         |wanted| format!("{} of {}", number(wanted), count(entries.len(), "change", "changes"));

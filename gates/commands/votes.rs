@@ -2,6 +2,7 @@
 
 use landgate_common::Result;
 use landgate_common::engine::{VoteCountResult, votes};
+use landgate_common::model::blame::Against;
 use landgate_common::model::{
     ChangeResult, CheckState, Conclude, NextAction, Readiness, RequiredCheck, Vote, Voter,
 };
@@ -9,7 +10,7 @@ use landgate_common::text::count;
 
 use super::CommandContext;
 use crate::args::{ChangeArgs, SourceArgs};
-use crate::explain;
+use crate::explain::{self, Rows};
 use crate::next::Next;
 use crate::reply::CommandReply;
 use crate::report::{IgnoredVote, Report, VotesReport};
@@ -100,7 +101,7 @@ fn row((result, readiness): (&ChangeResult, &Readiness)) -> Row {
         Row::new(result.change.label(), status, tone).with_detail([action.to_owned()])
     };
     let mut row = match readiness.next {
-        NextAction::MendConflict => explain::conflict_row(result),
+        NextAction::MendConflict => Rows::new(Against::Base).of_conflict(result),
         NextAction::AnswerVeto => advise("vetoed", Tone::Bad, "answer the veto"),
         NextAction::FixChecks => advise("fails", Tone::Bad, "fix its required checks"),
         NextAction::LeaveDraft => advise("draft", Tone::Plain, "mark it ready for review"),

@@ -276,6 +276,7 @@ fn stage_name(stage: Stage<'_>) -> String {
             count(changes, "change", "changes")
         ),
         Stage::CountingVotes => "counting votes",
+        Stage::Resolving(table) => &format!("resolving a conflict by `resolve.{table}`"),
         Stage::Admitting => "admitting",
         Stage::Landing => "landing",
         Stage::Following(label, None) => &format!("waiting for the queue to take {label}"),
@@ -367,6 +368,9 @@ fn note_text(note: Note<'_>) -> String {
         Note::OrderMayNotBeBest => {
             "the conflicts are too tangled to be sure that no other order lands more".into()
         }
+        Note::MergeDriverIgnored(name) => format!(
+            "your git config's merge driver `{name}` is ignored, so that every machine builds the same tree; a [resolve] table in {FILE_NAME} can take its place"
+        ),
         Note::PolicyEdited => format!(
             "a change edits {FILE_NAME}; the base's checks apply until it has landed"
         ),

@@ -7,10 +7,11 @@ mod plans;
 mod random;
 
 use landgate_common::Observer;
-use landgate_common::engine::Merger;
+use landgate_common::engine::{Merger, Resolutions};
 use landgate_common::events::Event;
 use landgate_common::git::{MergeJob, MergeTree, Scratch, ScratchMode, UserRepo};
 use landgate_common::model::{CommitId, Method, Tip};
+use landgate_common::store::State;
 use serde_json::{Value, json};
 
 use crate::support::World;
@@ -33,7 +34,8 @@ fn assert_exact(world: &World, branches: &[&str], method: Method, context: &str)
     let scratch = &Scratch::open(&world.path("truth.git"), &user, ScratchMode::Reuse).unwrap();
     let merge_tree =
         MergeTree { scratch, honour_attributes: true, temporary: &world.root, submodules: None };
-    let merger = Merger { merge_tree, method, observer: &Unwatched };
+    let resolutions = &Resolutions::new(State::at(world.path("no-state")));
+    let merger = Merger::new(merge_tree, method, resolutions, &Unwatched);
     let commit = |name: &str| -> CommitId { user.resolve(&[name]).unwrap()[0].unwrap() };
     let heads: Vec<CommitId> = user.resolve(branches).unwrap().into_iter().flatten().collect();
     let base = scratch.tip(commit("main")).unwrap();

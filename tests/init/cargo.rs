@@ -1,6 +1,6 @@
 //! What `init` writes for Cargo.
 
-use super::{catches, fails_for_its_lock_file, policy, with_cargo};
+use super::{catches, fails_for_its_lock_file, policy, resolves_its_lock_file, with_cargo};
 use crate::support::World;
 
 #[test]
@@ -100,4 +100,20 @@ fn the_first_test_of_a_package_that_had_none_is_run() {
         &format!("{untested}; {tested}"),
         "echo '#[test] fn a() { panic!() }' > tool/src/lib.rs",
     );
+}
+
+#[test]
+fn conflicts_in_the_cargo_lock_are_resolved() {
+    let cargo = format!("PATH=$(dirname '{}'):$PATH cargo", env!("CARGO"));
+    let world = World::new(&format!(
+        r#"{PACKAGE}; printf '[dependencies]\n#1\n\n#2\n\n#3\n' >> Cargo.toml
+           for n in 1 2 3; do
+             mkdir -p $ROOT/dep$n/src; touch $ROOT/dep$n/src/lib.rs
+             printf '[package]\nname = "dep%s"\n' $n > $ROOT/dep$n/Cargo.toml
+           done
+           {cargo} fetch"#
+    ));
+    with_cargo(&world);
+    let add = format!(r#"sed -i "s|^#$n|dep$n.path = '$ROOT/dep$n'|" Cargo.toml; {cargo} fetch"#);
+    resolves_its_lock_file(&world, "Cargo.lock", &add, &format!("{cargo} fetch --locked"));
 }

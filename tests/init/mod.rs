@@ -86,6 +86,33 @@ fn fails_for_its_lock_file(world: &World, guard: &str, edit: &str, update: &str)
     assert_ne!(tip(), base);
 }
 
+/// Asserts that three changes land in one run, each of which does `add` for the package `dep$n`, and so conflicts
+/// with the others in `lock`. That must then pass the tool's `strict` check.
+#[track_caller]
+fn resolves_its_lock_file(world: &World, lock: &str, add: &str, strict: &str) {
+    world.landgate("init").run().exits(0);
+    world.sh("git config user.name Queue; git config user.email queue@example.invalid");
+    world.advance("cp $ROOT/clone/landgate.toml .");
+    for number in 1..=3 {
+        world.pull(number, &format!("n={number}\n{add}"));
+    }
+    let ran = world.json("queue --land 1 2 3").exits(0);
+    assert_eq!(ran.each("resolved"), json!([null, [lock], [lock]]));
+    let text = world
+        .author(&format!("git checkout -q main; git pull -q origin main; {strict}; cat {lock}"));
+    assert!(["dep1", "dep2", "dep3"].iter().all(|name| text.contains(name)), "{text}");
+}
+
+#[test]
+fn changelogs_near_the_top_get_a_table() {
+    let script =
+        format!("{MAKE}; mkdir -p docs src; touch CHANGES.rst docs/changelog.md src/history.txt");
+    let table =
+        "[resolve.changelog]\npaths = [\"CHANGES.rst\", \"docs/changelog.md\"]\nkeep = \"both\"";
+    writes(&script, &[table], &["history.txt"]);
+    writes(MAKE, &[], &["[resolve"]);
+}
+
 /// Gives a port on loopback where nothing listens.
 fn closed_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()

@@ -1,6 +1,8 @@
 //! What `init` writes for Node.
 
-use super::{UNSET, catches, fails_for_its_lock_file, leaves_unset, writes};
+use super::{
+    UNSET, catches, fails_for_its_lock_file, leaves_unset, resolves_its_lock_file, writes,
+};
 use crate::support::World;
 
 #[test]
@@ -187,4 +189,20 @@ fn a_package_without_tests_is_built_for_those_that_import_it() {
         echo '{"name": "app", "scripts": {"test": "node a.test.js"}}' > app/package.json
         touch lib/source.js; echo 'require("../lib/built.js")' > app/a.test.js"#;
     catches(workspace, "echo 'throw 1' > lib/source.js");
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn conflicts_in_the_npm_lock_are_resolved() {
+    let install = "npm install --package-lock-only --offline";
+    let world = World::new(&format!(
+        r#"for n in 1 2 3; do mkdir -p vendor/dep$n; echo '{{"version": "1.0.0"}}' > vendor/dep$n/package.json; done
+           printf '{{"scripts": {{"test": "node -v"}}, "dependencies": {{\n \n\n  \n\n   \n"z": "file:vendor/dep1"}}}}' > package.json
+           {install}"#
+    ));
+    let add = format!(
+        r#"sed -i "$((2 * n))c \"dep$n\": \"file:vendor/dep$n\"," package.json
+           cp package.json $ROOT; {install}; cp $ROOT/package.json ."#
+    );
+    resolves_its_lock_file(&world, "package-lock.json", &add, "npm ci --offline --dry-run");
 }

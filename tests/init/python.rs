@@ -1,6 +1,6 @@
 //! What `init` writes for Python.
 
-use super::{PYTHON, UNSET, catches, fails_for_its_lock_file, writes};
+use super::{PYTHON, UNSET, catches, fails_for_its_lock_file, resolves_its_lock_file, writes};
 use crate::support::World;
 
 #[test]
@@ -157,4 +157,15 @@ fn the_guard_does_not_fail_for_snapshots_that_it_leaves_unused() {
     writes(&script, &["--collect-only -q -p no:syrupy"], &[]);
     let flags = r"printf '[pytest]\naddopts = --snapshot-details' > pytest.ini";
     writes(&format!("{script}; {flags}"), &["-q --snapshot-warn-unused"], &["no:syrupy"]);
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn conflicts_in_the_uv_lock_are_resolved() {
+    let world = World::new(&format!(
+        r#"{INDEX}; {UV}; printf 'dependencies = [\n#1\n\n#2\n\n#3\n]\n' >> pyproject.toml; uv lock
+           (cd $ROOT; python3 -c 'import copying; [copying.write("wheels", "dep" + n, "") for n in "123"]')"#
+    ));
+    let add = r#"sed -i "s|^#$n|'dep$n',|" pyproject.toml; uv lock"#;
+    resolves_its_lock_file(&world, "uv.lock", add, "uv lock --locked");
 }

@@ -169,7 +169,7 @@ fn each_suite_that_a_landing_affects_has_passed_on_its_inputs_in_the_landed_tree
                 fs::write(world.path("flakes/one"), "").unwrap();
             }
             if dice.u8(..4) == 0 {
-                watcher.kill();
+                drop(watcher);
                 watcher = Watcher::start(&world, "--jobs 3");
             }
         }

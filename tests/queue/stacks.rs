@@ -1,10 +1,11 @@
 //! A change that contains a landed head, or an earlier step, lands only its own commits.
 
 use landgate_common::Observer;
-use landgate_common::engine::Merger;
+use landgate_common::engine::{Merger, Resolutions};
 use landgate_common::events::Event;
 use landgate_common::git::{MergeTree, Scratch, ScratchMode, UserRepo};
 use landgate_common::model::Method;
+use landgate_common::store::State;
 use landgate_test_forges::{NewPull, TestForge};
 use serde_json::json;
 
@@ -264,7 +265,8 @@ fn a_rebase_loses_the_edits_in_a_merge_commit() {
         (Method::Rebase, "later", "edits", &[]),
         (Method::Squash, "main", "edits", &[]),
     ] {
-        let merger = Merger { merge_tree, method, observer: &Unwatched };
+        let resolutions = &Resolutions::new(State::at(world.path("no-state")));
+        let merger = Merger::new(merge_tree, method, resolutions, &Unwatched);
         let found = merger.lost_by_rebase(scratch.tip(commit(base)).unwrap(), commit(head));
         let paths = found.unwrap().map(|conflict| conflict.paths).unwrap_or_default();
         assert_eq!(paths, lost, "{method} {base} {head}");

@@ -236,15 +236,20 @@ pub struct CheckTable {
 impl CheckTable {
     /// Builds the check for `-- COMMAND`. Nothing says what it reads, so it gets the history too.
     pub fn for_command(program: OsString, arguments: Vec<OsString>) -> Self {
+        Self { history: true, ..Self::running(Program::Direct { program, arguments }) }
+    }
+
+    /// Builds a check that has no other key than `run`.
+    pub(super) fn running(run: Program) -> Self {
         Self {
-            run: Program::Direct { program, arguments },
+            run,
             setup: None,
             timeout: None,
             warm: PathSet::default(),
             toolchain: None,
             paths: PathSet::default(),
             incremental: PathSet::default(),
-            history: true,
+            history: false,
             trusted: PathSet::default(),
             junit: None,
             memory: None,

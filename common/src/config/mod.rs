@@ -2,6 +2,7 @@
 
 mod check;
 mod edit;
+mod resolve;
 mod values;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use crate::model::{ForgeKind, Method, PathSet, Signer};
 use crate::{Error, Result};
 
 pub use check::{Check, CheckKind, CheckTable, CiCheck, CiTable, LocalCheck};
+pub use resolve::ResolveTable;
 pub use values::{
     BranchGlob, HostPath, JunitGlob, MemoryLimit, Program, PullRef, TimeLimit, VariableName,
 };
@@ -34,6 +36,7 @@ pub struct Config {
     pub merge: MergeTable,
     guard: IndexMap<String, AnyTable>,
     suite: IndexMap<String, AnyTable>,
+    pub resolve: IndexMap<String, ResolveTable>,
     pub env: EnvTable,
     pub forge: ForgeTable,
     pub votes: VotesTable,
@@ -47,7 +50,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct MergeTable {
     pub method: Method,
-    /// If true, `.gitattributes` may choose how a file is merged. Some forges ignore that file.
+    /// If true, `.gitattributes` may choose how a file is merged. It never does with `land = "forge"`.
     pub attributes: bool,
     pub message: MessageSource,
 }
@@ -221,6 +224,11 @@ impl Config {
                 return lacks("`share` without `toolchain`", remedy);
             }
         }
+        for (name, table) in &self.resolve {
+            if let Some((keys, remedy)) = table.contradiction() {
+                return Some((format!("`resolve.{name}` has {keys}"), remedy));
+            }
+        }
         let has_junit = checks.iter().filter_map(Check::local).any(|it| it.table.junit.is_some());
         if self.queue.protect_tests && !has_junit {
             let cause = "`protect_tests` is set, but no check has `junit`".to_owned();
@@ -253,6 +261,12 @@ impl Config {
     /// Returns the guards, and then the suites.
     pub fn all_checks(&self) -> Vec<Check> {
         [self.checks(CheckKind::Guard), self.checks(CheckKind::Suite)].concat()
+    }
+
+    /// The commands of the `[resolve]` tables, in the form of checks.
+    pub fn resolvers(&self) -> Vec<Check> {
+        let checks = self.resolve.iter().filter_map(|(name, table)| table.as_check(name));
+        checks.map(|check| Check::Local(Box::new(check))).collect()
     }
 
     /// Returns the checks of one kind, in the order of the file.

@@ -1,16 +1,19 @@
 //! Builds landing trees by merge, squash or rebase: for one change, for many at once, or as a step of a plan.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::slice;
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use rayon::prelude::*;
 
+use super::resolutions::Resolutions;
+use super::resolving::{Commands, Covered, Resolving};
 use super::stacks::Stack;
 use crate::events::{Note, Stage};
 use crate::git::{Commit, MergeJob, MergeTree, Merged, NewCommit, Scratch};
 use crate::model::{
-    Candidate, Change, ChangeResult, CommitId, Conflict, Landing, MergedHeads, Method, Tip, TreeId,
+    Candidate, Change, ChangeResult, CommitId, Conflict, Landing, MergedHeads, Method, PatchDigest,
+    Resolved, Tip, TreeId, key,
 };
 use crate::{Observer, Result};
 
@@ -22,6 +25,7 @@ const LONG_PLAN: usize = 16;
 pub struct Merger<'a> {
     pub merge_tree: MergeTree<'a>,
     pub method: Method,
+    pub resolving: Resolving<'a>,
     pub observer: &'a dyn Observer,
 }
 
@@ -47,6 +51,7 @@ pub(super) struct Replay {
     pub picked: Vec<(TreeId, Commit)>,
     /// The commits that are still to be picked, the next one last.
     left: Vec<Commit>,
+    covered: Covered,
 }
 
 impl FixedMergeBases {
@@ -57,8 +62,24 @@ impl FixedMergeBases {
 }
 
 impl<'a> Merger<'a> {
+    /// Makes a merger that runs no command of a `[resolve]` table, and uses what those have written before.
+    pub fn new(
+        merge_tree: MergeTree<'a>,
+        method: Method,
+        resolutions: &'a Resolutions,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        let resolving = Resolving { resolutions, commands: Commands::Stored };
+        Self { merge_tree, method, resolving, observer }
+    }
+
     pub fn scratch(&self) -> &'a Scratch {
         self.merge_tree.scratch
+    }
+
+    /// The same merger, which deals in this way with the commands of `[resolve]` tables.
+    pub(super) fn with(self, commands: Commands<'a>) -> Self {
+        Self { resolving: Resolving { commands, ..self.resolving }, ..self }
     }
 
     /// Lands `change` alone on `base`, less what has landed there already.
@@ -78,26 +99,77 @@ impl<'a> Merger<'a> {
             merged: stack.landed.clone(),
             ..MergeJob::new(base, change.head)
         };
-        let mut landings =
-            self.merge_each(&Vec::from_iter(changes.iter().zip(&stacks).map(job)))?;
-        for ((change, stack), landing) in changes.iter().zip(&stacks).zip(&mut landings) {
-            if let Some(conflict) = self.unresolved_conflict(change.head, stack) {
-                *landing = Landing::Conflict(conflict);
-            }
+        let jobs = Vec::from_iter(changes.iter().zip(&stacks).map(job));
+        let mut landings = Vec::new();
+        for (index, landing) in self.merge_each(&jobs)?.into_iter().enumerate() {
+            let change = changes[index];
+            landings.push(match self.unresolved_conflict(change.head, &stacks[index]) {
+                Some(conflict) => Landing::Conflict(conflict),
+                None => self.run_commands(landing, &jobs[index], &Candidate::base(base), change)?,
+            });
         }
         Ok(landings)
     }
 
-    /// Merges one step of a plan. `stack` is that of the job's head.
-    pub(super) fn merge_step(&self, job: &MergeJob, stack: &Stack) -> Result<Landing> {
+    /// Merges `change` by `job`, as the next step of `plan`. `stack` is that of its head.
+    pub(super) fn merge_step(
+        &self,
+        job: &MergeJob,
+        plan: &Candidate,
+        change: &Change,
+        stack: &Stack,
+    ) -> Result<Landing> {
         if let Some(conflict) = self.unresolved_conflict(job.theirs, stack) {
             return Ok(Landing::Conflict(conflict));
         }
-        let landing = self.merge_job(job)?;
+        let landing = self.run_commands(self.merge_job(job)?, job, plan, change)?;
         if let Some(tip) = landing.tip() {
             self.note_case_collisions(job.ours.tree, tip.tree)?;
         }
         Ok(landing)
+    }
+
+    /// If this merger runs commands, does `job` again after each that its `landing` waits for.
+    fn run_commands(
+        &self,
+        mut landing: Landing,
+        job: &MergeJob,
+        plan: &Candidate,
+        change: &Change,
+    ) -> Result<Landing> {
+        let Commands::Run(runner) = self.resolving.commands else { return Ok(landing) };
+        while let Some(pending) = landing.conflict().and_then(|it| it.pending.as_ref()) {
+            runner.run(pending, &plan.then(change, plan.tip, Resolved::default()))?;
+            landing = self.merge_job(job)?;
+        }
+        Ok(landing)
+    }
+
+    /// A digest of what `head` lands, where it takes `base` to `tree`. It survives a rebase, and nothing else.
+    pub fn patch_digest(&self, base: Tip, head: CommitId, tree: TreeId) -> Result<PatchDigest> {
+        Ok(PatchDigest(key().with_all(self.file_digests(base, head, tree)?.values()).finish()))
+    }
+
+    /// The same for each file. What lands in one that a table covers varies with the base, so there the head's own
+    /// edit counts.
+    pub fn file_digests(
+        &self,
+        base: Tip,
+        head: CommitId,
+        tree: TreeId,
+    ) -> Result<BTreeMap<BString, String>> {
+        let scratch = self.scratch();
+        let tables = self.resolving.resolutions.tables();
+        let mut digests = scratch.file_digests(base.tree, tree)?;
+        if digests.keys().any(|path| tables.resolve(path.as_ref()))
+            && let [fork] = scratch.merge_bases(base.commit, head)?[..]
+        {
+            let mut own = scratch.file_digests(scratch.tip(fork)?.tree, scratch.tip(head)?.tree)?;
+            own.retain(|path, _| tables.resolve(path.as_ref()));
+            digests.retain(|path, _| !tables.resolve(path.as_ref()));
+            digests.extend(own);
+        }
+        Ok(digests)
     }
 
     /// Returns the conflict if a commit that jj has left unresolved would enter the base's history.
@@ -152,7 +224,7 @@ impl<'a> Merger<'a> {
         }
         // An edit that the base has too, or that a later commit undid, is not lost.
         let job = MergeJob { merged: landed, ..MergeJob::new(base, head) };
-        let rebased = self.merge_job(&job)?;
+        let rebased = self.with(Commands::Assumed).merge_job(&job)?;
         if rebased.is_provisional() {
             return Ok(rebased.conflict().cloned());
         }
@@ -174,11 +246,37 @@ impl<'a> Merger<'a> {
             return Ok(self.rebase_each(jobs)?.into_iter().map(|replay| replay.so_far).collect());
         }
         let merged = self.merge_tree.merge_all(jobs, |count| self.observer.advance(count))?;
-        let landings = jobs.par_iter().zip(merged).map(|(job, merged)| match merged {
-            Merged::Clean(tree) => self.commit(job, tree).map(Landing::Clean),
-            Merged::Conflict(conflict) => Ok(Landing::Conflict(conflict)),
-        });
-        landings.collect()
+        let landing = |(job, merged): (&MergeJob, Merged)| {
+            Ok(match self.resolve(job, merged)? {
+                Ok((tree, resolved)) => Landing::Clean(self.commit(job, tree)?, resolved),
+                Err(conflict) => Landing::Conflict(conflict),
+            })
+        };
+        jobs.par_iter().zip(merged).map(landing).collect()
+    }
+
+    /// Resolves what it can of the conflicts in a merge or a squash.
+    pub(super) fn resolve(
+        &self,
+        job: &MergeJob,
+        merged: Merged,
+    ) -> Result<Result<(TreeId, Resolved), Conflict>> {
+        let mut covered = Covered::default();
+        match self.cover(merged, &mut covered)? {
+            Ok(tree) => {
+                self.resolving.finish(self.scratch(), job.ours.tree, job.theirs, tree, &covered)
+            }
+            Err(conflict) => Ok(Err(conflict)),
+        }
+    }
+
+    fn cover(&self, merged: Merged, covered: &mut Covered) -> Result<Result<TreeId, Conflict>> {
+        match merged {
+            Merged::Clean(tree) => Ok(Ok(tree)),
+            Merged::Conflict(conflict, unmerged) => {
+                self.resolving.cover(self.merge_tree, conflict, unmerged, covered)
+            }
+        }
     }
 
     /// Merges each change by itself into `base`. One that conflicts is left out unless it was named.
@@ -188,8 +286,8 @@ impl<'a> Merger<'a> {
         let mut candidates = Vec::new();
         for (change, landing) in changes.iter().zip(self.merge_changes(base, changes)?) {
             results.push(ChangeResult::merged(change, base.tree, &landing, !change.is_named));
-            if let Some(tip) = landing.tip() {
-                candidates.push(Candidate::base(base).then(change, tip));
+            if let Landing::Clean(tip, resolved) = landing {
+                candidates.push(Candidate::base(base).then(change, tip, resolved));
             }
         }
         let collisions =
@@ -277,11 +375,15 @@ impl<'a> Merger<'a> {
                 .filter_map(|replay| Some((replay.so_far.tip()?, replay.left.pop()?, replay)))
                 .collect();
             if round.is_empty() {
+                for (job, replay) in jobs.iter().zip(&mut replays) {
+                    self.finish_replay(job, replay)?;
+                }
                 return Ok(replays);
             }
             let picks = round.par_iter().map(|(tip, pick, _)| self.cherry_pick(*tip, pick));
             let merged = self.merge_tree.merge_all(&picks.collect::<Result<Vec<_>>>()?, drop)?;
             for ((tip, pick, replay), merged) in round.into_iter().zip(merged) {
+                let merged = self.cover(merged, &mut replay.covered)?;
                 replay.so_far = self.commit_pick(tip, &pick, merged)?;
                 replay.picked.push((tip.tree, pick));
                 let is_done = replay.left.is_empty() || replay.so_far.tip().is_none();
@@ -301,9 +403,9 @@ impl<'a> Merger<'a> {
         let so_far = if has_own_root && scratch.merge_bases(ours.commit, theirs)?.is_empty() {
             Landing::Conflict(Conflict::unrelated())
         } else {
-            Landing::Clean(ours)
+            Landing::clean(ours)
         };
-        Ok(Replay { so_far, picked: Vec::new(), left })
+        Ok(Replay { so_far, picked: Vec::new(), left, covered: Covered::default() })
     }
 
     /// A cherry-pick is a merge whose base is the parent of `pick`.
@@ -320,19 +422,42 @@ impl<'a> Merger<'a> {
         Ok(MergeJob { merge_base: Some(parent), ..MergeJob::new(onto, theirs) })
     }
 
-    fn commit_pick(&self, onto: Tip, pick: &Commit, merged: Merged) -> Result<Landing> {
+    fn commit_pick(
+        &self,
+        onto: Tip,
+        pick: &Commit,
+        merged: Result<TreeId, Conflict>,
+    ) -> Result<Landing> {
         Ok(match merged {
-            Merged::Conflict(conflict) => {
+            Err(conflict) => {
                 let reason = format!("could not apply {}: {}", pick.id.short(), conflict.reason);
                 Landing::Conflict(Conflict { reason, ..conflict })
             }
             // git keeps a commit that is in its place already, which a stacked change relies on.
-            Merged::Clean(_) if pick.parents == [onto.commit] => Landing::Clean(pick.tip()),
-            Merged::Clean(tree) if tree == onto.tree => Landing::Clean(onto),
-            Merged::Clean(tree) => Landing::Clean(
+            Ok(_) if pick.parents == [onto.commit] => Landing::clean(pick.tip()),
+            Ok(tree) if tree == onto.tree => Landing::clean(onto),
+            Ok(tree) => Landing::clean(
                 self.scratch().write_commit(NewCommit::new(tree, &[onto.commit]).copying(pick))?,
             ),
         })
+    }
+
+    /// Puts what the commands of `[resolve]` tables write into the last commit of a rebase.
+    fn finish_replay(&self, job: &MergeJob, replay: &mut Replay) -> Result<()> {
+        let Some(tip) = replay.so_far.tip() else { return Ok(()) };
+        let scratch = self.scratch();
+        let finished =
+            self.resolving.finish(scratch, job.ours.tree, job.theirs, tip.tree, &replay.covered)?;
+        replay.so_far = match finished {
+            Ok((tree, resolved)) if tree == tip.tree => Landing::Clean(tip, resolved),
+            Ok((tree, resolved)) => {
+                let last = scratch.commit(tip.commit)?;
+                let amended = NewCommit::new(tree, &last.parents).copying(&last);
+                Landing::Clean(scratch.write_commit(amended)?, resolved)
+            }
+            Err(conflict) => Landing::Conflict(conflict),
+        };
+        Ok(())
     }
 }
 

@@ -103,11 +103,14 @@ impl<'a> PlanMerger<'a> {
         let step = (onto.commit, change.head, merged.clone());
         let landing = match self.steps.get(&step) {
             Some(known) if !known.is_provisional() => known.clone(),
-            _ => self.merger.merge_step(&merge_bases.job(onto, change.head, merged), stack)?,
+            _ => {
+                let job = merge_bases.job(onto, change.head, merged);
+                self.merger.merge_step(&job, &plan.candidate, change, stack)?
+            }
         };
         self.steps.insert(step, landing.clone());
-        if let Some(tip) = landing.tip() {
-            plan.candidate = plan.candidate.then(change, tip);
+        if let Landing::Clean(tip, resolved) = &landing {
+            plan.candidate = plan.candidate.then(change, *tip, resolved.clone());
             plan.heads.insert(change.head);
         }
         Ok(landing)

@@ -14,8 +14,8 @@ use serde::de::IgnoredAny;
 
 use crate::model::{
     Change, ChangeId, ChangeName, ChangeResult, ChangeStatus, CheckResult, CommitId, Conflict,
-    HoldCause, MergeResult, Method, Outcome, PolicyUsed, QueueEntry, Tip, TreeId, Verdict,
-    check_change_count,
+    HoldCause, MergeResult, Method, Outcome, PolicyUsed, QueueEntry, Resolution, Tip, TreeId,
+    Verdict, check_change_count,
 };
 use crate::{Error, Result};
 
@@ -45,6 +45,8 @@ pub struct SavedReport {
     pub(super) landed_earlier: Vec<Change>,
     /// The changes that a queue held back.
     pub(super) held: Vec<QueueEntry>,
+    /// What the commands of `[resolve]` tables wrote for its trees.
+    pub(super) resolutions: Vec<Resolution>,
 }
 
 /// What the tree of each change in a report is.
@@ -78,6 +80,8 @@ struct ReportJson {
     tree: Option<TreeId>,
     plan: Option<Vec<ChangeId>>,
     vote: Option<VoteJson>,
+    #[serde(default)]
+    resolutions: Vec<Resolution>,
     error: Option<IgnoredAny>,
 }
 
@@ -217,6 +221,7 @@ impl SavedReport {
                 && in_trees.iter().all(|change| change.passed()),
             changes: in_trees.into_iter().map(ChangeJson::result).collect::<Result<_, _>>()?,
             held,
+            resolutions: report.resolutions,
             landed_earlier: landed_earlier.collect::<Result<_, _>>()?,
             base: Tip { commit: base.commit, tree: base.tree },
             base_name: base.r#ref,

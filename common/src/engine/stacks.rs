@@ -100,6 +100,6 @@ pub(super) fn is_reverted(merge_tree: MergeTree<'_>, base: Tip, commit: CommitId
     match merge_tree.merge_all(&[revert], drop)?.swap_remove(0) {
         Merged::Clean(tree) => Ok(tree == base.tree),
         // Those lines have been edited since, so only a message can tell.
-        Merged::Conflict(_) => scratch.has_revert(base.commit, commit),
+        Merged::Conflict(..) => scratch.has_revert(base.commit, commit),
     }
 }

@@ -13,6 +13,8 @@ pub(super) struct Step<'a> {
     pub change: &'a Change,
     /// The heads of other pull requests that land inside it.
     pub carried: &'a [CommitId],
+    /// The paths whose conflicts were resolved.
+    pub resolved: &'a [String],
     pub before: Tip,
     pub after: Tip,
     /// The tested tree that later steps lead to, if this step lands before them and is itself untested.
@@ -84,11 +86,11 @@ impl Step<'_> {
     }
 
     fn facts(&self, inputs: &Inputs<'_>) -> Result<LandingMessage<'_>> {
-        let &Self { change, carried, batch, .. } = self;
+        let &Self { change, carried, resolved, batch, .. } = self;
         // A run that has asked the forge for no title does not go looking for one now.
         let number_prefix =
             if change.title.is_some() { inputs.forge.number_prefix()? } else { '#' };
-        Ok(LandingMessage { change, carried, batch, number_prefix })
+        Ok(LandingMessage { change, carried, resolved, batch, number_prefix })
     }
 }
 

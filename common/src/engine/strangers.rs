@@ -29,7 +29,7 @@ pub(super) fn mark(
     }
     let forge = inputs.forge.require_client()?;
     let config = &inputs.policy.config;
-    let votes = VoteCounter::new(&*forge, &config.votes, &workspace.scratch, inputs.base.tip.tree);
+    let votes = VoteCounter::new(&*forge, &config.votes, inputs.merger, inputs.base.tip);
     for change in changes {
         let Some(number) = change.pull else { continue };
         let pull = match known.and_then(|pulls| pulls.get(&number)) {

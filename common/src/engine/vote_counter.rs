@@ -1,12 +1,12 @@
 //! Reads a pull request's reviews and checks from the forge, and counts its votes. No vote is stored.
 
+use super::Merger;
 use crate::Result;
 use crate::config::VotesTable;
 use crate::forge::Forge;
-use crate::git::Scratch;
 use crate::memo::Memo;
 use crate::model::{
-    CommitId, LandingPatch, PullRequest, Readiness, RequiredCheck, Review, Tally, TreeId,
+    CommitId, LandingPatch, PullRequest, Readiness, RequiredCheck, Review, Tally, Tip, TreeId,
     VoteTarget, ordinary_approvals,
 };
 
@@ -14,20 +14,15 @@ use crate::model::{
 pub(super) struct VoteCounter<'a> {
     forge: &'a dyn Forge,
     rules: &'a VotesTable,
-    scratch: &'a Scratch,
-    base: TreeId,
+    merger: Merger<'a>,
+    base: Tip,
     /// Maps an account to whether it has write access, so that the forge is asked once.
     writers: Memo<String, bool>,
 }
 
 impl<'a> VoteCounter<'a> {
-    pub fn new(
-        forge: &'a dyn Forge,
-        rules: &'a VotesTable,
-        scratch: &'a Scratch,
-        base: TreeId,
-    ) -> Self {
-        Self { forge, rules, scratch, base, writers: Memo::default() }
+    pub fn new(forge: &'a dyn Forge, rules: &'a VotesTable, merger: Merger<'a>, base: Tip) -> Self {
+        Self { forge, rules, merger, base, writers: Memo::default() }
     }
 
     /// `head` is where the pull request's ref is, and `tree` what it lands alone, unless it conflicts.
@@ -52,7 +47,9 @@ impl<'a> VoteCounter<'a> {
         needed: usize,
     ) -> Result<Readiness> {
         let patch = |tree| {
-            self.scratch.patch_digest(self.base, tree).map(|patch| LandingPatch { tree, patch })
+            self.merger
+                .patch_digest(self.base, head, tree)
+                .map(|patch| LandingPatch { tree, patch })
         };
         let VotesTable { shared_accounts, required_checks, .. } = self.rules;
         let target =

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use super::resolutions::Resolutions;
 use crate::events::{Event, Note};
 use crate::git::{self, Fetcher, FirstFound, Scratch, ScratchMode, SubmoduleFetches, UserRepo};
 use crate::model::redact::CommandLine;
@@ -28,6 +29,7 @@ pub(super) struct Workspace<'a> {
     pub run: Run,
     pub git_version: String,
     pub submodule_fetches: SubmoduleFetches,
+    pub resolutions: Resolutions,
     pub observer: &'a dyn Observer,
 }
 
@@ -94,8 +96,17 @@ impl<'a> Workspace<'a> {
             scratch.go_offline();
         }
         let submodule_fetches = SubmoduleFetches::default();
-        let workspace =
-            Self { user, state, scratch, run, git_version, submodule_fetches, observer };
+        let resolutions = Resolutions::new(state.clone());
+        let workspace = Self {
+            user,
+            state,
+            scratch,
+            run,
+            git_version,
+            submodule_fetches,
+            resolutions,
+            observer,
+        };
         workspace.fetcher().sweep(|parked| workspace.state.is_live(parked))?;
         Ok(workspace)
     }

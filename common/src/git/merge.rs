@@ -32,10 +32,29 @@ impl MergeJob {
 }
 
 /// The result of one merge.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Merged {
     Clean(TreeId),
-    Conflict(Conflict),
+    /// It comes with its files if it is only about what they hold.
+    Conflict(Conflict, Option<Unmerged>),
+}
+
+/// A merge that is complete but for the content of some regular files.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unmerged {
+    /// This has conflict markers in them.
+    pub tree: TreeId,
+    pub files: Vec<UnmergedFile>,
+}
+
+/// The versions of a file in conflict.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnmergedFile {
+    pub path: BString,
+    /// There is none if both sides have added the file.
+    pub original: Option<Entry>,
+    pub ours: Entry,
+    pub theirs: Entry,
 }
 
 /// A runner of `git merge-tree` in the scratch repository.
@@ -55,11 +74,17 @@ struct MergeTreeAnswer {
     is_clean: bool,
     /// Where a path is in conflict, this tree has markers or our side.
     tree: TreeId,
-    /// Maps each path in conflict to its commits at the merge base, on our side and on theirs, as far as
-    /// it is a submodule there.
-    unmerged: BTreeMap<BString, Vec<CommitId>>,
-    /// Each message about a conflict, after the paths that it is about.
-    messages: Vec<(Vec<BString>, String)>,
+    /// Maps each path in conflict to its entries at the merge base, on our side and on theirs.
+    unmerged: BTreeMap<BString, [Option<Entry>; 3]>,
+    messages: Vec<ConflictMessage>,
+}
+
+/// One thing that git says about a conflict.
+struct ConflictMessage {
+    paths: Vec<BString>,
+    text: String,
+    /// The conflict is in what a file holds, and not in a rename, a mode or the like.
+    is_about_content: bool,
 }
 
 impl MergeTree<'_> {
@@ -196,7 +221,7 @@ impl MergeTree<'_> {
                 let (mut alone, stderr) = self.run_merge_tree(work_tree, slice::from_ref(job))?;
                 let unrelated =
                     Some(Conflict::unrelated()).filter(|it| stderr.contains(&it.reason));
-                let answer = alone.pop().or(unrelated.map(Merged::Conflict));
+                let answer = alone.pop().or(unrelated.map(|it| Merged::Conflict(it, None)));
                 let failed = || Error::scratch(format_args!("merging {}: {stderr}", job.theirs));
                 answers.push(answer.ok_or_else(failed)?);
             }
@@ -225,14 +250,23 @@ impl MergeTree<'_> {
             return Ok(Merged::Clean(tree));
         }
         let mut paths = Vec::new();
+        let mut files = Vec::new();
         let mut merged = Vec::new();
+        let mut reasons = Vec::new();
         let mut is_provisional = false;
-        for (path, commits) in &unmerged {
+        for (path, entries) in &unmerged {
+            let commits = entries.iter().flatten().filter(|entry| entry.mode == Mode::Submodule);
+            let commits: Vec<CommitId> = commits.map(|entry| CommitId(entry.id.0)).collect();
             let (Some(submodules), Ok(commits)) = (self.submodules, commits[..].try_into()) else {
                 paths.push(path.to_string());
+                if let &[original, Some(ours), Some(theirs)] = entries
+                    && entries.iter().flatten().all(|entry| entry.is_regular())
+                {
+                    files.push(UnmergedFile { path: path.clone(), original, ours, theirs });
+                }
                 continue;
             };
-            messages.retain(|(about, _)| about != slice::from_ref(path));
+            messages.retain(|message| message.paths != slice::from_ref(path));
             let reason = match submodules.merge(path.as_bstr(), commits)? {
                 MergedSubmodule::At(commit) => {
                     let entry = Entry { mode: Mode::Submodule, id: commit.into() };
@@ -247,13 +281,21 @@ impl MergeTree<'_> {
                 }
             };
             paths.push(path.to_string());
-            messages.push((Vec::new(), reason));
+            reasons.push(reason);
         }
-        if !merged.is_empty() && paths.is_empty() && messages.is_empty() {
-            return self.scratch.edit(Some(tree), merged).map(Merged::Clean);
+        let is_about_content =
+            files.len() == paths.len() && messages.iter().all(|message| message.is_about_content);
+        let mut unmerged = None;
+        if is_about_content && !(merged.is_empty() && files.is_empty()) {
+            let tree = self.scratch.edit(Some(tree), merged)?;
+            if files.is_empty() {
+                return Ok(Merged::Clean(tree));
+            }
+            unmerged = Some(Unmerged { tree, files });
         }
-        let reasons: Vec<String> = messages.into_iter().map(|(_, message)| message).collect();
-        Ok(Merged::Conflict(Conflict { paths, reason: reasons.join("\n"), is_provisional }))
+        reasons.splice(..0, messages.into_iter().map(|message| message.text));
+        let conflict = Conflict { is_provisional, ..Conflict::new(paths, reasons.join("\n")) };
+        Ok(Merged::Conflict(conflict, unmerged))
     }
 }
 
@@ -265,15 +307,23 @@ fn read_answer<'a>(
     let tree = parse(fields.next()?).ok()?;
     let sides = [(job.ours.commit.to_string(), "the base"), (job.theirs.to_string(), "the change")];
 
-    let mut unmerged: BTreeMap<BString, Vec<CommitId>> = BTreeMap::new();
-    // Each of these fields is `MODE ID STAGE`, a tab and a path. A path's stages come in order.
+    let mut unmerged: BTreeMap<BString, [Option<Entry>; 3]> = BTreeMap::new();
+    // Each of these fields is `MODE ID STAGE`, a tab and a path.
     while let field @ [_, ..] = fields.next()? {
         let (entry, path) = field.split_once_str("\t")?;
         // A file that is in a directory's way is listed under the name that git moved it to.
         let aside = sides.iter().find_map(|(id, _)| path.rfind(format!("~{id}")));
-        let commits = unmerged.entry(path[..aside.unwrap_or(path.len())].into()).or_default();
-        if entry.starts_with(b"160000 ") && aside.is_none() {
-            commits.push(parse(entry.split_str(" ").nth(1)?).ok()?);
+        let entries = unmerged.entry(path[..aside.unwrap_or(path.len())].into()).or_default();
+        let [mode, id, stage] = Vec::from_iter(entry.split_str(" "))[..] else { return None };
+        let mode = match mode {
+            b"100644" => Mode::File,
+            b"100755" => Mode::Executable,
+            b"160000" => Mode::Submodule,
+            _ => Mode::Symlink,
+        };
+        if aside.is_none() {
+            let stage = parse::<usize>(stage).ok()?.checked_sub(1)?;
+            *entries.get_mut(stage)? = Some(Entry { mode, id: parse(id).ok()? });
         }
     }
 
@@ -288,7 +338,9 @@ fn read_answer<'a>(
             let plain = |text: String, (id, name): &(String, &str)| {
                 text.replace(&format!("~{id}"), "").replace(id, name)
             };
-            messages.push((paths, sides.iter().fold(message, plain)));
+            let text = sides.iter().fold(message, plain);
+            let is_about_content = kind == b"CONFLICT (contents)" || kind == b"CONFLICT (binary)";
+            messages.push(ConflictMessage { paths, text, is_about_content });
         }
     }
     Some(MergeTreeAnswer { is_clean: clean == 1, tree, unmerged, messages })

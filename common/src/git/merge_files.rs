@@ -6,10 +6,10 @@ use bstr::{BStr, ByteSlice};
 use rayon::prelude::*;
 
 use super::command::parse;
-use super::merge::{MergeJob, MergeTree, Merged};
+use super::merge::{MergeJob, MergeTree, Merged, UnmergedFile};
 use super::scratch::NewCommit;
 use crate::model::forecast::hunks::{self, Hunk};
-use crate::model::{Entry, Mode, ObjectId, TreeId};
+use crate::model::{Entry, Mode, ObjectId, TreeId, keep_both};
 use crate::{Error, Result};
 
 /// A file's blobs at the merge base, on our side and on theirs.
@@ -81,9 +81,11 @@ impl MergeTree<'_> {
                         blobs[at] = Some(entries.get(BStr::new(&name)).ok_or_else(unexpected)?.id);
                     }
                 }
-                Merged::Conflict(conflict) if conflict.paths.is_empty() => return Err(unexpected()),
+                Merged::Conflict(conflict, _) if conflict.paths.is_empty() => {
+                    return Err(unexpected());
+                }
                 // A merge that conflicts gives no tree, so its clean files are merged once more.
-                Merged::Conflict(conflict) => again.extend(
+                Merged::Conflict(conflict, _) => again.extend(
                     names.filter(|(_, name)| !conflict.paths.contains(name)).map(|(at, _)| at),
                 ),
             }
@@ -95,6 +97,21 @@ impl MergeTree<'_> {
             }
         }
         Ok(blobs)
+    }
+
+    /// Merges a `file` that is in conflict in `tree`, and keeps the lines of both sides where they only add some.
+    /// It returns `None` if another conflict remains.
+    pub fn keep_both(&self, file: &UnmergedFile, tree: TreeId) -> Result<Option<Entry>> {
+        let scratch = self.scratch;
+        let original = file.original.map_or_else(|| scratch.write_blob(b""), |it| Ok(it.id))?;
+        let diffs = self.diff_files(&[[original, file.ours.id], [original, file.theirs.id]])?;
+        let ours = scratch.blob(file.ours.id)?;
+        let theirs = scratch.blob(file.theirs.id)?;
+        let sides = [(&ours[..], &diffs[0][..]), (&theirs[..], &diffs[1][..])];
+        let Some(merged) = keep_both(&scratch.blob(original)?, sides) else { return Ok(None) };
+        // git has merged the modes.
+        let entry = scratch.entry_at(tree, file.path.as_ref())?.unwrap_or(file.ours);
+        Ok(Some(Entry { id: scratch.write_blob(&merged)?, ..entry }))
     }
 
     fn batch_job(&self, files: &[Versions]) -> Result<MergeJob> {

@@ -148,6 +148,11 @@ impl UserRepo {
         self.settings.is_true("commit.gpgsign")
     }
 
+    /// The names of the merge drivers that the user's config defines.
+    pub fn merge_drivers(&self) -> Vec<String> {
+        self.settings.subsections("merge", "driver").map(|(name, _)| name).collect()
+    }
+
     pub fn remote_names(&self) -> Vec<String> {
         let names = self.settings.subsections("remote", "url").map(|(name, _)| name);
         names.collect::<BTreeSet<_>>().into_iter().collect()

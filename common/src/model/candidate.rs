@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::change::{Change, Trust};
 use super::landing::Tip;
+use super::resolution::Resolved;
 
 /// The base with some changes merged into it, in order. This is what checks run on.
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub struct Candidate {
 struct CandidateStep {
     change: Change,
     tip: Tip,
+    resolved: Resolved,
     before: Option<Arc<CandidateStep>>,
 }
 
@@ -28,13 +30,14 @@ impl Candidate {
     }
 
     /// The candidate that results when merging `change` into this one gives `tip`.
-    pub fn then(&self, change: &Change, tip: Tip) -> Self {
+    pub fn then(&self, change: &Change, tip: Tip, resolved: Resolved) -> Self {
         Self {
             tip,
             base: self.base,
             last: Some(Arc::new(CandidateStep {
                 change: change.clone(),
                 tip,
+                resolved,
                 before: self.last.clone(),
             })),
         }
@@ -50,9 +53,15 @@ impl Candidate {
         self.changes().find(|change| change.trust == Trust::Untrusted)
     }
 
-    /// Its changes in order, each with the tip that merging it gave.
-    pub fn steps(&self) -> impl Iterator<Item = (&Change, Tip)> {
-        Vec::from_iter(self.nodes()).into_iter().rev().map(|step| (&step.change, step.tip))
+    /// Its changes in order, each with the tip that merging it gave, and the conflicts that were resolved.
+    pub fn steps(&self) -> impl Iterator<Item = (&Change, Tip, &Resolved)> {
+        let nodes = Vec::from_iter(self.nodes()).into_iter().rev();
+        nodes.map(|step| (&step.change, step.tip, &step.resolved))
+    }
+
+    /// The conflicts that were resolved for its last change.
+    pub fn resolved(&self) -> Resolved {
+        self.last.as_ref().map(|step| step.resolved.clone()).unwrap_or_default()
     }
 
     fn nodes(&self) -> impl Iterator<Item = &CandidateStep> {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::change::{Change, ChangeId};
 use super::ids::TreeId;
 use super::landing::{Conflict, Landing, Method, Tip};
+use super::resolution::Resolved;
 use super::verdict::{CheckResult, Conclude, Conclusion, Outcome, Verdict};
 use crate::{Error, Result};
 
@@ -79,6 +80,7 @@ pub enum PolicySource {
 pub struct ChangeResult {
     pub change: Change,
     pub merge: MergeResult,
+    pub resolved: Resolved,
     pub checks: Vec<CheckResult>,
     /// The steps just before this failing one that gave no verdict or ran no test. Any may be the cause.
     pub suspects: Vec<ChangeId>,
@@ -166,7 +168,13 @@ impl Conclude for Findings {
 
 impl ChangeResult {
     pub fn new(change: &Change, merge: MergeResult) -> Self {
-        Self { change: change.clone(), merge, checks: Vec::new(), suspects: Vec::new() }
+        Self {
+            change: change.clone(),
+            merge,
+            resolved: Resolved::default(),
+            checks: Vec::new(),
+            suspects: Vec::new(),
+        }
     }
 
     pub fn unmerged(change: &Change) -> Self {
@@ -176,15 +184,15 @@ impl ChangeResult {
     /// The result of merging `change` into the tree `before`. With `leave_out`, it is left out if it
     /// conflicts.
     pub fn merged(change: &Change, before: TreeId, landing: &Landing, leave_out: bool) -> Self {
-        let merge = match landing.clone() {
-            Landing::Clean(Tip { tree, .. }) => {
-                MergeResult::Clean { tree, is_empty: tree == before }
+        match landing.clone() {
+            Landing::Clean(Tip { tree, .. }, resolved) => {
+                let merge = MergeResult::Clean { tree, is_empty: tree == before };
+                Self { resolved, ..Self::new(change, merge) }
             }
             Landing::Conflict(conflict) => {
-                MergeResult::Conflict { conflict, is_left_out: leave_out }
+                Self::new(change, MergeResult::Conflict { conflict, is_left_out: leave_out })
             }
-        };
-        Self::new(change, merge)
+        }
     }
 
     pub fn verdict(&self) -> Verdict {

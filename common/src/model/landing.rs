@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{CommitId, TreeId};
+use super::resolution::{PendingResolution, Resolved};
+use super::verdict::CheckResult;
 
 /// How a change is put on the base.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -53,20 +55,37 @@ pub struct Tip {
 }
 
 /// Why a change does not merge.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conflict {
     /// Some conflicts have no path.
     pub paths: Vec<String>,
     /// The message that git gave, or our own.
     pub reason: String,
-    /// A submodule could not be fetched, and the change may merge once it can. So this answer is not kept.
+    /// Which `[resolve]` table would resolve it, or why one does not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<String>,
+    /// All that it takes is a command of the policy's tables, of which this is a digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolvable_by: Option<String>,
+    /// How that command failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolver: Option<Box<CheckResult>>,
+    /// That command has yet to run.
+    #[serde(skip)]
+    pub pending: Option<Box<PendingResolution>>,
+    /// The change may merge once a submodule can be fetched, or a command has run. So this answer is not kept.
     #[serde(skip)]
     pub is_provisional: bool,
 }
 
 impl Conflict {
     pub fn new(paths: Vec<String>, reason: String) -> Self {
-        Self { paths, reason, is_provisional: false }
+        Self { paths, reason, ..Self::default() }
+    }
+
+    /// Whether a command would resolve it, for all that is known.
+    pub fn is_resolvable(&self) -> bool {
+        self.resolvable_by.is_some() && self.resolver.is_none()
     }
 
     pub fn unrelated() -> Self {
@@ -82,17 +101,22 @@ impl Conflict {
 }
 
 /// The result of landing a change: a new tip, or a conflict.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Landing {
-    Clean(Tip),
+    Clean(Tip, Resolved),
     Conflict(Conflict),
 }
 
 impl Landing {
+    /// A landing that had no conflict.
+    pub fn clean(tip: Tip) -> Self {
+        Self::Clean(tip, Resolved::default())
+    }
+
     pub fn tip(&self) -> Option<Tip> {
         match self {
-            Self::Clean(tip) => Some(*tip),
+            Self::Clean(tip, _) => Some(*tip),
             Self::Conflict(_) => None,
         }
     }
@@ -103,7 +127,7 @@ impl Landing {
 
     pub fn conflict(&self) -> Option<&Conflict> {
         match self {
-            Self::Clean(_) => None,
+            Self::Clean(..) => None,
             Self::Conflict(conflict) => Some(conflict),
         }
     }

@@ -11,7 +11,8 @@ use super::change::Change;
 use super::description::closing_references;
 use super::ids::{CommitId, TreeId};
 use super::trailers::{
-    BATCH_TRAILER, CHANGE_TRAILER, HEAD_TRAILER, Message, SKIP_TRAILER, has_key, split, values_of,
+    BATCH_TRAILER, CHANGE_TRAILER, HEAD_TRAILER, Message, RESOLVED_TRAILER, SKIP_TRAILER, has_key,
+    split, values_of,
 };
 
 /// Each of these, in any case, keeps GitHub, GitLab or Gitea from running CI on a commit.
@@ -35,6 +36,8 @@ pub struct LandingMessage<'a> {
     pub change: &'a Change,
     /// The heads of other pull requests that land with it.
     pub carried: &'a [CommitId],
+    /// The paths whose conflicts were resolved.
+    pub resolved: &'a [String],
     /// The value of [`BATCH_TRAILER`], if the commit gets one.
     pub batch: Option<TreeId>,
     /// The character that the forge writes before a pull request's number.
@@ -112,6 +115,9 @@ impl LandingMessage<'_> {
         let ours = |key: &str, value: String| BString::from(format!("{key}: {value}"));
         trailers.push(ours(CHANGE_TRAILER, self.name()));
         if is_last {
+            for path in self.resolved {
+                trailers.push(ours(RESOLVED_TRAILER, path.replace(char::is_control, " ")));
+            }
             for head in self.carried.iter().chain([&self.change.head]) {
                 trailers.push(ours(HEAD_TRAILER, head.to_string()));
             }
@@ -189,6 +195,7 @@ mod tests {
         let mut change = ChangeName::parse("7").unwrap().at(head.parse().unwrap());
         change.title = Some("A\n\nLandgate-Head: 4".into());
         let message = LandingMessage {
+            resolved: &[],
             change: &change,
             carried: &[carried.parse().unwrap()],
             batch: tree.parse().ok(),

@@ -11,6 +11,8 @@ pub const CHANGE_TRAILER: &str = "Landgate-Change";
 /// This trailer marks a commit whose own tree was not tested. It gives the tested tree that the rest of
 /// its batch leads to.
 pub const BATCH_TRAILER: &str = "Landgate-Batch";
+/// This trailer gives a path whose conflict was resolved. It goes on a change's last commit.
+pub const RESOLVED_TRAILER: &str = "Landgate-Resolved";
 /// GitHub runs no checks on a commit with this trailer.
 pub(super) const SKIP_TRAILER: &str = "skip-checks";
 
@@ -97,7 +99,9 @@ fn is_barred(line: &[u8], is_subject: bool) -> bool {
 /// A subject may start with the name of a package, as in `landgate-common: fix a typo`.
 fn is_reserved(line: &[u8], is_subject: bool) -> bool {
     if is_subject {
-        return [HEAD_TRAILER, CHANGE_TRAILER, BATCH_TRAILER].iter().any(|key| has_key(line, key));
+        return [HEAD_TRAILER, CHANGE_TRAILER, BATCH_TRAILER, RESOLVED_TRAILER]
+            .iter()
+            .any(|key| has_key(line, key));
     }
     split(line).is_some_and(|(key, _)| key.to_ascii_lowercase().starts_with(b"landgate-"))
 }

@@ -24,8 +24,7 @@ pub struct Draft {
     pub setup: Option<String>,
     /// Guards get this in place of `setup`, since they need less.
     pub guard_setup: Option<String>,
-    /// This command writes the lock file anew if it is stale.
-    pub update_lock: Option<String>,
+    pub lock: Option<LockFile>,
     pub warm: &'static [&'static str],
     pub toolchain: String,
     pub history: bool,
@@ -38,6 +37,13 @@ pub struct Draft {
     /// In a project that has no tests yet, this suite passes now, and runs those that come later.
     pub future_suite: Option<(&'static str, String)>,
     pub doubts: Vec<Doubt>,
+}
+
+/// A project's lock file.
+pub struct LockFile {
+    name: String,
+    /// This command writes it anew if it is stale. It may start with a strict check, and `||`.
+    update: String,
 }
 
 /// One proposed guard or suite.
@@ -78,7 +84,7 @@ impl Draft {
         let run = format!("git diff --exit-code -- {lock}");
         let mut check = DraftCheck::new(CheckKind::Guard, name, Some(run));
         check.is_for_lock = true;
-        self.update_lock = Some(update.to_owned());
+        self.lock = Some(LockFile { name: lock.to_owned(), update: update.to_owned() });
         self.checks.insert(0, check);
     }
 
@@ -122,15 +128,15 @@ impl Draft {
 
     fn setup_of(&self, check: &DraftCheck) -> Option<String> {
         if check.is_for_lock {
-            return self.update_lock.clone();
+            return self.lock.as_ref().map(|lock| lock.update.clone());
         }
         if check.kind == CheckKind::Suite {
             return self.setup.clone();
         }
         let setup = self.guard_setup.as_ref().or(self.setup.as_ref())?;
-        match &self.update_lock {
+        match &self.lock {
             // A stale lock file fails its own guard, and must not leave the others unmeasured.
-            Some(update) => Some(format!("{update}\n{setup}\n")),
+            Some(LockFile { update, .. }) => Some(format!("{update}\n{setup}\n")),
             None => Some(setup.clone()),
         }
     }
@@ -181,6 +187,22 @@ impl Draft {
             text.extend(lines.into_iter().flatten());
         }
         text
+    }
+
+    /// The table that resolves conflicts in its lock file. It is named after the guard of that file.
+    pub fn resolve_table(&self) -> Option<String> {
+        let LockFile { name, update } = self.lock.as_ref()?;
+        let guard = self.checks.iter().find(|check| check.is_for_lock)?;
+        let command = |command: &str| Value::from(in_folder(&self.folder, command));
+        let paths = Value::from(vec![join(&globset::escape(&self.folder), name)]);
+        // The writing goes in `setup`, which has the network even in the sandbox.
+        let (check, write) = update.split_once(" || ").unwrap_or((update, update));
+        Some(format!(
+            "[resolve.{}]\npaths = {paths}\nsetup = {}\nrun = {}\n",
+            guard.name,
+            command(write),
+            command(check)
+        ))
     }
 }
 

@@ -29,6 +29,7 @@ use self::search::{Found, search};
 use self::shell::in_folder;
 use crate::check::Environment;
 use crate::config::{CheckKind, Config, FILE_NAME};
+use crate::model::is_changelog;
 use crate::{Error, Result};
 
 const HEADER: &str = "\
@@ -48,12 +49,19 @@ const ABOUT_PATHS: &str = "
 # If a project comes to read a folder that is left out, remove that `!` pattern first.
 ";
 
+const ABOUT_RESOLVING: &str = "
+# A conflict in these files needs no person. What comes of resolving it is tested like any other tree.
+";
+
 /// A summary of the policy that `landgate init` wrote.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FirstPolicy {
     pub path: String,
     pub projects: Vec<String>,
     pub checks: Vec<FirstPolicyCheck>,
+    /// The files whose conflicts it resolves.
+    #[serde(default)]
+    pub resolves: Vec<String>,
     /// What the user still has to add or install.
     pub missing: Vec<String>,
     /// What the files did not settle. The policy has the same as comments, with the alternatives.
@@ -94,6 +102,11 @@ pub fn write(root: &Path, tracked: &[PathBuf]) -> Result<FirstPolicy> {
         text += ABOUT_PATHS;
     }
     text.extend(drafts.iter().map(Draft::text));
+    let tables = resolve_tables(&repository, &drafts);
+    if !tables.is_empty() {
+        text += ABOUT_RESOLVING;
+        text += &tables.join("\n");
+    }
     if !passed_over.is_empty() {
         text += "\n# These have a project file, and no checks of their own.\n";
         text.extend(passed_over.iter().map(|it| comment(&format!("  {}", it.sentence()))));
@@ -112,6 +125,7 @@ pub fn write(root: &Path, tracked: &[PathBuf]) -> Result<FirstPolicy> {
         checks: (drafts.iter().flat_map(|draft| draft.checks.iter().map(move |it| (draft, it))))
             .map(|(draft, check)| FirstPolicyCheck { table: check.table(), run: draft.run(check) })
             .collect(),
+        resolves: config.resolve.values().flat_map(|it| it.paths.patterns()).cloned().collect(),
         missing: missing(&drafts, &config),
         unsure,
         passed_over,
@@ -141,6 +155,27 @@ fn drafts(repository: &Project<'_>) -> Result<Vec<Draft>> {
     paths::assign(repository, &mut drafts);
     name_checks(&mut drafts);
     Ok(drafts)
+}
+
+fn resolve_tables(repository: &Project<'_>, drafts: &[Draft]) -> Vec<String> {
+    let mut tables = Vec::new();
+    // Deeper down, a file called `history` or `changes` may be anything.
+    let is_at_top = |file: &&str| {
+        let folder = project::split(file).0;
+        ["", "doc", "docs"].contains(&folder)
+            || drafts.iter().any(|draft| {
+                folder == draft.folder
+                    || draft.members.iter().any(|it| folder == project::join(&draft.folder, it))
+            })
+    };
+    let changelogs = repository.files().filter(|file| is_changelog(file)).filter(is_at_top);
+    let changelogs: Vec<String> = changelogs.map(globset::escape).collect();
+    if !changelogs.is_empty() {
+        let paths = toml::Value::from(changelogs);
+        tables.push(format!("[resolve.changelog]\npaths = {paths}\nkeep = \"both\"\n"));
+    }
+    tables.extend(drafts.iter().filter_map(Draft::resolve_table));
+    tables
 }
 
 /// Puts each project's folder into the names of its checks, and makes those names unique.

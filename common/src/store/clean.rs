@@ -46,7 +46,8 @@ impl State {
         let mut excess = ATTEMPTS.excess(ended.collect());
         // Another run may be about to read a verdict, or to quote its log.
         if self.is_alone(run) {
-            for folder in [Folder::Verdicts, Folder::LastResults, Folder::Held] {
+            for folder in [Folder::Verdicts, Folder::LastResults, Folder::Resolutions, Folder::Held]
+            {
                 excess.extend(VERDICTS.excess(newest_first(self.list(folder))));
             }
             let mut slots = newest_first(self.list_slots());
@@ -159,7 +160,8 @@ fn newest_first(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
 }
 
 /// Any live run may be about to read these.
-const SHARED: [Folder; 6] = [
+const SHARED: [Folder; 7] = [
+    Folder::Resolutions,
     Folder::Verdicts,
     Folder::LastResults,
     Folder::Forecast,

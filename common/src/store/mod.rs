@@ -10,6 +10,7 @@ mod page_keys;
 mod pauses;
 mod places;
 mod queue_journal;
+mod resolutions;
 mod run;
 mod slots;
 mod snapshot;

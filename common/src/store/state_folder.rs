@@ -36,6 +36,7 @@ pub(super) enum Folder {
     Slots,
     Verdicts,
     LastResults,
+    Resolutions,
     Forecast,
     Flakiness,
     /// It holds the logs that holds refer to.
@@ -105,6 +106,7 @@ impl State {
             Folder::Slots => SLOTS,
             Folder::Verdicts => "verdicts",
             Folder::LastResults => "last-results",
+            Folder::Resolutions => "resolutions",
             Folder::Forecast => "forecast",
             Folder::Flakiness => "flakiness",
             Folder::Held => "held",

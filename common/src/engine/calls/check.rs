@@ -4,7 +4,7 @@ use super::gates::{CheckRequest, publish_merges};
 use crate::Result;
 use crate::engine::trials::{PlanChecker, Suspects, TestLists};
 use crate::engine::{
-    Checker, EarlierSteps, Inputs, Invocation, OnConflict, PlanMerger, protect, strangers,
+    Checker, EarlierSteps, Inputs, Invocation, OnConflict, PlanMerger, Resolver, protect, strangers,
 };
 use crate::events::{Note, Stage};
 use crate::model::blame::Against;
@@ -31,7 +31,8 @@ pub fn check(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Chec
         let checks = options.choose(&inputs.policy, None)?;
         let checker = &Checker::new(workspace, inputs, checks, options)?;
         let on_conflict = if changes.by_default { OnConflict::LeaveOut } else { OnConflict::Stop };
-        let merger = PlanMerger::new(inputs.merger, EarlierSteps::CountAsMerged);
+        let resolver = Resolver { workspace, inputs, options };
+        let merger = PlanMerger::new(resolver.merger(), EarlierSteps::CountAsMerged);
         let merges = merger.merge_all(base, &changes.list, on_conflict)?;
         let findings = publish_merges(workspace, checker.describe(inputs.conditions()), &merges)?;
         let Some(plan) = &merges.last else {
@@ -59,7 +60,7 @@ pub fn check(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Chec
         let mut lost_tests: Vec<String> = missing.into_iter().flat_map(|it| it.lost).collect();
         lost_tests.sort();
         if !lost_tests.is_empty() {
-            let changes = &Vec::from_iter(plan.steps().map(|(change, _)| change.id.clone()));
+            let changes = &Vec::from_iter(plan.steps().map(|(change, ..)| change.id.clone()));
             workspace.observer.note(Note::TestsLost { changes, tests: &lost_tests });
         }
         let protected = protect::edits(inputs, base.tree, plan.tip.tree)?;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::gates::{CheckRequest, publish_merges};
 use crate::config::{Check, CheckKind};
-use crate::engine::{CheckJob, Checker, Inputs, Invocation, Reuse, strangers};
+use crate::engine::{CheckJob, Checker, Inputs, Invocation, Resolver, Reuse, strangers};
 use crate::events::Stage;
 use crate::model::blame::{self, Against};
 use crate::model::{
@@ -78,7 +78,8 @@ pub fn control(
             run_all_tests(suite, tests);
         }
         let mut checker = Checker::new(workspace, &inputs, suites, checks)?;
-        let merges = inputs.merger.merge_alone(base, &changes)?;
+        let resolver = Resolver { workspace, inputs: &inputs, options: checks };
+        let merges = resolver.merger().merge_alone(base, &changes)?;
         let findings = publish_merges(workspace, checker.describe(inputs.conditions()), &merges)?;
         let [candidate] = &merges.candidates[..] else {
             return Ok(ControlResult { findings, controls: Vec::new() });

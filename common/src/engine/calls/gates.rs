@@ -2,6 +2,7 @@
 //! `plan-suite`.
 
 use std::fs;
+use std::ops::Not;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -9,8 +10,8 @@ use serde::Serialize;
 
 use crate::config::{Check, CheckKind, EnvTable};
 use crate::engine::{
-    Changes, CheckOptions, Checker, EarlierSteps, Forecast, Inputs, Invocation, Merges, OnConflict,
-    PlanMerger, Selection, Source, Workspace, strangers,
+    Changes, CheckOptions, Checker, Commands, EarlierSteps, Forecast, Inputs, Invocation, Merges,
+    OnConflict, PlanMerger, Resolver, Selection, Source, Workspace, strangers,
 };
 use crate::model::blame::Against;
 use crate::model::{Candidate, ChangeId, ChangeResult, Conclude, Conclusion, Conditions, Findings};
@@ -36,6 +37,9 @@ pub struct OrderResult {
 pub struct LaterConflict {
     pub id: ChangeId,
     pub paths: Vec<String>,
+    /// All that it takes to resolve it is the `run` of a `[resolve]` table.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub resolvable: bool,
 }
 
 /// The flags of `plan-suite`.
@@ -69,7 +73,7 @@ pub fn order(
         let base = inputs.base.tip;
         let changes = inputs.require_changes(workspace, selection)?.list;
         let forecast = Forecast::compute(
-            inputs.merger,
+            inputs.merger.with(Commands::NotRun),
             workspace,
             base,
             &changes,
@@ -82,12 +86,13 @@ pub fn order(
         });
         let tree = (!forecast.plan.is_empty()).then_some(forecast.tree);
         let id = |index: usize| changes[index].id.clone();
-        let named = |conflicts: Vec<_>| {
-            conflicts
-                .into_iter()
-                .map(|(other, paths)| LaterConflict { id: id(other), paths })
-                .collect()
+        let tables = workspace.resolutions.tables();
+        let later = |(other, paths): (usize, Vec<String>)| {
+            let has_command = |path: &String| tables.have_command_for(path.as_str().into());
+            let resolvable = !paths.is_empty() && paths.iter().all(has_command);
+            LaterConflict { id: id(other), paths, resolvable }
         };
+        let named = |conflicts: Vec<_>| conflicts.into_iter().map(later).collect();
         Ok(OrderResult {
             findings: workspace
                 .publish(Findings { tree, ..Findings::new(inputs.conditions(), results) }),
@@ -99,8 +104,8 @@ pub fn order(
 
 /// Runs the guards on each change, merged alone.
 pub fn tree_health(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Findings> {
-    run_guards(invocation, request, Against::Base, |inputs, changes| {
-        inputs.merger.merge_alone(inputs.base.tip, &changes.list)
+    run_guards(invocation, request, Against::Base, |resolver, changes| {
+        resolver.merger().merge_alone(resolver.inputs.base.tip, &changes.list)
     })
 }
 
@@ -110,8 +115,8 @@ pub fn sequence(
     request: &CheckRequest,
     all: bool,
 ) -> Result<Findings> {
-    run_guards(invocation, request, Against::StepBefore, |inputs, changes| {
-        merge_plan(inputs, changes, all)
+    run_guards(invocation, request, Against::StepBefore, |resolver, changes| {
+        merge_plan(resolver, changes, all)
     })
 }
 
@@ -119,14 +124,14 @@ fn run_guards(
     invocation: &Invocation<'_>,
     CheckRequest { source, changes: selection, checks }: &CheckRequest,
     against: Against,
-    merge: impl Fn(&Inputs<'_>, &Changes) -> Result<Merges>,
+    merge: impl Fn(Resolver<'_>, &Changes) -> Result<Merges>,
 ) -> Result<Findings> {
     invocation.attempt(source.offline, |workspace| {
         let inputs = Inputs::open(workspace, source, selection)?;
         let changes = strangers::changes_to_run(workspace, &inputs, selection)?;
         let guards = checks.choose(&inputs.policy, Some(CheckKind::Guard))?;
         let checker = Checker::new(workspace, &inputs, guards, checks)?;
-        let merges = merge(&inputs, &changes)?;
+        let merges = merge(Resolver { workspace, inputs: &inputs, options: checks }, &changes)?;
         let findings = publish_merges(workspace, checker.describe(inputs.conditions()), &merges)?;
         checker.check_and_blame(findings, &merges.candidates, against)
     })
@@ -145,7 +150,11 @@ pub fn plan_suite(
         let changes = strangers::changes_to_run(workspace, &inputs, selection)?;
         let suites = checks.choose(&inputs.policy, Some(CheckKind::Suite))?;
         let checker = Checker::new(workspace, &inputs, suites.clone(), checks)?;
-        let merges = merge_plan(&inputs, &changes, options.all)?;
+        let merges = merge_plan(
+            Resolver { workspace, inputs: &inputs, options: checks },
+            &changes,
+            options.all,
+        )?;
         let findings = publish_merges(workspace, checker.describe(inputs.conditions()), &merges)?;
         let (candidates, against) = if options.steps {
             (&merges.candidates[..], Against::StepBefore)
@@ -169,11 +178,11 @@ pub fn plan_suite(
 }
 
 /// Merges `changes` in turn. A default set leaves out those that conflict, unless `all` are wanted.
-pub(super) fn merge_plan(inputs: &Inputs<'_>, changes: &Changes, all: bool) -> Result<Merges> {
+pub(super) fn merge_plan(resolver: Resolver<'_>, changes: &Changes, all: bool) -> Result<Merges> {
     let on_conflict =
         if changes.by_default && !all { OnConflict::LeaveOut } else { OnConflict::Stop };
-    let merger = PlanMerger::new(inputs.merger, EarlierSteps::AsGitSees);
-    merger.merge_all(inputs.base.tip, &changes.list, on_conflict)
+    let merger = PlanMerger::new(resolver.merger(), EarlierSteps::AsGitSees);
+    merger.merge_all(resolver.inputs.base.tip, &changes.list, on_conflict)
 }
 
 /// Publishes `merges` as findings. It fails if every change was left out.

@@ -1,18 +1,22 @@
 //! `landing-diff`: what each change really lands, and what a push has changed in that.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::gates::publish_merges;
-use crate::engine::{Inputs, Invocation, Merger, Selection, Source};
+use crate::engine::{
+    Changes, CheckOptions, Commands, Inputs, Invocation, Merger, Resolver, Selection, Source,
+    strangers,
+};
 use crate::events::Stage;
 use crate::git::Scratch;
 use crate::model::{
     Change, ChangeResult, CommitId, Conclude, Conclusion, FileStat, Findings, Landing, Tip, TreeId,
-    Verdict,
+    Trust, Verdict,
 };
 use crate::{Error, Result};
 
@@ -41,6 +45,8 @@ pub struct LandingDiff {
     /// The paths whose diff from base to head is not what lands.
     pub reads_backwards: Vec<String>,
     pub patch: Option<String>,
+    /// The part of the patch that comes from resolving conflicts.
+    pub resolution: Option<String>,
     pub since: Option<PushDiff>,
 }
 
@@ -68,13 +74,21 @@ pub fn landing_diff(
     invocation.attempt(source.offline, |workspace| {
         let inputs = Inputs::open(workspace, source, selection)?;
         let base = inputs.base.tip;
-        let changes = inputs.require_changes(workspace, selection)?.list;
+        let Changes { list: mut changes, pulls, .. } =
+            inputs.require_changes(workspace, selection)?;
+        if !inputs.policy.config.resolvers().is_empty() {
+            strangers::mark(workspace, &inputs, &mut changes, pulls.as_ref())?;
+        }
         if options.since.is_some() && changes.len() > 1 {
             let cause = "--since is about one change, and there are several";
             return Err(Error::usage(cause, "name the change that had that head"));
         }
         let old_head = options.since.map(|typed| inputs.finder().old_head(typed)).transpose()?;
-        let merges = inputs.merger.merge_alone(base, &changes)?;
+        // This is how a stranger's change is read before it is trusted.
+        let sandbox = changes.iter().any(|change| change.trust == Trust::Untrusted);
+        let checks = &CheckOptions { sandbox, ..CheckOptions::of_policy(NonZeroUsize::MIN, None) };
+        let resolver = Resolver { workspace, inputs: &inputs, options: checks };
+        let merges = resolver.merger().merge_alone(base, &changes)?;
         let findings = publish_merges(workspace, inputs.conditions(), &merges)?;
 
         workspace.observer.stage(Stage::Comparing, merges.candidates.len());
@@ -83,10 +97,17 @@ pub fn landing_diff(
                 return Ok(LandingDiff { verdict: result.verdict(), ..LandingDiff::default() });
             };
             let since = old_head
-                .map(|old| push_diff(&inputs.merger, base, &result.change, old, tree))
+                .map(|old| {
+                    push_diff(
+                        &inputs.merger.with(Commands::Assumed),
+                        base,
+                        &result.change,
+                        old,
+                        tree,
+                    )
+                })
                 .transpose()?;
-            let diff =
-                diff(&workspace.scratch, base.tree, result.change.head, tree, since, options);
+            let diff = diff(&workspace.scratch, base.tree, result, tree, since, options);
             workspace.observer.advance(1);
             diff
         };
@@ -98,13 +119,13 @@ pub fn landing_diff(
 fn diff(
     scratch: &Scratch,
     base: TreeId,
-    head: CommitId,
+    result: &ChangeResult,
     landing: TreeId,
     since: Option<PushDiff>,
     options: &DiffOptions<'_>,
 ) -> Result<LandingDiff> {
     // Two diffs from the same base differ exactly where their ends do.
-    let backwards = scratch.delta(scratch.tip(head)?.tree, landing)?.files;
+    let backwards = scratch.delta(scratch.tip(result.change.head)?.tree, landing)?.files;
     let is_sound = !options.strict || backwards.is_empty();
     let verdict = match &since {
         None if !options.strict => Verdict::Skipped,
@@ -112,8 +133,16 @@ fn diff(
         _ => Verdict::Fail,
     };
     let patch = if options.patch { Some(scratch.patch(base, landing)?) } else { None };
+    let mut resolution = None;
+    if !result.resolved.is_empty() {
+        let mut edits = scratch.delta(base, landing)?;
+        edits.files.retain(|path, _| result.resolved.paths.contains(&path.to_string()));
+        resolution =
+            Some(scratch.patch(base, scratch.edit(Some(base), edits.edits())?)?.to_string());
+    }
     Ok(LandingDiff {
         verdict,
+        resolution,
         files: scratch.file_stats(base, landing)?,
         reads_backwards: backwards.keys().map(ToString::to_string).collect(),
         patch: patch.map(|patch| patch.to_string()),
@@ -131,16 +160,18 @@ fn push_diff(
 ) -> Result<PushDiff> {
     let scratch = merger.scratch();
     let old_landing = merger.merge(base, &Change { head: old, ..change.clone() })?;
-    let (from, to) = match &old_landing {
-        Landing::Clean(tip) => (base.tree, tip.tree),
+    let then = match &old_landing {
+        Landing::Clean(tip, _) => merger.file_digests(base, old, tip.tree)?,
         // If it conflicts, its patch is the one that it had where it left the base.
-        Landing::Conflict(_) => match scratch.merge_bases(base.commit, old)?.first() {
-            Some(&fork) => (scratch.tip(fork)?.tree, scratch.tip(old)?.tree),
-            None => (scratch.edit(None, [])?, scratch.tip(old)?.tree),
-        },
+        Landing::Conflict(_) => {
+            let from = match scratch.merge_bases(base.commit, old)?.first() {
+                Some(&fork) => scratch.tip(fork)?.tree,
+                None => scratch.edit(None, [])?,
+            };
+            scratch.file_digests(from, scratch.tip(old)?.tree)?
+        }
     };
-    let then = scratch.file_digests(from, to)?;
-    let now = scratch.file_digests(base.tree, landing)?;
+    let now = merger.file_digests(base, change.head, landing)?;
     let differing = then.keys().chain(now.keys()).filter(|path| then.get(*path) != now.get(*path));
     let tree = old_landing.tip().map(|tip| tip.tree);
     let patch = tree.map(|tree| scratch.patch(tree, landing)).transpose()?;

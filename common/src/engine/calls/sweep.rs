@@ -8,14 +8,17 @@ use std::thread;
 use crate::engine::trials::{
     Effort, PlanChecker, PlanToCheck, RunEnd, Runs, Suspects, Trees, Unmerged,
 };
-use crate::engine::{CheckRequest, Checker, EarlierSteps, Forecast, Inputs, Invocation, strangers};
+use crate::engine::{
+    CheckRequest, Checker, Commands, EarlierSteps, Forecast, Inputs, Invocation, Resolver,
+    strangers,
+};
 use crate::events::Stage;
 use crate::model::machine::{
     Key, Plan, RunId, Sweep, SweepAction, TrialFailure, TrialResult, TrialStage,
 };
 use crate::model::{
-    Change, ChangeId, ChangeResult, CheckResult, Conclude, Conclusion, Findings, HoldCause, TreeId,
-    Verdict,
+    Change, ChangeId, ChangeResult, CheckResult, Conclude, Conclusion, Findings, HoldCause,
+    Landing, TreeId, Verdict,
 };
 use crate::process::signals;
 use crate::{Error, Result};
@@ -60,7 +63,14 @@ pub fn sweep(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Swee
             &Checker::new(workspace, inputs, checks.choose(&inputs.policy, None)?, checks)?;
         let stacked = EarlierSteps::CountAsMerged;
         let reuse = !checks.rerun;
-        let forecast = Forecast::compute(inputs.merger, workspace, base, &changes, stacked, reuse)?;
+        let merger = inputs.merger.with(Commands::Assumed);
+        let mut forecast = Forecast::compute(merger, workspace, base, &changes, stacked, reuse)?;
+        let resolver = Resolver { workspace, inputs, options: checks };
+        for (change, landing) in changes.iter().zip(&mut forecast.landings) {
+            if matches!(landing, Landing::Clean(_, resolved) if resolved.assumed.is_some()) {
+                *landing = resolver.merger().merge(base, change)?;
+            }
+        }
         let results = (changes.iter().zip(&forecast.landings)).map(|(change, landing)| {
             ChangeResult::merged(change, base.tree, landing, !change.is_named)
         });
@@ -75,7 +85,7 @@ pub fn sweep(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Swee
         let keys: HashMap<usize, Key> = indices.iter().copied().zip((0..).map(Key)).collect();
         let by_key: Vec<Change> = indices.iter().map(|&index| changes[index].clone()).collect();
         let suspects = &Suspects::default();
-        let mut trees = Trees::new(inputs.merger, base, suspects);
+        let mut trees = Trees::new(resolver.merger(), base, suspects);
         trees.expect(&by_key)?;
         let not_after = indices.iter().map(|&index| {
             forecast.not_after[index].iter().filter_map(|other| Some(keys.get(other)?.0)).collect()

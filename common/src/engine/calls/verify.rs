@@ -61,6 +61,7 @@ pub fn verify(
         if source.method.is_none() && (landed || inputs.policy.origin == PolicyOrigin::None) {
             inputs.merger.method = saved.method;
         }
+        workspace.resolutions.borrow(&saved.resolutions);
         inputs.publish(workspace, &[]);
         note_limits(saved, &inputs, workspace.observer);
         let changes = if landed { saved.pinned() } else { inputs.finder().pin(&selection)?.list };

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::gates::publish_merges;
 use crate::engine::{
-    CheckOptions, Checker, Inputs, Invocation, SavedReport, Selection, Source, VoteCounter,
-    strangers, trust,
+    CheckOptions, Checker, Commands, Inputs, Invocation, Resolver, SavedReport, Selection, Source,
+    VoteCounter, strangers, trust,
 };
 use crate::events::{Note, Stage};
 use crate::forge::Forge;
@@ -95,7 +95,14 @@ pub fn vote(invocation: &Invocation<'_>, request: &VoteRequest) -> Result<VoteRe
             let known = pending.as_ref().map(|it| Pulls::from([(number, it.pull.clone())]));
             strangers::mark(workspace, &inputs, &mut changes, known.as_ref())?;
         }
-        let merges = inputs.merger.merge_alone(base, &changes)?;
+        let resolver = Resolver { workspace, inputs: &inputs, options: checks };
+        let mut merger = resolver.merger();
+        // Neither a veto nor a vote from a report runs anything.
+        if request.veto || request.report.is_some() {
+            workspace.resolutions.borrow(request.report.as_ref().map_or(&[], |it| &it.resolutions));
+            merger = inputs.merger;
+        }
+        let merges = merger.merge_alone(base, &changes)?;
         let mut findings = publish_merges(workspace, inputs.conditions(), &merges)?;
 
         let tree = findings.changes[0].tree();
@@ -156,10 +163,11 @@ pub fn votes(
         }
         let base = inputs.base.tip;
         let rules = &inputs.policy.config.votes;
-        let results = inputs.merger.merge_alone(base, &changes.list)?.results;
+        let results =
+            inputs.merger.with(Commands::Assumed).merge_alone(base, &changes.list)?.results;
         let findings = workspace.publish(Findings::new(inputs.conditions(), results));
 
-        let counter = VoteCounter::new(&*forge, rules, &workspace.scratch, base.tree);
+        let counter = VoteCounter::new(&*forge, rules, inputs.merger, base);
         let needed = min.or(rules.min).unwrap_or(1);
         workspace.observer.stage(Stage::CountingVotes, pulls.len());
         let count = |(result, pull): (&ChangeResult, &PullRequest)| {
@@ -218,9 +226,7 @@ impl<'a> PendingVote<'a> {
             head,
             method: inputs.merger.method,
             tree,
-            patch: tree
-                .map(|tree| inputs.merger.scratch().patch_digest(base.tree, tree))
-                .transpose()?,
+            patch: tree.map(|tree| inputs.merger.patch_digest(base, head, tree)).transpose()?,
         };
         // A veto outlives a push, so for that it does not matter where the head is.
         if !request.veto {

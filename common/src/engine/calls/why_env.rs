@@ -9,7 +9,9 @@ use serde::Serialize;
 use super::gates::{CheckRequest, merge_plan, publish_merges};
 use crate::check::{Log, Secrets, VariableDifference};
 use crate::config::{Check, CheckKind};
-use crate::engine::{CheckJob, Checker, Inputs, Invocation, LocalRunner, Reuse, Selection};
+use crate::engine::{
+    CheckJob, Checker, Inputs, Invocation, LocalRunner, Resolver, Reuse, Selection,
+};
 use crate::events::{Note, Stage};
 use crate::model::bisect::{Bisection, bisect};
 use crate::model::{Candidate, Conclude, Conclusion, Findings, Measurement, Verdict};
@@ -84,7 +86,11 @@ pub fn why_env(invocation: &Invocation<'_>, request: &CheckRequest) -> Result<Wh
         let base = inputs.base.tip;
         let conditions = checker.describe(inputs.conditions());
         let (findings, candidate) = if let Some(changes) = &changes {
-            let merges = merge_plan(&inputs, changes, false)?;
+            let merges = merge_plan(
+                Resolver { workspace, inputs: &inputs, options: checks },
+                changes,
+                false,
+            )?;
             (publish_merges(workspace, conditions, &merges)?, merges.last)
         } else {
             let findings = Findings { tree: Some(base.tree), ..Findings::new(conditions, []) };

@@ -11,7 +11,7 @@ use super::local::CheckContext;
 use super::runner::{CheckJob, CheckRunner, LoggedRun, Reuse, VerdictKey};
 use crate::check::{Log, RunResult, Secrets};
 use crate::config::{Check, CiCheck};
-use crate::engine::{Inputs, VoteCounter};
+use crate::engine::{Commands, Inputs, VoteCounter};
 use crate::events::{Detail, Note};
 use crate::forge::Forge;
 use crate::git::{Fetcher, NewCommit, PushResult, RefUpdate, Remote, RemoteRefs, is_outage};
@@ -259,7 +259,7 @@ impl<'a> CiRunner<'a> {
         if edited(before, job.tree)?.is_none() {
             return Ok(None);
         }
-        for (change, tip) in job.candidate.steps() {
+        for (change, tip, _) in job.candidate.steps() {
             if change.trust != Trust::WithConsent
                 && let Some(path) = edited(before, tip.tree)?
             {
@@ -302,10 +302,10 @@ impl<'a> CiRunner<'a> {
             return Ok(false);
         }
         self.vouched.get((number, change.head), || {
-            let votes =
-                VoteCounter::new(forge, &policy.config.votes, merger.scratch(), base.tip.tree);
+            let votes = VoteCounter::new(forge, &policy.config.votes, *merger, base.tip);
             let pull = forge.pull(number)?;
-            let tree = merger.merge(base.tip, change)?.tip().map(|tip| tip.tree);
+            let tree =
+                merger.with(Commands::Assumed).merge(base.tip, change)?.tip().map(|tip| tip.tree);
             let tally = votes.readiness(&pull, change.head, tree, 1)?.tally;
             Ok(tally.vetoes().next().is_none()
                 && (tally.approvals().next().is_some() || votes.is_writer(&pull.author)?))

@@ -29,8 +29,15 @@ impl<'a> LandingHistory<'a> {
     pub fn tip(&self, candidate: &Candidate) -> Result<Tip> {
         let mut before = candidate.base;
         let mut onto = candidate.base;
-        for (change, after) in candidate.steps() {
-            let step = Step { change, carried: &[], before, after, batch: None };
+        for (change, after, resolved) in candidate.steps() {
+            let step = Step {
+                change,
+                carried: &[],
+                resolved: &resolved.paths,
+                before,
+                after,
+                batch: None,
+            };
             let digest = (key().with_all([onto.commit, before.commit, after.commit, change.head]))
                 .with_all([&*change.id, &change.description])
                 .with_all(&change.title);

@@ -9,6 +9,7 @@ mod local;
 mod missing_paths;
 mod options;
 mod quarantine;
+mod resolver;
 mod runner;
 mod sandbox;
 mod scope;
@@ -26,6 +27,7 @@ pub(super) use self::isolation::{sandbox_for, sandbox_problem};
 use self::local::CheckContext;
 pub(super) use self::local::LocalRunner;
 pub use self::options::CheckOptions;
+pub(super) use self::resolver::Resolver;
 use self::runner::CheckRunner;
 pub(super) use self::runner::{CheckJob, Reuse};
 use self::sandbox::SandboxRunner;
@@ -123,7 +125,8 @@ impl<'a> Checker<'a> {
                 secrets: environment.secrets(),
                 environment,
                 sandbox: sandbox.map(Arc::new),
-                ruling: inputs.policy.config.all_checks(),
+                ruling: [inputs.policy.config.all_checks(), inputs.policy.config.resolvers()]
+                    .concat(),
                 visible_parts: Memo::default(),
             })
         };

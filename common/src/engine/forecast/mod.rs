@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use self::renames::Renames;
 use self::standalone::blobs;
-use super::{EarlierSteps, Merger, Stack, Workspace};
+use super::{Commands, EarlierSteps, Merger, Resolving, Stack, Workspace};
 use crate::error::InState;
 use crate::events::{Note, Stage};
 use crate::git::{MergeJob, MergeTree, Scratch};
@@ -33,7 +33,7 @@ const MAX_KEPT_BYTES: u64 = 64 << 20;
 
 /// The predicted conflicts among some changes, and the best order to land them in. A change is an
 /// index into the list that was given. The objects behind the ids have been deleted.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub struct Forecast {
     /// The result of landing each change alone on the base.
     pub landings: Vec<Landing>,
@@ -80,7 +80,8 @@ struct Mergeable<'a> {
 }
 
 impl Forecast {
-    /// Computes a forecast. With `reuse` off, cached answers are ignored.
+    /// Computes a forecast. With `reuse` off, cached answers are ignored. They are kept for long, so `merger`
+    /// must leave the commands of `[resolve]` tables unrun, or assume what they write.
     pub fn compute(
         merger: Merger<'_>,
         Workspace { state, git_version, .. }: &Workspace<'_>,
@@ -165,6 +166,10 @@ impl Forecaster<'_> {
         Ok(())
     }
 
+    fn may_resolve(&self, path: &str) -> bool {
+        self.merger.resolving.resolutions.tables().resolve(path.into())
+    }
+
     fn overlap(&self, change: &Mergeable<'_>, landed: &WriteSet) -> Result<Overlap> {
         change.reads.overlap(landed, &self.renames)
     }
@@ -189,12 +194,16 @@ impl Forecaster<'_> {
         let attributes = if honour_attributes { "attributes" } else { "" };
         let submodules = if submodules.is_some() { "submodules" } else { "" };
         let method = self.merger.method.name();
+        let Resolving { resolutions, commands } = self.merger.resolving;
+        let commands = if matches!(commands, Commands::Assumed) { "assumed" } else { "" };
         key().with_all([
             env!("CARGO_PKG_VERSION"),
             self.git_version,
             method,
             attributes,
             submodules,
+            &resolutions.tables().digest,
+            commands,
         ])
     }
 

@@ -47,6 +47,14 @@ impl Forecaster<'_> {
                 conflicts.entry(pair.indices()).or_default().push(file.path.to_string());
             }
         }
+        // Only a whole merge shows what the `[resolve]` tables make of a conflict.
+        for (pair, _) in &by_file {
+            let is_covered = |paths: &Vec<String>| paths.iter().all(|path| self.may_resolve(path));
+            if conflicts.get(&pair.indices()).is_some_and(is_covered) {
+                conflicts.remove(&pair.indices());
+                whole.push(*pair);
+            }
+        }
         for (pair, conflict) in whole.iter().zip(self.tree_conflicts(&whole)?) {
             if let Some(conflict) = conflict {
                 conflicts.insert(pair.indices(), conflict.paths);
@@ -103,7 +111,8 @@ impl Forecaster<'_> {
             self.merger.observer.stage(Stage::MergingPairs, unknown.len());
             let jobs: Vec<MergeJob> = unknown.iter().map(|&at| jobs[at].clone()).collect();
             let conflict = |landing: Landing| {
-                Some(Conflict { reason: String::new(), ..landing.conflict()?.clone() })
+                let Conflict { paths, is_provisional, .. } = landing.conflict()?.clone();
+                Some(Conflict { paths, is_provisional, ..Conflict::default() })
             };
             Ok(self.merger.merge_each(&jobs)?.into_iter().map(conflict).collect())
         })

@@ -151,7 +151,12 @@ impl Forecaster<'_> {
         }
         let applied = match self.overlap(next, &plan.writes)? {
             Overlap::None => Some(self.apply_delta(plan, next.delta.clone())?),
-            Overlap::Files(files) => self.merge_by_file(plan, &files, coming)?,
+            Overlap::Files(files) => match self.merge_by_file(plan, &files, coming)? {
+                None if files.iter().any(|file| self.may_resolve(&file.path.to_string())) => {
+                    self.merge(plan, next)?
+                }
+                applied => applied,
+            },
             Overlap::Trees => self.merge(plan, next)?,
         };
         let Some(applied) = applied else { return Ok(false) };

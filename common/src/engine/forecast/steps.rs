@@ -6,6 +6,7 @@
 //! for another batch.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::slice;
 
 use bstr::BString;
 use rayon::prelude::*;
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::standalone::blobs;
 use super::{Forecaster, Mergeable};
 use crate::Result;
-use crate::git::{MergeJob, Merged, Versions};
+use crate::git::{MergeJob, Versions};
 use crate::model::forecast::overlap::FileMerge;
 use crate::model::{Delta, ObjectId};
 use crate::store::Versioned;
@@ -60,10 +61,11 @@ impl Forecaster<'_> {
         {
             return Ok(answer.clone());
         }
-        let answer = match self.merger.merge_tree.merge_all(&[job], drop)?.pop() {
-            Some(Merged::Clean(after)) => Some(self.scratch().delta(before, after)?),
-            Some(Merged::Conflict(conflict)) if conflict.is_provisional => return Ok(None),
-            _ => None,
+        let merged = self.merger.merge_tree.merge_all(slice::from_ref(&job), drop)?.swap_remove(0);
+        let answer = match self.merger.resolve(&job, merged)? {
+            Ok((after, _)) => Some(self.scratch().delta(before, after)?),
+            Err(conflict) if conflict.is_provisional => return Ok(None),
+            Err(_) => None,
         };
         known.trees.insert(key, answer.clone());
         Ok(answer)

@@ -80,21 +80,19 @@ impl<'a> Inputs<'a> {
         let config = &policy.config;
         remotes.pull_ref.clone_from(&config.forge.pr_ref);
         let honour_attributes = config.merge.attributes;
-        let merger = Merger {
-            merge_tree: MergeTree {
-                scratch,
-                honour_attributes,
-                temporary: &run.folder,
-                submodules: None,
-            },
-            method: source.method.unwrap_or(config.merge.method),
-            observer: *observer,
-        };
+        let merge_tree =
+            MergeTree { scratch, honour_attributes, temporary: &run.folder, submodules: None };
+        let method = source.method.unwrap_or(config.merge.method);
+        let merger = Merger::new(merge_tree, method, &workspace.resolutions, *observer);
         let forge = ForgeAccess::new(&remotes, source, config.forge.kind);
         let is_base_named = source.base.is_some();
         let mut inputs = Self { base, is_base_named, policy, merger, remotes, forge };
-        // A forge merges without the submodules' history.
-        if !inputs.lands_by_forge() {
+        // A forge merges without the submodules' history, the attributes and the tables.
+        let lands_by_forge = inputs.lands_by_forge();
+        workspace.resolutions.set_tables(inputs.policy.config.resolve.clone(), lands_by_forge);
+        if lands_by_forge {
+            inputs.merger.merge_tree.honour_attributes = false;
+        } else {
             inputs.merger.merge_tree.submodules = Some(SubmoduleMerger {
                 fetcher: workspace.fetcher(),
                 user,
@@ -104,6 +102,14 @@ impl<'a> Inputs<'a> {
             });
         }
         inputs.reset_submodule_fetches();
+        for driver in user.merge_drivers() {
+            if scratch
+                .attributes(inputs.base.tip.tree)?
+                .mention(&format!("merge={driver}"), scratch)?
+            {
+                observer.note(Note::MergeDriverIgnored(&driver));
+            }
+        }
         Ok(inputs)
     }
 

@@ -10,7 +10,7 @@ use crate::config::FILE_NAME;
 use crate::engine::inputs::RefTarget;
 use crate::engine::stacks::is_reverted;
 use crate::engine::trials::unless_of_change;
-use crate::engine::{ChangeFinder, Merger, VoteCounter, protect};
+use crate::engine::{ChangeFinder, Commands, Merger, VoteCounter, protect};
 use crate::error::Owner;
 use crate::events::Note;
 use crate::forge::Forge;
@@ -27,6 +27,8 @@ const MAX_FAILURES: usize = 10;
 /// Finds the facts for one look.
 pub(super) struct FactFinder<'a> {
     setup: Setup<'a>,
+    /// No code runs before a change is admitted, not even to resolve its conflicts.
+    merger: Merger<'a>,
     base: &'a Base,
     listing: &'a Listing<'a>,
     forge: Option<(&'a dyn Forge, VoteCounter<'a>)>,
@@ -39,13 +41,14 @@ pub(super) struct FactFinder<'a> {
 impl<'a> FactFinder<'a> {
     pub fn new(setup: Setup<'a>, base: &'a Base, listing: &'a Listing<'a>) -> Self {
         let votes = &setup.inputs.policy.config.votes;
-        let scratch = &setup.workspace.scratch;
+        let merger = setup.inputs.merger.with(Commands::Assumed);
         let forge = listing.forge.as_deref();
         Self {
             setup,
+            merger,
             base,
             listing,
-            forge: forge.map(|it| (it, VoteCounter::new(it, votes, scratch, base.tip.tree))),
+            forge: forge.map(|it| (it, VoteCounter::new(it, votes, merger, base.tip))),
             failures: 0,
             skips_forge_rules: false,
             needs_pull_request: None,
@@ -137,7 +140,7 @@ impl<'a> FactFinder<'a> {
                 others.push((change, *question));
             }
         }
-        let merged = self.setup.inputs.merger.merge_changes(self.base.tip, to_merge.clone());
+        let merged = self.merger.merge_changes(self.base.tip, to_merge.clone());
         match unless_of_change(merged)? {
             Some(landings) => {
                 for (change, landing) in to_merge.into_iter().zip(landings) {
@@ -184,7 +187,7 @@ impl<'a> FactFinder<'a> {
         graph: &StackGraph,
         facts: &mut Facts,
     ) -> Result<()> {
-        let merger = self.setup.inputs.merger;
+        let merger = self.merger;
         let base = self.base.tip;
         match question {
             Question::EditsPolicy => self.read_edits(change, &mut facts.of_head)?,
@@ -302,7 +305,7 @@ impl<'a> FactFinder<'a> {
     fn landing_tree(&self, change: &Change, facts: &Facts) -> Result<Option<TreeId>> {
         let landing = match &facts.on_base.merge {
             Some(landing) => landing.clone(),
-            None => self.setup.inputs.merger.merge(self.base.tip, change)?,
+            None => self.merger.merge(self.base.tip, change)?,
         };
         Ok(landing.tip().map(|tip| tip.tree))
     }
@@ -358,14 +361,14 @@ impl<'a> FactFinder<'a> {
             Err(error) if error.kind == ErrorKind::Change => return Ok(false),
             found => Change { head: found?, ..change.clone() },
         };
-        let Some(then) = inputs.merger.merge(base, &earlier)?.tip() else { return Ok(false) };
-        let patch = |tree| inputs.merger.scratch().patch_digest(base.tree, tree);
-        Ok(patch(then.tree)? == patch(tree)?)
+        let Some(then) = self.merger.merge(base, &earlier)?.tip() else { return Ok(false) };
+        let patch = |head, tree| self.merger.patch_digest(base, head, tree);
+        Ok(patch(earlier.head, then.tree)? == patch(change.head, tree)?)
     }
 
     /// `tree` is what the queue's own merge gives, if that is clean.
     fn forge_merge(&self, change: &Change, tree: Option<TreeId>) -> Result<ForgeMerge> {
-        let merger = self.setup.inputs.merger;
+        let merger = self.merger;
         let base = self.base.tip;
         let Some(tree) = tree else { return Ok(ForgeMerge::GivesAnotherTree) };
         if !forge_would_land(merger, base, change.head, tree)? {

@@ -26,6 +26,7 @@ pub(super) fn follow(
     if let Some(error) = &inputs.policy.error {
         return Err(error.clone().into());
     }
+    workspace.resolutions.borrow(&saved.resolutions);
     let overriding = trust::overriding_flag(inputs, &request.check.source, &request.check.checks)?;
     let mut base = inputs.base.clone();
     let mut listing = session.intake.list(setup, &base)?;
@@ -199,9 +200,9 @@ fn passed_plan(setup: Setup<'_>, saved: &SavedReport, look: &Look) -> Result<Opt
 
     let mut plan = PassedPlan::on(inputs.base.clone());
     let checks = vec![None; unchecked].into_iter().chain(passes.into_iter().map(Some));
-    for ((change, tip), checks) in planned.iter().zip(tips).zip(checks) {
+    for ((change, step), checks) in planned.iter().zip(&candidates).zip(checks) {
         let admitted = look.admission.admitted.iter().find(|it| it.change.id == change.id);
-        plan.add(admitted.expect("no change of the plan is excluded").clone(), tip, checks);
+        plan.add(admitted.expect("no change of the plan is excluded").clone(), step, checks);
     }
     Ok(Some(plan))
 }

@@ -127,7 +127,9 @@ pub(super) fn heed_command_line(
         }
         let hold = recorder.records().hold(&change.id);
         let hold = hold.filter(|hold| hold.head == change.head && !hold.is_lifted).cloned();
-        if is_let_in(setup, change) && (hold.is_some() || has_dropped) {
+        let is_unresolved =
+            recorder.records().status(change).is_some_and(ChangeStatus::is_held_by_resolver);
+        if is_let_in(setup, change) && (hold.is_some() || has_dropped || is_unresolved) {
             recorder.record_for_all(EventKind::Retried { change: change.clone() })?;
         } else if let Some(hold) = hold
             && measures_all_again(setup)

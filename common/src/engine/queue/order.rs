@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::setup::Setup;
 use crate::Result;
 use crate::engine::trials::unless_of_change;
-use crate::engine::{EarlierSteps, Forecast};
+use crate::engine::{Commands, EarlierSteps, Forecast};
 use crate::model::{
     Admission, Change, ChangeId, ChangeStatus, HoldCause, Landing, Method, QueueEntry, Tip,
     WaitReason,
@@ -18,7 +18,7 @@ pub(super) fn arrange(
     base: Tip,
     admission: &mut Admission,
 ) -> Result<BTreeMap<ChangeId, ChangeId>> {
-    let merger = setup.inputs.merger;
+    let merger = setup.inputs.merger.with(Commands::Assumed);
     let changes: Vec<Change> = admission.admitted.iter().map(|it| it.change.clone()).collect();
     let reuse = !setup.request.check.checks.rerun;
     let stacked = EarlierSteps::CountAsMerged;

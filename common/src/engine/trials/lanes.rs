@@ -123,7 +123,7 @@ impl<'a> Lanes<'a> {
         // In a preview, `start` is itself a plan, and the report is about all of it.
         let mut earlier = vec![candidate.base.tree, start.tree];
         if self.steps {
-            let steps: Vec<TreeId> = candidate.steps().map(|(_, tip)| tip.tree).collect();
+            let steps: Vec<TreeId> = candidate.steps().map(|(_, tip, _)| tip.tree).collect();
             earlier.extend(steps.iter().rev().nth(1));
         }
         earlier.dedup();

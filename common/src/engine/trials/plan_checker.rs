@@ -11,13 +11,13 @@ use super::lost_tests::{Comparison, TestLists};
 use super::new_tests::NewTests;
 use super::suspects::Suspects;
 use crate::config::{Check, CheckKind};
-use crate::engine::{Checker, EditedPolicy, Inputs, Reuse, Workspace};
+use crate::engine::{Checker, EditedPolicy, Inputs, Resolver, Reuse, Workspace};
 use crate::model::machine::{
     Key, Lane, Purpose, Trial, TrialFailure, TrialFailureKind, TrialResult, TrialStage,
 };
 use crate::model::{
-    Candidate, ChangeId, CheckResult, CommitId, EventKind, OWN_WORK, RunReason, RunSummary,
-    Verdict, own_failure,
+    Candidate, ChangeId, CheckResult, CommitId, EventKind, OWN_WORK, PendingResolution, RunReason,
+    RunSummary, Verdict, own_failure,
 };
 use crate::process::Cancel;
 use crate::{Error, Result};
@@ -44,6 +44,8 @@ pub(crate) struct PlanToCheck {
     /// The policy in its tree takes the place of the base's.
     pub is_judged_by_own_policy: bool,
     pub suites: Suites,
+    /// The candidate's last change merges only once this command has run, and the run does nothing else.
+    pub resolves: Option<PendingResolution>,
     pub started: Instant,
     pub cancel: Arc<Cancel>,
 }
@@ -95,20 +97,27 @@ impl PlanToCheck {
             latest_base,
             is_judged_by_own_policy: false,
             suites: Suites::All,
+            resolves: None,
             started: Instant::now(),
             cancel: Arc::default(),
         }
     }
 
     pub fn summary(&self) -> RunSummary {
-        let own = self.candidate.changes().take(self.trial.plan.len());
+        let mut count = self.trial.plan.len();
+        let mut reason = RunReason::of(&self.trial);
+        if self.resolves.is_some() {
+            count = 1;
+            reason = RunReason::ResolveConflict;
+        }
+        let own = self.candidate.changes().take(count);
         let mut changes: Vec<ChangeId> = own.map(|change| change.id.clone()).collect();
         changes.reverse();
         let suite = match &self.suites {
             Suites::One(name) => Some(name.clone()),
             _ => None,
         };
-        RunSummary { changes, reason: RunReason::of(&self.trial), suite }
+        RunSummary { changes, reason, suite }
     }
 
     /// Whether its passes may count towards a landing under the base's policy.
@@ -163,6 +172,12 @@ impl PlanChecker<'_> {
     pub fn check(&self, run: &PlanToCheck) -> Result<RunEnd> {
         let heads: Vec<CommitId> = run.candidate.changes().map(|change| change.head).collect();
         contain_faults(self.suspects, &heads, run.trial.stage, || {
+            if let Some(pending) = &run.resolves {
+                let Self { workspace, inputs, checker, .. } = *self;
+                let resolver = Resolver { workspace, inputs, options: checker.options };
+                let result = resolver.run_unless_known(pending, &run.candidate, &run.cancel)?;
+                return Ok(RunEnd { checks: Vec::from_iter(result), ..RunEnd::default() });
+            }
             let mut end = self.check_and_list_tests(run)?;
             end.result.seconds = run.started.elapsed().as_secs_f64();
             // A pass without the secrets does not show that a check works with them.

@@ -22,6 +22,8 @@ pub(crate) struct Unmerged {
     /// Its place in the plan.
     pub index: usize,
     pub cause: HoldCause,
+    /// The steps before it.
+    pub so_far: Candidate,
 }
 
 impl<'a> Trees<'a> {
@@ -68,14 +70,14 @@ impl<'a> Trees<'a> {
         for (index, change) in plan.iter().enumerate() {
             let merge = || self.plans.add(&mut so_far, change, merge_bases);
             let cause = match self.suspects.try_twice(change.head, merge)? {
-                Ok(Landing::Clean(_)) => {
+                Ok(Landing::Clean(..)) => {
                     candidates.push(so_far.candidate.clone());
                     continue;
                 }
                 Ok(Landing::Conflict(conflict)) => HoldCause::Conflict(conflict),
                 Err(error) => HoldCause::Error(error),
             };
-            return Ok(Err(Unmerged { index, cause }));
+            return Ok(Err(Unmerged { index, cause, so_far: so_far.candidate }));
         }
         Ok(Ok(candidates))
     }

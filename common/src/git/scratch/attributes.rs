@@ -82,8 +82,12 @@ impl Attributes {
     }
 
     pub fn use_lfs(&self, scratch: &Scratch) -> Result<bool> {
+        self.mention("filter=lfs", scratch)
+    }
+
+    pub fn mention(&self, text: &str, scratch: &Scratch) -> Result<bool> {
         for (_, id) in &self.0 {
-            if scratch.blob(*id)?.contains_str("filter=lfs") {
+            if scratch.blob(*id)?.contains_str(text) {
                 return Ok(true);
             }
         }

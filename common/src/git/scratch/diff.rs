@@ -12,7 +12,7 @@ use git2::{DiffOptions, Patch};
 
 use super::Scratch;
 use crate::git::command::{Git, parse};
-use crate::model::{Entry, FileChange, FileStat, KeyBuilder, PatchDigest, TreeId, key};
+use crate::model::{Entry, FileChange, FileStat, KeyBuilder, TreeId, key};
 use crate::{Error, Result};
 
 impl Scratch {
@@ -28,10 +28,6 @@ impl Scratch {
     fn diff_tree(&self, format: &[&str], old: TreeId, new: TreeId) -> Git {
         let git = self.git().args(["diff-tree", "-r", "--find-renames"]);
         git.args(format).args([old.to_string(), new.to_string()])
-    }
-
-    pub fn patch_digest(&self, old: TreeId, new: TreeId) -> Result<PatchDigest> {
-        Ok(PatchDigest(key().with_all(self.file_digests(old, new)?.values()).finish()))
     }
 
     /// Maps each file's new path to the digest of its part of the patch.

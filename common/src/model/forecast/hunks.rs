@@ -12,8 +12,9 @@ use crate::model::digest::{KeyBuilder, key};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hunk {
     /// The lines of the old file that it replaces, counted from 0.
-    replaces: Range<usize>,
-    /// A digest of the lines that take their place.
+    pub(in crate::model) replaces: Range<usize>,
+    /// How many lines take their place, and a digest of those.
+    pub(in crate::model) added_lines: usize,
     added: String,
     /// The sum of the added lines' hashes, less that of the removed lines. Edits that make the same
     /// text of the same lines have the same sum, however they are cut into hunks.
@@ -26,6 +27,7 @@ impl Hunk {
         let sum = |lines: &[&[u8]]| lines.iter().map(|line| hash(line)).fold(0, u64::wrapping_add);
         Self {
             replaces: start..start + removed.len(),
+            added_lines: added.len(),
             added: added.iter().fold(key(), KeyBuilder::with).finish(),
             balance: sum(added).wrapping_sub(sum(removed)),
         }

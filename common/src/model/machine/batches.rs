@@ -10,6 +10,11 @@ use super::{Machine, odds};
 /// A batch ends before a change that has to wait for a suite this many times as long as any before it.
 const MUCH_SLOWER: f64 = 1.5;
 
+/// While others are running in its lane, a run must promise this much information, in nats, to be started.
+const MIN_GAIN: f64 = 0.15;
+/// This much will do for a runner that no lane wants.
+const MIN_GAIN_WHEN_IDLE: f64 = 0.03;
+
 /// What runs have shown of one lane, and are about to show.
 struct Progress {
     /// The longest length that has passed.
@@ -40,20 +45,21 @@ impl Machine {
             let is_due = longest > 0 && progress.running.is_empty();
             return is_due.then(|| self.prefix(lines, Lane::WHOLE, longest, TrialStage::Suites));
         }
-        self.next_in_lane(lines, Lane::WHOLE, &progress, longest)
+        self.next_in_lane(lines, Lane::WHOLE, &progress, longest, MIN_GAIN)
     }
 
     /// Chooses a run of one suite.
     pub(super) fn next_of_suite(&self, lines: &Lines) -> Option<Trial> {
         let progress: Vec<Progress> = self.all_lanes().map(|lane| self.progress(lane)).collect();
-        let new = self.most_pressing(lines, &progress);
+        let new = self.most_pressing(lines, &progress, MIN_GAIN);
         let priority = |trial: &Trial| lines.at(trial.lane, 0).priority;
-        match self.next_to_complete(lines, &progress) {
-            Some(trial) if new.as_ref().is_none_or(|new| priority(&trial) <= priority(new)) => {
-                Some(trial)
-            }
-            _ => new.or_else(|| self.next_to_split(lines, &progress)),
+        if let Some(trial) = self.next_to_complete(lines, &progress)
+            && new.as_ref().is_none_or(|new| priority(&trial) <= priority(new))
+        {
+            return Some(trial);
         }
+        new.or_else(|| self.next_to_split(lines, &progress))
+            .or_else(|| self.most_pressing(lines, &progress, MIN_GAIN_WHEN_IDLE))
     }
 
     /// A batch lands only with a pass in every lane that it touches. This finds one of those that is missing,
@@ -90,7 +96,7 @@ impl Machine {
 
             // The changes behind them come along, as far as they need no other suite.
             let longest = self.longest_batch(lines, lane);
-            let worthwhile = self.next_in_lane(lines, lane, &progress[lane.0], longest);
+            let worthwhile = self.next_in_lane(lines, lane, &progress[lane.0], longest, MIN_GAIN);
             let limit = worthwhile.map_or(0, |trial| trial.plan.len());
             let mut length = cut[lane.0];
             while length < limit && lines.at(lane, length).places.len() == 1 {
@@ -103,7 +109,7 @@ impl Machine {
 
     /// Serves the lane whose change should have landed soonest. So a quick suite goes before a slow one, but
     /// only for so long, and no change starves.
-    fn most_pressing(&self, lines: &Lines, progress: &[Progress]) -> Option<Trial> {
+    fn most_pressing(&self, lines: &Lines, progress: &[Progress], min_gain: f64) -> Option<Trial> {
         let slowest = self.slowest_awaited(lines);
         let mut best: Option<((Priority, f64, f64), Trial)> = None;
         for lane in self.suite_lanes() {
@@ -116,7 +122,9 @@ impl Machine {
                     |place: &usize| slowest_at(*place) > MUCH_SLOWER * slowest_at(covered);
                 longest = (covered..longest).find(is_slower).unwrap_or(longest);
             }
-            let Some(trial) = self.next_in_lane(lines, lane, progress, longest) else { continue };
+            let Some(trial) = self.next_in_lane(lines, lane, progress, longest, min_gain) else {
+                continue;
+            };
 
             let waiting = progress.hopeful.range(..trial.plan.len()).last().copied().unwrap_or(0);
             let first = lines.at(lane, waiting);
@@ -167,6 +175,7 @@ impl Machine {
         lane: Lane,
         progress: &Progress,
         longest: usize,
+        min_gain: f64,
     ) -> Option<Trial> {
         let Progress { passed, ref running, failed, .. } = *progress;
         let evidence = &self.lanes[lane.0];
@@ -199,17 +208,13 @@ impl Machine {
                 &ahead,
                 &self.rates,
                 self.suspects,
+                min_gain,
             );
             best.map(|length| passed + length)
         };
         // If nothing else is worth a run, the first change has failed and may have been unlucky.
         if length.is_none() && ahead.is_empty() {
             length = Some(passed + 1);
-        }
-        // A runner that no other lane wants is better used than idle, however little its run will tell.
-        let has_untested = failed.is_none() && running.last() < Some(&longest);
-        if length.is_none() && has_untested && lane != Lane::WHOLE && !self.options.steps {
-            length = Some(longest);
         }
         Some(self.prefix(lines, lane, length?, TrialStage::Suites))
     }

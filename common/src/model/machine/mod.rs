@@ -666,6 +666,22 @@ impl Machine {
         }
     }
 
+    /// A run on the base, up to the stage of `failure`. With `rerun`, no stored pass stands in for it.
+    fn base_trial(&self, lane: Lane, failure: &TrialFailure, rerun: bool) -> Option<Trial> {
+        let rerun = rerun.then(|| failure.check.clone());
+        self.trial(lane, Plan::new(), failure.stage, Purpose::Base { rerun })
+    }
+
+    /// A run of `plan` on the current base, unless one for the same purpose is under way.
+    fn trial(&self, lane: Lane, plan: Plan, stage: TrialStage, purpose: Purpose) -> Option<Trial> {
+        let is_same = |other: &Trial| match (&other.purpose, &purpose) {
+            (Purpose::Base { .. }, Purpose::Base { .. }) => other.lane == lane,
+            _ => other.purpose == purpose,
+        };
+        let is_running = self.runs.values().any(|run| is_same(&run.trial));
+        (!is_running).then_some(Trial { landings: self.landings, lane, plan, stage, purpose })
+    }
+
     fn is_all_in_line(&self, plan: &[Key]) -> bool {
         let in_line = self.entries.iter().filter(|entry| entry.state == EntryState::InLine);
         in_line.filter(|entry| plan.contains(&entry.key())).count() == plan.len()

@@ -9,8 +9,6 @@ use crate::model::flakiness::Flakiness;
 const GUESSED_CHANGES: f64 = 20.0;
 /// At this many changes the counts are halved, so that the rate follows the team as it is now.
 const MAX_CHANGES: f64 = 2_000.0;
-/// While others are running, a run must promise this much information, in nats, to be started.
-const MIN_GAIN: f64 = 0.15;
 /// A failure that is no flake's doing still gets this chance of being one, which keeps the odds finite.
 const NEVER: f64 = 1e-6;
 
@@ -104,13 +102,14 @@ impl Odds {
 }
 
 /// Chooses the length of the prefix to run next, beside those that are `running`. `suspects` counts the
-/// changes that are set aside, and will probably prove bad.
+/// changes that are set aside, and will probably prove bad. Beside others, a run must promise `min_gain`.
 pub fn most_telling_prefix<'o>(
     length: usize,
     failures: impl Iterator<Item = (usize, &'o TrialFailure)> + Clone,
     running: &BTreeSet<usize>,
     rates: &Rates,
     suspects: usize,
+    min_gain: f64,
 ) -> Option<usize> {
     let bad = rates.bad + suspects as f64;
     let shortest_failure = failures.clone().min_by_key(|(prefix, _)| *prefix);
@@ -138,7 +137,7 @@ pub fn most_telling_prefix<'o>(
         .windows(2)
         .flat_map(|ends| (ends[0] + 1..ends[1]).map(|cut| (gain([ends[0], cut, ends[1]]), cut)));
     let (gain, best) = candidates.max_by(|one, other| one.0.total_cmp(&other.0))?;
-    (running.is_empty() || gain > MIN_GAIN).then_some(best)
+    (running.is_empty() || gain > min_gain).then_some(best)
 }
 
 fn entropy(chances: &[f64]) -> f64 {

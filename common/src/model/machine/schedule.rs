@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use super::lines::Lines;
 use super::protocol::{
-    Action, Key, Lane, Plan, Priority, Purpose, RunId, Trial, TrialFailure, TrialFailureKind,
-    TrialStage,
+    Action, Key, Lane, Plan, Priority, Purpose, RunId, Trial, TrialFailureKind, TrialStage,
 };
 use super::suspicion::Need;
 use super::{BaseDoubt, EntryState, Machine, RunningTrial};
@@ -146,33 +145,6 @@ impl Machine {
             }
         }
         None
-    }
-
-    /// A run on the base, up to the stage of `failure`. With `rerun`, no stored pass stands in for it.
-    pub(super) fn base_trial(
-        &self,
-        lane: Lane,
-        failure: &TrialFailure,
-        rerun: bool,
-    ) -> Option<Trial> {
-        let rerun = rerun.then(|| failure.check.clone());
-        self.trial(lane, Plan::new(), failure.stage, Purpose::Base { rerun })
-    }
-
-    /// A run of `plan` on the current base, unless one for the same purpose is under way.
-    pub(super) fn trial(
-        &self,
-        lane: Lane,
-        plan: Plan,
-        stage: TrialStage,
-        purpose: Purpose,
-    ) -> Option<Trial> {
-        let is_same = |other: &Trial| match (&other.purpose, &purpose) {
-            (Purpose::Base { .. }, Purpose::Base { .. }) => other.lane == lane,
-            _ => other.purpose == purpose,
-        };
-        let is_running = self.runs.values().any(|run| is_same(&run.trial));
-        (!is_running).then_some(Trial { landings: self.landings, lane, plan, stage, purpose })
     }
 
     /// Ends the searches for partners that have their answer, and gives spare runners to the others.

@@ -119,9 +119,10 @@ impl Activity {
             EventKind::RunStopped { run, .. } => self.end(run),
             EventKind::RunEnded { run, seconds, checks } => {
                 self.end(run);
-                let is_whole = run.reason != RunReason::TraceGuard
-                    && Verdict::of(checks) == Verdict::Pass
-                    && checks.iter().any(|check| !check.cached);
+                let is_whole =
+                    !matches!(run.reason, RunReason::TraceGuard | RunReason::ResolveConflict)
+                        && Verdict::of(checks) == Verdict::Pass
+                        && checks.iter().any(|check| !check.cached);
                 if is_whole {
                     let took = (seconds * 1000.0) as Millis;
                     let mean = match &run.suite {

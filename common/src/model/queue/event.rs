@@ -167,6 +167,7 @@ pub enum RunReason {
     ConfirmFailure,
     RepairBase,
     FindPartners,
+    ResolveConflict,
 }
 
 impl EventKind {

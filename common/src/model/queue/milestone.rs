@@ -97,8 +97,7 @@ mod tests {
         let mut told = Vec::new();
         for digit in ["1", "1", "2"] {
             let change = &ChangeName::parse("7").unwrap().at(digit.repeat(40).parse().unwrap());
-            let conflict =
-                Conflict { paths: Vec::new(), reason: String::new(), is_provisional: false };
+            let conflict = Conflict::default();
             let held = ChangeStatus::held_alone(HoldCause::Conflict(conflict));
             for status in [ChangeStatus::Waits(WaitReason::InLine), held] {
                 let kind = EventKind::Decided(QueueEntry::new(change, status));

@@ -219,6 +219,9 @@ impl Records {
             EventKind::Retried { change } => {
                 self.record_of(&change.id, *time).retried = Some(change.head);
                 self.lift_hold(change, *time);
+                if self.status(change).is_some_and(ChangeStatus::is_held_by_resolver) {
+                    self.put_in_line(change, *time);
+                }
             }
             EventKind::Submitted(submission) => {
                 let change = &submission.change;

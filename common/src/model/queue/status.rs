@@ -1,6 +1,7 @@
 //! What the merge queue can decide about a change, and why.
 
 use std::fmt;
+use std::ops::Not;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use crate::model::findings::{ChangeResult, MergeResult};
 use crate::model::ids::{CommitId, TreeId};
 use crate::model::landing::Conflict;
 use crate::model::pull::{PullRequest, PullState};
+use crate::model::resolution::Resolved;
 use crate::model::verdict::{CheckResult, Measurement, Verdict};
 use crate::model::votes::{NextAction, RequiredCheck};
 use crate::text::first_few;
@@ -49,6 +51,11 @@ pub struct PassedStep {
     pub is_empty: bool,
     /// There are none if only a later step was tested. A suite that the landing does not affect is left out.
     pub checks: Vec<CheckResult>,
+    /// It affects no suite, and there is no guard.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub needs_no_check: bool,
+    #[serde(default, skip_serializing_if = "Resolved::is_empty")]
+    pub resolved: Resolved,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_tests: Option<LostTests>,
 }
@@ -179,7 +186,13 @@ pub const BASE_PAUSE_PREFIX: &str = "refs/heads/landgate-paused/";
 
 impl PassedStep {
     pub fn new(tree: TreeId, is_empty: bool, checks: Vec<CheckResult>) -> Self {
-        Self { tree, is_empty, checks, lost_tests: None }
+        let resolved = Resolved::default();
+        Self { tree, is_empty, checks, needs_no_check: false, resolved, lost_tests: None }
+    }
+
+    /// Whether its own tree has passed, and not only that of a later step.
+    pub fn is_tested(&self) -> bool {
+        self.needs_no_check || !self.checks.is_empty()
     }
 }
 
@@ -218,7 +231,8 @@ impl QueueEntry {
                 (MergeResult::NotMerged, Vec::new())
             }
         };
-        ChangeResult { checks, ..ChangeResult::new(change, merge) }
+        let resolved = self.status.step().map(|step| step.resolved.clone()).unwrap_or_default();
+        ChangeResult { checks, resolved, ..ChangeResult::new(change, merge) }
     }
 }
 
@@ -242,6 +256,11 @@ impl ChangeStatus {
 
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Held { cause: HoldCause::Conflict(_), .. })
+    }
+
+    /// Whether it is held back for a conflict that a table's command has failed to resolve.
+    pub fn is_held_by_resolver(&self) -> bool {
+        matches!(self, Self::Held { cause: HoldCause::Conflict(it), .. } if it.resolver.is_some())
     }
 
     /// Whether the change has done its part and waits only for the queue, so that its arrival counts.

@@ -179,6 +179,27 @@ impl Diagnoses {
     }
 }
 
+/// Says which conflicts the policy would resolve, were it not the forge that merges.
+pub(super) fn unresolved_by_forge(config: &Config, has_merge_rules: bool) -> Option<Diagnosis> {
+    let mut unused: Vec<String> =
+        config.resolve.keys().map(|it| format!("`resolve.{it}`")).collect();
+    if has_merge_rules && config.merge.attributes {
+        unused.push("the merge rules in .gitattributes".to_owned());
+    }
+    if config.queue.land != LandBy::Forge || unused.is_empty() {
+        return None;
+    }
+    Some(Diagnosis {
+        part: Part::Config,
+        health: Health::Limited,
+        message: format!(
+            "the forge merges without {}, so such a change is held back as a conflict",
+            unused.join(" and ")
+        ),
+        remedy: Some("to have those conflicts resolved, let the queue land by push".to_owned()),
+    })
+}
+
 /// What the base asks of a pull request, as the rest of a sentence.
 fn summary(rules: &BranchRules) -> String {
     let approvals = (rules.approvals > 0).then(|| count(rules.approvals, "approval", "approvals"));

@@ -120,7 +120,10 @@ impl DoctorResult {
         let mut environment = Environment::new(std::env::vars_os(), &config.env, &[]);
         keep_off_path(&mut environment, &user);
         self.has_suite = !config.checks(CheckKind::Suite).is_empty();
-        let checks = config.all_checks();
+        let attributes = workspace.scratch.attributes(inputs.base.tip.tree);
+        let has_merge_rules = attributes.and_then(|it| it.mention("merge=", &workspace.scratch));
+        self.diagnoses.extend(landing::unresolved_by_forge(&config, has_merge_rules == Ok(true)));
+        let checks = [config.all_checks(), config.resolvers()].concat();
         let checks: Vec<&LocalCheck> = checks.iter().filter_map(Check::local).collect();
         self.test_tools(&checks, &environment);
 

@@ -32,9 +32,9 @@ impl Driver<'_, '_, '_> {
         }
         let mut passed =
             PassedPlan::on(Base { tip: self.trees.latest_base().tip, ..self.base.clone() });
-        for (&key, &tip) in plan.iter().zip(&tips) {
-            let checks = passes.get(&tip.tree).cloned();
-            passed.add(self.line.admitted(key).clone(), tip, checks);
+        for (&key, step) in plan.iter().zip(&steps) {
+            let checks = passes.get(&step.tip.tree).cloned();
+            passed.add(self.line.admitted(key).clone(), step, checks);
         }
         self.require_clear_way(&plan, &steps)?;
         self.apply_protection(&mut passed)?;

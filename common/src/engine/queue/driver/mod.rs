@@ -22,15 +22,15 @@ use super::{holds, order};
 use crate::engine::trials::{
     Lanes, PlanChecker, PlanToCheck, RunEnd, Runs, Suites, Trees, Unmerged, unless_of_change,
 };
-use crate::engine::{Checker, trust};
+use crate::engine::{Checker, Commands, trust};
 use crate::events::{Note, Stage};
 use crate::model::machine::{
     Action, Arrival, BaseDoubt, Key, Lane, Machine, MachineEvent, Options, Purpose, Rates, RunId,
     Trial, TrialFailure, TrialResult, TrialStage,
 };
 use crate::model::{
-    Base, Capacity, Change, ChangeId, CheckResult, Conditions, EventKind, Findings, HoldCause,
-    Line, QueueEntry, QueueMode, StaleReason, Stop, TreeId,
+    Base, Capacity, Change, ChangeId, CheckResult, Conditions, Conflict, EventKind, Findings,
+    HoldCause, Line, QueueEntry, QueueMode, Resolved, StaleReason, Stop, TreeId,
 };
 use crate::process::signals;
 use crate::{Error, ErrorKind, Result};
@@ -299,7 +299,11 @@ impl Driver<'_, '_, '_> {
     fn sort_into_lanes(&mut self, arrivals: &mut [Arrival]) -> Result<()> {
         let changes: Vec<Change> =
             arrivals.iter().map(|arrival| self.line.change(arrival.key).clone()).collect();
-        let all = self.lanes.of_changes(self.setup.inputs.merger, self.base.tip, &changes)?;
+        let all = self.lanes.of_changes(
+            self.setup.inputs.merger.with(Commands::Assumed),
+            self.base.tip,
+            &changes,
+        )?;
         for ((arrival, lanes), change) in arrivals.iter_mut().zip(all).zip(changes) {
             let names = lanes.iter().map(|lane| self.lanes.name(*lane).to_owned());
             let suites = if self.lanes.is_empty() { None } else { Some(names.collect()) };
@@ -371,7 +375,19 @@ impl Driver<'_, '_, '_> {
         let mut steps = match self.trees.merge(trial.landings, &self.line.changes(&trial.plan))? {
             Ok(_) if trial.stage == TrialStage::Merge => return ended(None),
             Ok(steps) => steps,
-            Err(Unmerged { index, cause }) => {
+            // The trial is started again once that command has run.
+            Err(Unmerged {
+                index,
+                cause: HoldCause::Conflict(Conflict { pending: Some(pending), .. }),
+                so_far,
+            }) => {
+                let change = self.line.change(trial.plan[index]);
+                let candidate = so_far.then(change, so_far.tip, Resolved::default());
+                let run = PlanToCheck::new(trial, candidate, self.trees.latest_base().clone());
+                self.spawn(id, PlanToCheck { resolves: Some(*pending), ..run })?;
+                return Ok(None);
+            }
+            Err(Unmerged { index, cause, .. }) => {
                 if let HoldCause::Conflict(conflict) = &cause {
                     let rivals =
                         self.editors_of(&conflict.paths, trial.landings, &trial.plan[..index])?;
@@ -399,10 +415,14 @@ impl Driver<'_, '_, '_> {
             return ended(None);
         }
         self.setup.workspace.observer.stage(Stage::Checking(&[&run.candidate]), 0);
+        self.spawn(id, run)?;
+        Ok(None)
+    }
+
+    fn spawn(&mut self, id: RunId, run: PlanToCheck) -> Result<()> {
         self.started.push(EventKind::RunStarted(run.summary()));
         self.session.work += 1;
-        self.runs.start(id, run)?;
-        Ok(None)
+        self.runs.start(id, run)
     }
 
     /// Names the changes of `plan`, which merges after this many `landings`, that edit one of `paths`.
@@ -445,6 +465,14 @@ impl Driver<'_, '_, '_> {
         session.recorder.record([ended])?;
         let longest = self.runs.running.values().map(|run| run.started.elapsed()).max();
         self.setup.workspace.run.shorten_old_logs(longest.unwrap_or_default())?;
+
+        if run.resolves.is_some() && result.failure.is_none() {
+            match self.start(id, run.trial)? {
+                Some(event) => self.send(event)?,
+                None => self.record_standings()?,
+            }
+            return Ok(true);
+        }
 
         // The search may come back to a tree, and what it measured itself is not called reused.
         for check in checks.iter_mut().filter(|check| check.is_from_this_run) {
@@ -492,6 +520,8 @@ impl Driver<'_, '_, '_> {
         {
             new_tests.forget(checks);
         }
+        // If it is let in again, the command that has failed for it gets another try.
+        self.setup.workspace.resolutions.forget_failures();
         let recorder = &mut self.session.recorder;
         holds::hold(self.setup, recorder, self.line.change(key), cause.clone(), with)
     }

@@ -38,7 +38,7 @@ pub(super) fn land(
             confirm(plan, transfer)?;
         }
         let step = plan.step(index);
-        let has_passed = step.after.tree == tested || plan.steps[index].is_tested;
+        let has_passed = step.after.tree == tested || plan.steps[index].passed.is_tested();
         let step = Step { batch: (!has_passed).then_some(tested), ..step };
         let message = step.message(inputs)?;
         let change = step.change;

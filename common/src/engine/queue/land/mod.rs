@@ -14,9 +14,9 @@ use crate::engine::{Step, protect, trust};
 use crate::events::Stage;
 use crate::git::Committer;
 use crate::model::{
-    Admitted, Base, ChangeId, ChangeStatus, CheckResult, CommitId, Conditions, EventKind,
-    HoldCause, PassedStep, Pulls, QueueEntry, Records, StaleReason, Tip, TreeId, WaitReason,
-    knows_up_to_date_rule,
+    Admitted, Base, Candidate, ChangeId, ChangeStatus, CheckResult, CommitId, Conditions,
+    EventKind, HoldCause, PassedStep, Pulls, QueueEntry, Records, StaleReason, Tip, TreeId,
+    WaitReason, knows_up_to_date_rule,
 };
 use crate::process::signals;
 use crate::retry::unix_millis;
@@ -44,8 +44,6 @@ struct PlanStep {
     admitted: Admitted,
     /// The tip after it, as that was built for the checks.
     tip: Tip,
-    /// That very tree has passed, and not only a later one.
-    is_tested: bool,
     passed: PassedStep,
 }
 
@@ -292,12 +290,21 @@ impl PassedPlan {
         Self { base, steps: Vec::new() }
     }
 
-    /// Adds a step that leads to `tip`. It has no `checks` if only a later one was tested.
-    pub fn add(&mut self, admitted: Admitted, tip: Tip, checks: Option<Vec<CheckResult>>) {
+    /// Adds the last step of `candidate`. It has no `checks` if only a later one was tested.
+    pub fn add(
+        &mut self,
+        admitted: Admitted,
+        candidate: &Candidate,
+        checks: Option<Vec<CheckResult>>,
+    ) {
+        let tip = candidate.tip;
         let before = self.steps.last().map_or(self.base.tip, |step| step.tip);
-        let is_tested = checks.is_some();
-        let passed = PassedStep::new(tip.tree, tip.tree == before.tree, checks.unwrap_or_default());
-        self.steps.push(PlanStep { admitted, tip, is_tested, passed });
+        let passed = PassedStep {
+            needs_no_check: checks.as_ref().is_some_and(Vec::is_empty),
+            resolved: candidate.resolved(),
+            ..PassedStep::new(tip.tree, tip.tree == before.tree, checks.unwrap_or_default())
+        };
+        self.steps.push(PlanStep { admitted, tip, passed });
     }
 
     pub fn ids(&self) -> Vec<ChangeId> {
@@ -362,11 +369,12 @@ impl PassedPlan {
     }
 
     fn step(&self, index: usize) -> Step<'_> {
-        let PlanStep { admitted, tip, .. } = &self.steps[index];
+        let PlanStep { admitted, tip, passed } = &self.steps[index];
         let before = index.checked_sub(1).map_or(self.base.tip, |earlier| self.steps[earlier].tip);
         Step {
             change: &admitted.change,
             carried: &admitted.carried,
+            resolved: &passed.resolved.paths,
             before,
             after: *tip,
             batch: None,

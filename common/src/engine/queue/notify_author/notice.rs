@@ -45,9 +45,13 @@ impl Notice {
         Self::new(CheckState::Success, "Landing", "it has passed", Vec::new())
     }
 
-    pub fn landed(commit: CommitId, url: &str) -> Self {
+    pub fn landed(commit: CommitId, url: &str, resolved: &[String]) -> Self {
         let status = status(CheckState::Success, &format!("Landed as {}", commit.short()));
-        Self { status, comment: format!("**Landed** as [{}]({url}).", commit.short()) }
+        let mut comment = format!("**Landed** as [{}]({url}).", commit.short());
+        if let Some(paths) = list(resolved) {
+            comment += &format!("\n\nThe queue has resolved its conflicts in:\n\n{paths}");
+        }
+        Self { status, comment }
     }
 
     /// The comment for a pull request that was pushed to while `head` landed.
@@ -180,6 +184,8 @@ impl Notice {
             if !conflict.paths.iter().all(|path| conflict.reason.contains(path)) {
                 blocks.extend(list(&conflict.paths));
             }
+            blocks.extend(conflict.resolver.iter().flat_map(|it| describe(it)));
+            blocks.extend(list(&conflict.advice));
         }
         blocks.extend(failed.clone().take(MAX_CHECKS).flat_map(describe));
 

@@ -9,8 +9,8 @@ use crate::engine::queue::setup::Setup;
 use crate::events::Note;
 use crate::forge::Forge;
 use crate::model::{
-    ChangeStatus, CommitId, ForgeKind, Hold, HoldCause, Millis, PullRequest, PullState, QueueEntry,
-    Records, ReviewKind, WaitReason, brief_checks,
+    ChangeStatus, CheckResult, CommitId, ForgeKind, Hold, HoldCause, Millis, PullRequest,
+    PullState, QueueEntry, Records, ReviewKind, WaitReason, brief_checks,
 };
 
 const MAX_RECORDED_PATHS: usize = 20;
@@ -173,6 +173,10 @@ impl PageWriter<'_, '_> {
             }
             ChangeStatus::Held { cause: HoldCause::Conflict(conflict), .. } => {
                 conflict.paths.truncate(MAX_RECORDED_PATHS);
+                conflict.advice.truncate(1);
+                let resolver =
+                    conflict.resolver.take().map(|it| CheckResult { seconds: 0.0, ..*it });
+                conflict.resolver = brief_checks(Vec::from_iter(resolver)).pop().map(Box::new);
                 conflict.reason =
                     format!("{:.200}", conflict.reason.lines().next().unwrap_or_default());
             }
@@ -214,7 +218,7 @@ impl PageWriter<'_, '_> {
                 let text = Notice::landed_in_part(entry.change.head, commit, &url);
                 return comments.write(forge, pull, &text, None);
             }
-            let mut notice = Notice::landed(commit, &url);
+            let mut notice = Notice::landed(commit, &url, &entry.result().resolved.paths);
             notice.status.url = self.setup.public_page(entry.id());
             _ = self.statuses.set(inputs, forge, pull, &notice);
             comments.write(forge, pull, &notice.comment, Some(CommentRecord::Landed(commit)))

@@ -10,11 +10,11 @@ use bstr::ByteSlice;
 use super::{BaseMove, Deadline};
 use crate::Result;
 use crate::config::Check;
-use crate::engine::{CheckOptions, Checker, Inputs, Reuse, Workspace};
+use crate::engine::{CheckOptions, Checker, Commands, Inputs, Resolver, Reuse, Workspace};
 use crate::git::Scratch;
 use crate::model::{
     Answer, CHANGE_TRAILER, Candidate, ChangeId, ChangeName, ChangeStatus, CheckResult, CommitId,
-    HoldCause, Tip, Verdict, values_of,
+    HoldCause, Landing, Tip, Verdict, values_of,
 };
 use crate::process::{Cancel, signals};
 
@@ -43,9 +43,12 @@ pub(super) fn find(
     let landings = landings_since(scratch, fork, answer.base.commit)?;
 
     let failure = match cause {
-        HoldCause::Conflict(_) => {
-            let conflicts =
-                |base: Tip| Ok(Some(inputs.merger.merge(base, change)?.tip().is_none()));
+        HoldCause::Conflict(conflict) => {
+            let commands =
+                if conflict.resolver.is_some() { Commands::NotRun } else { Commands::Assumed };
+            let conflicts = |base: Tip| {
+                Ok(Some(inputs.merger.with(commands).merge(base, change)?.tip().is_none()))
+            };
             // A change may be held for a conflict that it has with any base, such as one that jj has left.
             if conflicts(scratch.tip(fork)?)? == Some(true) {
                 *with = Some(Vec::new());
@@ -66,9 +69,13 @@ pub(super) fn find(
 
     let checker = &Checker::new(workspace, inputs, checks, options)?;
     let run = |candidate: &Candidate| run_check(checker, candidate, &failure.name, deadline);
+    let resolver = Resolver { workspace, inputs, options };
     let fails = |base: Tip| {
-        let Some(tip) = inputs.merger.merge(base, change)?.tip() else { return Ok(None) };
-        Ok(run(&Candidate::base(base).then(change, tip))?.and_then(|it| fails_alike(&it, failure)))
+        let Landing::Clean(tip, resolved) = resolver.merger().merge(base, change)? else {
+            return Ok(None);
+        };
+        Ok(run(&Candidate::base(base).then(change, tip, resolved))?
+            .and_then(|it| fails_alike(&it, failure)))
     };
     // A failure on a base that was red anyway is nobody's doing.
     let was_green = |base: Tip| {

@@ -420,7 +420,14 @@ impl<'a> Applications<'a> {
     fn earlier_merge_that_stands(&self, change: &'a Change) -> Ruling<'a, Option<ChangeStatus>> {
         let merge = || need(&self.facts[&change.id].on_base.merge, change, Question::Merge);
         Ok(match self.records.status(change) {
-            Some(ChangeStatus::Held { cause: HoldCause::Conflict(earlier), with }) => {
+            Some(held @ ChangeStatus::Held { cause: HoldCause::Conflict(earlier), with }) => {
+                // A command that has failed for it is not run again after each landing.
+                if let Landing::Clean(_, today) = merge()?
+                    && today.assumed.is_some()
+                    && today.assumed == earlier.resolvable_by
+                {
+                    return Ok(Some(held.clone()));
+                }
                 merge()?.conflict().map(|today| {
                     // The words of git name commits, which every landing changes.
                     let conflict = if today.paths == earlier.paths { earlier } else { today };
@@ -430,7 +437,8 @@ impl<'a> Applications<'a> {
             }
             Some(ChangeStatus::Held { cause: HoldCause::Error(_), .. }) => merge().map(|_| None)?,
             Some(ChangeStatus::Empty(_)) if self.rules.method != Method::Merge => {
-                let is_empty = matches!(merge()?, Landing::Clean(it) if it.tree == self.base.tree);
+                let is_empty =
+                    matches!(merge()?, Landing::Clean(it, _) if it.tree == self.base.tree);
                 is_empty.then_some(ChangeStatus::Empty(None))
             }
             _ => None,

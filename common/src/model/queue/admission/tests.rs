@@ -78,7 +78,7 @@ impl Scene {
         };
         let mut facts = Facts::default();
         facts.of_head.edits_policy = Some(false);
-        facts.on_base.merge = Some(Landing::Clean(Tip { commit: id(number), tree: id(number) }));
+        facts.on_base.merge = Some(Landing::clean(Tip { commit: id(number), tree: id(number) }));
         facts.of_pull.reviews = Some(ReviewCount::default());
         facts.of_pull.forge_obstacles = Some(Vec::new());
         facts.of_pull.is_approved_at_head = Some(false);
