@@ -109,7 +109,7 @@ pub struct Report {
     /// The script that `completions` wrote.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
-    /// What the commands of `[resolve]` tables wrote, so that a job with `--report` need not run them.
+    /// What the commands of `[resolve]` tables wrote, so that a reader of the report need not run them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub resolutions: Vec<Resolution>,
     pub env: EnvReport,
@@ -304,6 +304,7 @@ impl Report {
             findings.conditions.clone();
         let verdict = Verdict::of(&findings.base_checks);
         let checks = findings.base_checks.clone();
+        let written = findings.changes.iter().flat_map(|change| &change.resolved.written);
         let commit = base.tip.commit;
         let tree = base.tip.tree;
         Self {
@@ -313,17 +314,10 @@ impl Report {
             policy: Some(policy),
             changes: findings.changes.iter().map(ChangeReport::of).collect(),
             tree: findings.tree,
+            resolutions: written.map(|it| Resolution::clone(it)).collect(),
             env: EnvReport { dropped: dropped_variables },
             ..Self::default()
         }
-    }
-
-    /// Adds what another job needs in order to build the trees of `findings` again.
-    pub fn with_resolutions(mut self, findings: &Findings) -> Self {
-        for change in &findings.changes {
-            self.resolutions.extend(change.resolved.written.iter().map(|it| Resolution::clone(it)));
-        }
-        self
     }
 
     /// Has `add` fill in a command's own keys of each change, from the matching one of `details`.

@@ -222,10 +222,7 @@ fn report(result: &QueueResult) -> Report {
     let plan = Some(result.plan.clone());
     let landed = Some(result.landed);
     let effort = result.effort;
-    let mut report = Report { plan, landed, effort, ..Report::of(&result.findings) };
-    if result.landed.is_none() {
-        report = report.with_resolutions(&result.findings);
-    }
+    let report = Report { plan, landed, effort, ..Report::of(&result.findings) };
     report.with_each(&result.entries, ChangeReport::add_status)
 }
 

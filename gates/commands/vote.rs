@@ -82,11 +82,8 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
             explain::view(findings, explain::with_problems(answer, findings), Against::Base, next)
         }
     };
-    let mut report = Report { vote: result.vote.clone(), ..Report::of(findings) }
+    let report = Report { vote: result.vote.clone(), ..Report::of(findings) }
         .with_each(result.vote.as_slice(), |change, vote| change.lands.clone_from(&vote.files));
-    if result.vote.as_ref().is_some_and(|vote| !vote.posted) {
-        report = report.with_resolutions(findings);
-    }
     Ok(CommandReply::new(result.conclusion(), report, view))
 }
 

@@ -154,3 +154,28 @@ fn in_the_sandbox_a_command_cannot_reach_the_machine() {
     world.json("check 1").exits(3);
     assert_eq!(world.json("check 1 --sandbox").exits(0).each("resolved"), json!([["lock"]]));
 }
+
+#[test]
+fn a_bump_that_only_the_lock_file_has_is_never_lost() {
+    let add = "for it in $(ls deps); do grep -q ^$it lock || echo $it >>lock; done";
+    let world = project(&format!("[resolve.lock]\npaths = ['lock', 'other']\nrun = '{add}'"));
+    world.advance("echo 'pin 1' >other; printf 'pin 1\\n\\n0\\n' >lock");
+    world.pull(1, &format!("touch deps/a; {add}; sed -i 's/pin 1/pin 2/' lock"));
+    world.pull(2, &format!("touch deps/a; {add}; echo 'pin 2' >other"));
+    world.advance(&format!("touch deps/b; {add}"));
+    let ran = world.json("landing-diff 1 2 --patch").exits(3);
+    assert!(ran.each("resolver")[0]["reason"].to_string().contains("own edit of `pin 1` in lock"));
+    assert!(ran.each("patch")[1].to_string().contains("+pin 2"), "that file has merged cleanly");
+}
+
+#[test]
+fn a_watcher_tries_again_after_an_outage() {
+    let world =
+        with_lock("setup = 'rm $HOME/../outage && exit 1 || true'\n[queue]\nbranches = 'land/*'");
+    offer(&world, "a", &add_dependency("a"));
+    world.advance(&add_dependency("b"));
+    fs::write(world.path("outage"), "").unwrap();
+    let watcher = Watcher::start(&world, "");
+    watcher.says("held back   origin/land/a");
+    watcher.says("landed      origin/land/a");
+}

@@ -24,7 +24,7 @@ fn four_entries_at_one_place_land_in_one_run_by_each_method() {
         let ran = world.json("queue --land 1 2 3 4 5").exits(3);
         let path = json!(["CHANGELOG.md"]);
         assert_eq!(ran.each("resolved"), json!([null, path, path, path, null]));
-        assert!(ran.each("advice")[4].to_string().contains("does more than add lines"));
+        assert!(ran.each("advice")[4].to_string().contains("does more than add whole lines"));
         assert_eq!(
             on_main(&world, "show main:CHANGELOG.md"),
             "# Changes\n- 1\n- 2\n- 3\n- 4\n- old"
@@ -44,7 +44,7 @@ fn only_a_heading_or_a_whole_entry_that_both_add_is_written_once() {
             "- Fix\n  b\n  Thanks\n",
             "- Fix\n  a\n  Thanks\n- Fix\n  b\n  Thanks\n",
         ),
-        ("- a\r\n", "- b\r\n", "- a\r\n- b\r\n"),
+        ("# New\r\n- a\r\n", "# New\r\n- b\r\n", "# New\r\n- a\r\n- b\r\n"),
     ];
     let world = World::with_policy("[resolve.all]\npaths = ['*']\nkeep = 'both'", "touch 0");
     let write = |texts: [&str; 4]| {
@@ -61,6 +61,33 @@ fn only_a_heading_or_a_whole_entry_that_both_add_is_written_once() {
     for ((.., expected), name) in cases.into_iter().zip(0..) {
         let merged = fs::read_to_string(world.path(&format!("kept/{name}"))).unwrap();
         assert_eq!(merged, format!("top\n{expected}end\n"));
+    }
+}
+
+#[test]
+fn a_line_that_the_change_has_taken_back_does_not_return_by_a_copy_of_its_first_commit() {
+    let world = project(CHANGELOG);
+    world.pull(1, &format!("{}; save; sed -i s/wrong/right/ CHANGELOG.md", add_entry("wrong")));
+    world.advance(&add_entry("wrong"));
+    let advice = world.json("check 1").exits(3).each("advice").to_string();
+    assert!(advice.contains("would bring back `- wrong`"), "{advice}");
+}
+
+/// A rebase skips the copy of the base's commit, and lands its revert.
+#[test]
+fn a_push_that_undoes_the_bases_edit_to_a_covered_file_is_seen() {
+    for also_on_base in ["true", &add_entry("two")] {
+        let world = project(&format!("{CHANGELOG}[merge]\nmethod = 'rebase'"));
+        world.advance("seq 9 >>CHANGELOG.md");
+        let old = world.pull(1, &add_entry("one"));
+        let fix = world.advance("sed -i s/^9$/secure/ CHANGELOG.md");
+        world.advance(&format!("{also_on_base}; touch more"));
+        world.json(&format!("landing-diff 1 --since {old}")).exits(0);
+        world.author(&format!(
+            "git checkout -q pr1; git cherry-pick {fix}; git revert --no-edit HEAD; git push -q origin HEAD:refs/pull/1/head"
+        ));
+        let ran = world.json(&format!("landing-diff 1 --since {old}")).exits(1);
+        assert_eq!(ran.each("since")[0]["paths"], json!(["CHANGELOG.md"]));
     }
 }
 

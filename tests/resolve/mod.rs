@@ -44,7 +44,7 @@ fn a_conflict_that_no_table_covers_names_the_table_that_would() {
         assert!(advice.contains(r#"paths = [\"CHANGELOG.md\"] and keep = \"both\""#), "{advice}");
         assert!(advice.contains(r#"paths = [\"uv.lock\"] and run = \"uv lock\""#), "{advice}");
     }
-    assert!(world.landgate("check 1").run().stdout.contains("[resolve.changelog]"));
+    assert!(world.landgate("check 1").run().stdout.contains("[resolve.changelog-md]"));
 }
 
 #[test]

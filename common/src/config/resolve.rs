@@ -14,7 +14,7 @@ pub struct ResolveTable {
     /// The files that it covers.
     pub paths: PathSet,
     pub keep: Option<Keep>,
-    /// A command that writes those files anew. It finds the merged tree, with the base's copy of them.
+    /// A command that writes those files anew. It finds the merged tree, with the base's copy of each in conflict.
     pub run: Option<Program>,
     /// A command that runs first. In the sandbox, only this has the network.
     pub setup: Option<Program>,
@@ -46,6 +46,11 @@ impl ResolveTable {
         }
     }
 
+    /// What the command of the table with this `name` is called in reports.
+    pub fn check_name(name: &str) -> String {
+        format!("resolve.{name}")
+    }
+
     /// Its command, in the form of a check. There is none if it has `keep`.
     pub fn as_check(&self, name: &str) -> Option<LocalCheck> {
         let table = CheckTable {
@@ -53,6 +58,6 @@ impl ResolveTable {
             timeout: self.timeout,
             ..CheckTable::running(self.run.clone()?)
         };
-        Some(LocalCheck { name: format!("resolve.{name}"), kind: CheckKind::Guard, table })
+        Some(LocalCheck { name: Self::check_name(name), kind: CheckKind::Guard, table })
     }
 }

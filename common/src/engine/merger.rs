@@ -6,6 +6,7 @@ use std::slice;
 use bstr::{BString, ByteSlice};
 use rayon::prelude::*;
 
+use super::own_edits::OwnEdits;
 use super::resolutions::Resolutions;
 use super::resolving::{Commands, Covered, Resolving};
 use super::stacks::Stack;
@@ -150,24 +151,36 @@ impl<'a> Merger<'a> {
         Ok(PatchDigest(key().with_all(self.file_digests(base, head, tree)?.values()).finish()))
     }
 
-    /// The same for each file. What lands in one that a table covers varies with the base, so there the head's own
-    /// edit counts.
+    /// The same for each file. What lands in one whose conflict is resolved varies with the base, so there the
+    /// head's own edit counts.
     pub fn file_digests(
         &self,
         base: Tip,
         head: CommitId,
         tree: TreeId,
     ) -> Result<BTreeMap<BString, String>> {
-        let scratch = self.scratch();
         let tables = self.resolving.resolutions.tables();
-        let mut digests = scratch.file_digests(base.tree, tree)?;
-        if digests.keys().any(|path| tables.resolve(path.as_ref()))
-            && let [fork] = scratch.merge_bases(base.commit, head)?[..]
-        {
-            let mut own = scratch.file_digests(scratch.tip(fork)?.tree, scratch.tip(head)?.tree)?;
-            own.retain(|path, _| tables.resolve(path.as_ref()));
-            digests.retain(|path, _| !tables.resolve(path.as_ref()));
-            digests.extend(own);
+        let mut digests = self.scratch().file_digests(base.tree, tree)?;
+        if !digests.keys().any(|path| tables.cover(path.as_ref())) {
+            return Ok(digests);
+        }
+        let job = &MergeJob::new(base, head);
+        let landing = self.with(Commands::Assumed).merge_job(job)?;
+        let (Landing::Clean(_, resolved), Some(own)) =
+            (landing, OwnEdits::of(self.scratch(), job)?)
+        else {
+            return Ok(digests);
+        };
+        let mut own_digests = own.file_digests()?;
+        for path in &resolved.paths {
+            // A rebase can land edits that the head's own diff does not show.
+            let is_own =
+                tables.have_command_for(path.as_str().into()) || own.account_for(tree, path)?;
+            if is_own
+                && let Some((path, digest)) = own_digests.remove_entry(path.as_bytes().as_bstr())
+            {
+                digests.insert(path, digest);
+            }
         }
         Ok(digests)
     }
@@ -263,9 +276,7 @@ impl<'a> Merger<'a> {
     ) -> Result<Result<(TreeId, Resolved), Conflict>> {
         let mut covered = Covered::default();
         match self.cover(merged, &mut covered)? {
-            Ok(tree) => {
-                self.resolving.finish(self.scratch(), job.ours.tree, job.theirs, tree, &covered)
-            }
+            Ok(tree) => self.resolving.finish(self.scratch(), job, tree, &covered),
             Err(conflict) => Ok(Err(conflict)),
         }
     }
@@ -446,8 +457,7 @@ impl<'a> Merger<'a> {
     fn finish_replay(&self, job: &MergeJob, replay: &mut Replay) -> Result<()> {
         let Some(tip) = replay.so_far.tip() else { return Ok(()) };
         let scratch = self.scratch();
-        let finished =
-            self.resolving.finish(scratch, job.ours.tree, job.theirs, tip.tree, &replay.covered)?;
+        let finished = self.resolving.finish(scratch, job, tip.tree, &replay.covered)?;
         replay.so_far = match finished {
             Ok((tree, resolved)) if tree == tip.tree => Landing::Clean(tip, resolved),
             Ok((tree, resolved)) => {

@@ -10,6 +10,7 @@ mod edited_policy;
 mod forecast;
 mod inputs;
 mod merger;
+mod own_edits;
 mod plan_merger;
 mod protect;
 mod queue;

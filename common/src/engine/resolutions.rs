@@ -34,7 +34,7 @@ impl ResolveTables {
         self.by_name.iter().find(|(_, table)| table.paths.contains(path))
     }
 
-    pub fn resolve(&self, path: &BStr) -> bool {
+    pub fn cover(&self, path: &BStr) -> bool {
         !self.are_off && self.covering(path).is_some()
     }
 

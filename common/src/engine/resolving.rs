@@ -4,19 +4,19 @@
 //! once, on the tree that the last one gives.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bstr::{BStr, BString, ByteSlice};
 
+use super::own_edits::OwnEdits;
 use super::resolutions::{Resolutions, ResolveTables};
 use crate::Result;
 use crate::config::{FILE_NAME, ResolveTable};
-use crate::git::{MergeTree, Scratch, Unmerged};
+use crate::git::{MergeJob, MergeTree, Scratch, Unmerged};
 use crate::model::{
-    Candidate, CommitId, Conflict, Entry, Mode, PendingResolution, Resolution, Resolved, TreeId,
-    key, usual_table,
+    Candidate, CheckResult, Conflict, Entry, Measurement, Mode, PendingResolution, Resolution,
+    Resolved, TreeId, key, usual_table,
 };
 use crate::text::first_few;
 
@@ -55,6 +55,13 @@ pub(super) struct Covered {
     reasons: Vec<String>,
 }
 
+/// What the commands have made of a merged tree.
+enum Written {
+    Tree(TreeId),
+    NotYet(PendingResolution),
+    Failed(Box<CheckResult>),
+}
+
 impl Resolving<'_> {
     /// Takes in one merge. Unless its conflict stays, this returns its tree, with our copy of each file that is
     /// left to a command.
@@ -67,7 +74,7 @@ impl Resolving<'_> {
     ) -> Result<Result<TreeId, Conflict>> {
         let tables = self.resolutions.tables();
         conflict.advice = advice_on(&conflict.paths, &tables);
-        let is_covered = |it: &Unmerged| it.files.iter().all(|it| tables.resolve(it.path.as_ref()));
+        let is_covered = |it: &Unmerged| it.files.iter().all(|it| tables.cover(it.path.as_ref()));
         let Some(Unmerged { tree, files }) = unmerged.filter(is_covered) else {
             return Ok(Err(conflict));
         };
@@ -83,7 +90,7 @@ impl Resolving<'_> {
                 covered.kept.insert(path);
             } else {
                 conflict.advice.push(format!(
-                    "`keep = \"both\"` does not apply to {path}, where a side does more than add lines"
+                    "`keep = \"both\"` does not apply to {path}, where a side or one of its commits does more than add whole lines"
                 ));
                 return Ok(Err(conflict));
             }
@@ -92,90 +99,149 @@ impl Resolving<'_> {
         merge_tree.scratch.edit(Some(tree), edits).map(Ok)
     }
 
-    /// Has the commands write their files in `tree`, which `head` gives on top of the tree `before`.
+    /// Completes `tree`, which `job` has given, and sees that nothing of the change is lost.
     pub(super) fn finish(
         &self,
         scratch: &Scratch,
-        before: TreeId,
-        head: CommitId,
+        job: &MergeJob,
         mut tree: TreeId,
-        Covered { kept, left, reasons }: &Covered,
+        covered: &Covered,
     ) -> Result<Result<(TreeId, Resolved), Conflict>> {
-        let mut resolved =
-            Resolved { paths: kept.union(left).cloned().collect(), ..Resolved::default() };
-        if left.is_empty() {
+        let paths: Vec<String> = covered.kept.union(&covered.left).cloned().collect();
+        if paths.is_empty() {
+            return Ok(Ok((tree, Resolved::default())));
+        }
+        let own = OwnEdits::of(scratch, job)?;
+        for path in &covered.kept {
+            let Some(own) = &own else { break };
+            if let Some(line) = own.withdrawn_line_in(tree, path)? {
+                let cause =
+                    format!("to keep both would bring back `{:.80}` in {path}", line.to_string());
+                return Ok(Err(Conflict { advice: vec![cause], ..covered.conflict_in(paths) }));
+            }
+        }
+        let mut resolved = Resolved { paths, ..Resolved::default() };
+        if covered.left.is_empty() {
             return Ok(Ok((tree, resolved)));
         }
-        let tables = self.resolutions.tables();
-        let mut conflict = Conflict::new(Vec::from_iter(left.iter().cloned()), reasons.join("\n"));
-        let names: BTreeSet<&String> =
-            left.iter().filter_map(|path| Some(tables.covering(path.as_str().into())?.0)).collect();
-        let is_written =
-            |path: &BStr| tables.covering(path).is_some_and(|(name, _)| names.contains(name));
 
-        let mut edits = scratch.delta(tree, before)?;
-        edits.files.retain(|path, _| is_written(path.as_ref()));
-        tree = scratch.edit(Some(tree), edits.edits())?;
-        resolved.paths.extend(edits.files.keys().map(ToString::to_string));
-        if tree == before {
-            conflict.advice.push(format!(
-                "it edits nothing but {}, so to write that anew would undo it",
-                first_few(&conflict.paths)
-            ));
-            return Ok(Err(conflict));
+        // A later commit of a rebase may have edited them without a conflict.
+        tree = covered.with_copies_from(job.ours.tree, tree, scratch)?;
+        let conflict = covered.conflict_in(Vec::from_iter(covered.left.iter().cloned()));
+        if tree == job.ours.tree {
+            let paths = first_few(&conflict.paths);
+            let cause =
+                format!("it edits nothing but {paths}, so to write that anew would undo it");
+            return Ok(Err(Conflict { advice: vec![cause], ..conflict }));
         }
-
-        conflict.resolvable_by = Some(tables.digest.clone());
+        let digest = Some(self.resolutions.tables().digest.clone());
+        let mut conflict = Conflict { resolvable_by: digest.clone(), ..conflict };
         match self.commands {
             Commands::NotRun => return Ok(Err(conflict)),
             Commands::Assumed => {
-                let mut own = scratch.delta(tree, scratch.tip(head)?.tree)?;
-                own.files.retain(|path, _| resolved.paths.contains(&path.to_string()));
-                own.files.retain(|path, _| is_written(path.as_ref()));
-                tree = scratch.edit(Some(tree), own.edits())?;
-                resolved.assumed = conflict.resolvable_by;
+                let tree =
+                    covered.with_copies_from(scratch.tip(job.theirs)?.tree, tree, scratch)?;
+                return Ok(Ok((tree, Resolved { assumed: digest, ..resolved })));
             }
-            Commands::Stored | Commands::Run(_) => {
-                conflict.is_provisional = true;
-                for (name, table) in tables.by_name.iter().filter(|(name, _)| names.contains(name))
-                {
-                    let json = serde_json::to_vec(table).expect("a table is plain data");
-                    let key = key().with(json).with(tree).finish();
-                    let resolution = match self.resolutions.outcome(&key) {
-                        Some(Ok(resolution)) => resolution,
-                        Some(Err(failure)) => {
-                            conflict.resolver = Some(Box::new(failure));
-                            return Ok(Err(conflict));
-                        }
-                        None => {
-                            let table = name.clone();
-                            conflict.pending =
-                                Some(Box::new(PendingResolution { table, key, tree }));
-                            return Ok(Err(conflict));
-                        }
-                    };
-                    let Some(written) = apply(&resolution, table, tree, scratch)? else {
-                        conflict
-                            .advice
-                            .push(format!("what `resolve.{name}` wrote is not fit to use"));
-                        return Ok(Err(conflict));
-                    };
-                    tree = written;
-                    resolved.paths.extend(resolution.files.keys().cloned());
-                    resolved.written.push(resolution);
+            Commands::Stored | Commands::Run(_) => {}
+        }
+
+        conflict.is_provisional = true;
+        match self.apply_commands(scratch, tree, covered, own.as_ref(), &mut resolved)? {
+            Written::Tree(tree) => return Ok(Ok((tree, resolved))),
+            Written::NotYet(pending) => conflict.pending = Some(Box::new(pending)),
+            Written::Failed(failure) => conflict.resolver = Some(failure),
+        }
+        Ok(Err(conflict))
+    }
+
+    /// Puts in `tree` what each table's command has written for the files that are left to it.
+    fn apply_commands(
+        &self,
+        scratch: &Scratch,
+        mut tree: TreeId,
+        covered: &Covered,
+        own: Option<&OwnEdits<'_>>,
+        resolved: &mut Resolved,
+    ) -> Result<Written> {
+        let tables = self.resolutions.tables();
+        for (name, table) in &tables.by_name {
+            let is_its_own = |path: &&String| {
+                tables.covering(path.as_str().into()).is_some_and(|it| it.0 == name)
+            };
+            let paths: Vec<&String> = covered.left.iter().filter(is_its_own).collect();
+            if paths.is_empty() {
+                continue;
+            }
+            let json = serde_json::to_vec(table).expect("a table is plain data");
+            let key = key().with(json).with(tree).finish();
+            let resolution = match self.resolutions.outcome(&key) {
+                Some(Ok(resolution)) => resolution,
+                Some(Err(failure)) => return Ok(Written::Failed(Box::new(failure))),
+                None => {
+                    return Ok(Written::NotYet(PendingResolution {
+                        table: name.clone(),
+                        key,
+                        tree,
+                    }));
+                }
+            };
+            let failed = |reason: String| {
+                let name = ResolveTable::check_name(name);
+                Ok(Written::Failed(Box::new(CheckResult::new(
+                    &name,
+                    Measurement::Fail { reason },
+                    None,
+                ))))
+            };
+            match apply(&resolution, table, tree, scratch)? {
+                Some(written) => tree = written,
+                None => {
+                    return failed("what is on record for it is outside its `paths`".to_owned());
                 }
             }
+            for path in paths {
+                if let Some(own) = own
+                    && let Some(line) = own.removed_line_in(tree, path)?
+                {
+                    let line = line.trim().to_str_lossy();
+                    return failed(format!(
+                        "it would undo the change's own edit of `{line:.80}` in {path}"
+                    ));
+                }
+            }
+            resolved.paths.extend(resolution.files.keys().cloned());
+            resolved.written.push(resolution);
         }
         resolved.paths.sort();
         resolved.paths.dedup();
-        Ok(Ok((tree, resolved)))
+        Ok(Written::Tree(tree))
+    }
+}
+
+impl Covered {
+    fn conflict_in(&self, paths: Vec<String>) -> Conflict {
+        Conflict::new(paths, self.reasons.join("\n"))
+    }
+
+    /// Gives `tree` the copy that `source` has of each file that is left to a command.
+    fn with_copies_from(&self, source: TreeId, tree: TreeId, scratch: &Scratch) -> Result<TreeId> {
+        let mut edits = Vec::new();
+        for path in self.left.iter().map(BStr::new) {
+            // A file that the other side has moved is not there, and keeps the copy that git has chosen.
+            if let Some(entry) = scratch.entry_at(source, path)?.filter(|entry| entry.is_regular())
+            {
+                edits.push((path, Some(entry)));
+            }
+        }
+        scratch.edit(Some(tree), edits)
     }
 }
 
 /// Writes the files of `resolution` into `tree`. It may come from a saved report, so this returns `None` unless it
 /// keeps to the table's paths.
 fn apply(
-    resolution: &Arc<Resolution>,
+    resolution: &Resolution,
     table: &ResolveTable,
     tree: TreeId,
     scratch: &Scratch,

@@ -6,6 +6,8 @@ use bstr::ByteSlice;
 
 use super::forecast::hunks::Hunk;
 
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
 /// What one side puts in the place of some lines of the merge base.
 #[derive(PartialEq, Eq)]
 struct Edit<'a> {
@@ -70,7 +72,7 @@ fn edits<'a>(lines: &'a [&'a [u8]], hunks: &[Hunk]) -> Option<Vec<Edit<'a>>> {
 }
 
 /// Puts our lines before theirs. What both have added is written once only if it is all of one side's lines, or
-/// whole paragraphs at the start of both, such as a heading. Any other line belongs to its own entry.
+/// whole paragraphs or headings at the start of both. Any other line belongs to its own entry.
 fn join<'a>(ours: &[&'a [u8]], theirs: &[&'a [u8]]) -> Option<Vec<&'a [u8]>> {
     let has = |all: &[&[u8]], part: &[&[u8]]| all.starts_with(part) || all.ends_with(part);
     if has(ours, theirs) {
@@ -80,7 +82,9 @@ fn join<'a>(ours: &[&'a [u8]], theirs: &[&'a [u8]]) -> Option<Vec<&'a [u8]>> {
     }
     let alike = ours.iter().zip(theirs).take_while(|(our, their)| our == their).count();
     let is_blank = |line: &&[u8]| line.trim().is_empty();
-    let mut shared = ours[..alike].iter().rposition(is_blank).map_or(0, |last| last + 1);
+    let is_heading = |line: &&[u8]| line.strip_prefix(BOM).unwrap_or(line).starts_with(b"#");
+    let ends_a_part = |line: &&[u8]| is_blank(line) || is_heading(line);
+    let mut shared = ours[..alike].iter().rposition(ends_a_part).map_or(0, |last| last + 1);
     // A blank line alone sets an entry apart from the one before, and theirs needs its own.
     if ours[..shared].iter().all(is_blank) {
         shared = 0;

@@ -51,7 +51,7 @@ pub struct Resolution {
 pub struct PendingResolution {
     pub table: String,
     pub key: String,
-    /// The merged tree, with the base's copy of the table's paths.
+    /// The merged tree, with the base's copy of each file in conflict.
     pub tree: TreeId,
 }
 
@@ -70,13 +70,15 @@ pub fn is_changelog(path: &str) -> bool {
 /// Words the table that would cover `path`, if it is a changelog or a lock file that is known.
 pub fn usual_table(path: &str) -> Option<String> {
     let paths = format!("paths = [{}]", serde_json::Value::from(globset::escape(path)));
+    let words = path.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let table = format!("[resolve.{}]", Vec::from_iter(words).join("-").to_lowercase());
     if is_changelog(path) {
-        return Some(format!("[resolve.changelog] with {paths} and keep = \"both\""));
+        return Some(format!("{table} with {paths} and keep = \"both\""));
     }
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
     let (_, command) = LOCK_FILES.iter().find(|(lock, _)| *lock == name)?;
     // A folder's name comes from the change, and must not become a command that somebody copies.
     let is_plain = folder.chars().all(|it| it.is_ascii_alphanumeric() || "/._-".contains(it));
     let cd = if folder.is_empty() { String::new() } else { format!("cd ./{folder} && ") };
-    is_plain.then(|| format!("[resolve.lock] with {paths} and run = \"{cd}{command}\""))
+    is_plain.then(|| format!("{table} with {paths} and run = \"{cd}{command}\""))
 }

@@ -171,6 +171,8 @@ fn push_diff(
             scratch.file_digests(from, scratch.tip(old)?.tree)?
         }
     };
+    // No command has run for the old head, so the new one is compared in the same form.
+    let landing = merger.merge(base, change)?.tip().map_or(landing, |tip| tip.tree);
     let now = merger.file_digests(base, change.head, landing)?;
     let differing = then.keys().chain(now.keys()).filter(|path| then.get(*path) != now.get(*path));
     let tree = old_landing.tip().map(|tip| tip.tree);

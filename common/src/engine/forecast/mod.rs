@@ -167,7 +167,7 @@ impl Forecaster<'_> {
     }
 
     fn may_resolve(&self, path: &str) -> bool {
-        self.merger.resolving.resolutions.tables().resolve(path.into())
+        self.merger.resolving.resolutions.tables().cover(path.into())
     }
 
     fn overlap(&self, change: &Mergeable<'_>, landed: &WriteSet) -> Result<Overlap> {

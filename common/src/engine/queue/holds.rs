@@ -9,6 +9,7 @@ use crate::model::{
 use crate::retry::unix_millis;
 use crate::{Error, Result};
 
+const RESOLVER_ADVICE: &str = "resolve it by hand; or, if the command has been mended, give the change to `landgate queue --retry`";
 const POLICY_EDIT_REMEDY: &str = "it edits `landgate.toml`, but is also judged by that file as the base has it. If it moves what those checks run, split it in two: first add the new files and edit the policy, and then remove the old ones";
 
 /// Holds `change` back. Only a failure on the real base is kept for later runs: what else keeps a change out
@@ -17,9 +18,14 @@ pub(super) fn hold(
     setup: Setup<'_>,
     recorder: &mut Recorder<'_>,
     change: &Change,
-    cause: HoldCause,
+    mut cause: HoldCause,
     with: Option<Vec<ChangeId>>,
 ) -> Result<()> {
+    if let HoldCause::Conflict(conflict) = &mut cause
+        && conflict.resolver.is_some()
+    {
+        conflict.advice.push(RESOLVER_ADVICE.to_owned());
+    }
     let (tree, mut checks) = match cause {
         HoldCause::Checks { tree, checks } if setup.mode().lands() => (tree, checks),
         cause => {
@@ -129,7 +135,9 @@ pub(super) fn heed_command_line(
         let hold = hold.filter(|hold| hold.head == change.head && !hold.is_lifted).cloned();
         let is_unresolved =
             recorder.records().status(change).is_some_and(ChangeStatus::is_held_by_resolver);
-        if is_let_in(setup, change) && (hold.is_some() || has_dropped || is_unresolved) {
+        let is_retried =
+            is_let_in(setup, change) && (hold.is_some() || has_dropped || is_unresolved);
+        if is_retried || (is_unresolved && request.check.checks.rerun) {
             recorder.record_for_all(EventKind::Retried { change: change.clone() })?;
         } else if let Some(hold) = hold
             && measures_all_again(setup)

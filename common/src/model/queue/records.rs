@@ -70,6 +70,9 @@ pub struct ChangeRecord {
     /// This head has been held back for a conflict, which each new base has the queue find again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conflicting: Option<CommitId>,
+    /// How often a table's command has failed to resolve the conflict of that head.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_resolutions: Option<u32>,
     /// Its latest hold. That outlasts other statuses, as when a label is taken off and put back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
@@ -312,6 +315,13 @@ impl Records {
         let record = self.record_of(entry.id(), time);
         record.turn = turn;
         record.since = since;
+        let was_held = record.entry.as_ref().is_some_and(|it| it.status.is_held_by_resolver());
+        if record.conflicting != Some(entry.change.head) {
+            record.failed_resolutions = None;
+        }
+        if entry.status.is_held_by_resolver() && !was_held {
+            *record.failed_resolutions.get_or_insert(0) += 1;
+        }
         if entry.status.is_conflict() {
             record.conflicting = Some(entry.change.head);
         }

@@ -30,9 +30,10 @@ use crate::model::machine::{
 };
 use crate::model::{
     Base, Capacity, Change, ChangeId, CheckResult, Conditions, Conflict, EventKind, Findings,
-    HoldCause, Line, QueueEntry, QueueMode, Resolved, StaleReason, Stop, TreeId,
+    HoldCause, Line, QueueEntry, QueueMode, Resolved, StaleReason, Stop, TreeId, Verdict,
 };
 use crate::process::signals;
+use crate::text::first_few;
 use crate::{Error, ErrorKind, Result};
 
 /// The driver waits at most this long for a run, and then brings the live view up to date.
@@ -483,6 +484,15 @@ impl Driver<'_, '_, '_> {
             self.note_base_checks(&checks, run.trial.landings);
         }
         if result.failure.is_some() {
+            if let paths @ [_, ..] = &run.candidate.resolved().paths[..] {
+                let remedy = format!(
+                    "push a fix; if the cause is how its conflict in {} was resolved, resolve that by hand",
+                    first_few(paths)
+                );
+                for check in checks.iter_mut().filter(|check| check.verdict == Verdict::Fail) {
+                    check.remedy.get_or_insert(remedy.clone());
+                }
+            }
             self.evidence.failures.insert(id, HoldCause::Checks { tree, checks });
         } else {
             self.note_pass(&run, checks)?;

@@ -10,6 +10,7 @@ mod stacks;
 mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::Duration;
 
 pub use self::facts::*;
 pub use self::stacks::StackGraph;
@@ -22,11 +23,15 @@ use crate::error::Owner;
 use crate::model::change::{Change, ChangeId, Trust};
 use crate::model::flakiness::Flakiness;
 use crate::model::ids::CommitId;
-use crate::model::landing::{Landing, Method, Tip};
+use crate::model::landing::{Conflict, Landing, Method, Tip};
 use crate::model::machine::Priority;
 use crate::model::protection::MergeObstacle;
 use crate::model::pull::{PullRequest, PullState, Pulls};
+use crate::model::verdict::Verdict;
 use crate::model::votes::RequiredCheck;
+
+/// The command of a `[resolve]` table that gives no verdict is run for one head so many times.
+const MAX_RESOLVER_TRIES: u32 = 3;
 
 /// For this long after the forge has refused a pull request for being behind, its rule is taken to hold.
 const BEHIND_MEMORY: Millis = 60 * 60 * 1000;
@@ -426,7 +431,7 @@ impl<'a> Applications<'a> {
                     && today.assumed.is_some()
                     && today.assumed == earlier.resolvable_by
                 {
-                    return Ok(Some(held.clone()));
+                    return Ok((!self.is_resolver_due(change, earlier)).then(|| held.clone()));
                 }
                 merge()?.conflict().map(|today| {
                     // The words of git name commits, which every landing changes.
@@ -443,6 +448,18 @@ impl<'a> Applications<'a> {
             }
             _ => None,
         })
+    }
+
+    /// A command that gave no verdict may have met an outage, so it is tried twice more, after growing pauses.
+    fn is_resolver_due(&self, change: &Change, conflict: &Conflict) -> bool {
+        let (Some(rules), Some(record)) = (&self.rules.holds, self.records.get(&change.id)) else {
+            return false;
+        };
+        let tries = record.failed_resolutions.unwrap_or(1);
+        let age = Duration::from_millis(self.now.saturating_sub(record.updated));
+        conflict.resolver.as_ref().is_some_and(|it| it.verdict == Verdict::Unmeasured)
+            && tries < MAX_RESOLVER_TRIES
+            && age >= rules.pause * tries
     }
 
     /// Applies the policy's votes, approvals and required checks.
