@@ -142,10 +142,11 @@ fn log_of(checks: &[CheckResult]) -> Option<Block> {
     Some(Block::Text(format!("log {}", first_problem(checks)?.log.as_ref()?)))
 }
 
-/// Names the check that the base does not pass, and the commit.
+/// Names the checks that the base does not pass, and the commit.
 pub fn base_failure(BaseVerdict { commit, checks }: &BaseVerdict) -> String {
-    let ending = first_problem(checks).map(CheckResult::ending).unwrap_or_default();
-    format!("at {}, {ending}", commit.short())
+    let problems = checks.iter().filter(|check| check.verdict != Verdict::Pass);
+    let endings: Vec<String> = problems.map(CheckResult::ending).collect();
+    format!("at {}, {}", commit.short(), first_few(&endings))
 }
 
 /// Says who paused the queue, when and why, as far as that is known.
@@ -193,8 +194,11 @@ pub fn base_health(queue: &QueueView) -> String {
 
 /// Says what is happening to a change in line, and when it should land.
 pub fn place(place: &Place<'_>) -> String {
-    let mut what =
-        if place.is_being_tested { "being tested" } else { "waits for a run" }.to_owned();
+    let mut what = match (place.is_being_tested, place.has_passed) {
+        (true, _) => "being tested".to_owned(),
+        (false, true) => "has passed".to_owned(),
+        (false, false) => "waits for a run".to_owned(),
+    };
     if let Some(suites @ [_, ..]) = place.suites {
         what += &format!(" ({})", first_few(suites));
     }

@@ -70,9 +70,12 @@ fn other_lanes_land_while_a_suite_runs_and_status_says_who_waits_behind_whom() {
     assert_eq!(place["behind"], json!({"api": "origin/land/a"}));
     let text = world.landgate("status").run().stdout;
     assert!(text.contains("behind origin/land/a (api)"), "{text}");
+    offer(&world, "f", "touch web/f");
+    let has_passed = "has passed (web), behind origin/land/e (web)";
+    wait_until(has_passed, || world.landgate("status").run().stdout.contains(has_passed));
 
     fs::remove_file(world.path("block-api")).unwrap();
-    wait_until("all have landed", || landed(&world) == "api/a docs/c lib/e web/b");
+    wait_until("all have landed", || landed(&world) == "api/a docs/c lib/e web/b web/f");
     let of_a = runs_of(&world, "api").into_iter().filter(|run| run == "api api/0 api/a lib/0");
     assert_eq!(of_a.count(), 1, "its run has outlasted the other landings");
     wait_until("the guard has held one back", || status()["held"][0]["id"] == "origin/land/d");
@@ -106,6 +109,76 @@ fn a_red_suite_stops_only_the_changes_that_affect_it() {
     world.json("queue --land").exits(0);
     assert_eq!(landed(&world), "api/bad api/repair lib/a web/b");
     world.landgate("status --check").run().exits(0);
+}
+
+#[test]
+fn a_suite_counts_as_red_until_it_has_passed_itself() {
+    let world = two_projects("");
+    world.advance("touch api/bad web/bad");
+    offer(&world, "a", "touch api/a");
+    world.json("queue --land").exits(1);
+    remote(&world, "branch -D land/a");
+    offer(&world, "b", "touch web/b");
+    world.json("queue --land").exits(1);
+    let status = world.landgate("status --check").run().exits(1).stdout;
+    assert!(status.contains("api: exited 1") && status.contains("web: exited 1"), "{status}");
+
+    offer(&world, "c", "touch web/repair");
+    world.json("queue --land");
+    assert_eq!(landed(&world), "api/bad web/b web/bad web/repair");
+    assert!(!world.landgate("status").run().stdout.contains("passes at"));
+}
+
+#[test]
+fn a_submitter_hears_of_a_red_suite_while_another_lane_is_busy() {
+    let world = two_projects("");
+    world.advance("touch api/bad");
+    fs::write(world.path("block-web"), "").unwrap();
+    offer(&world, "w", "touch web/w");
+    let _watcher = Watcher::start(&world, "--jobs 4");
+    wait_until("it runs", || runs_of(&world, "web").len() == 1);
+    world.sh("git switch -qc own && touch api/own && git add . && git commit -qm own");
+    world.json("submit --wait 60s").refuses("the base is red");
+}
+
+#[test]
+fn an_edit_to_trusted_files_starts_only_that_lane_over() {
+    let world = two_projects("");
+    world.advance(
+        r#"sed -i '/^.suite.web/a trusted = ["web/t"]' landgate.toml; mkdir web/t; touch web/t/0"#,
+    );
+    fs::write(world.path("block-api"), "").unwrap();
+    offer(&world, "a", "touch api/a");
+    let _watcher = Watcher::start(&world, "--jobs 4");
+    wait_until("it runs", || runs_of(&world, "api").len() == 1);
+    offer(&world, "b", "touch web/t/b");
+    wait_until("it has landed", || landed(&world) == "web/t/b");
+    offer(&world, "c", "touch web/c");
+    wait_until("the next has landed", || landed(&world) == "web/c web/t/b");
+    assert_eq!(runs_of(&world, "api").len(), 1);
+}
+
+/// The second change passes with the first base's trusted files and with its own, but not with those between.
+#[test]
+fn a_pass_with_the_trusted_files_of_an_earlier_base_does_not_count() {
+    let policy = "[suite.api]\nrun = 'bash $HOME/../suite api'\npaths = ['api']\n\
+        [suite.web]\nrun = 'bash $HOME/../suite web && ! test -e web/t/strict -a -e web/sloppy'\n\
+        paths = ['web']\ntrusted = ['web/t']\n[queue]\nbranches = 'land/*'";
+    let world = World::with_policy(policy, "mkdir -p api web/t; touch api/0 web/t/0");
+    fs::write(world.path("suite"), SUITE).unwrap();
+    give_identity(&world);
+    fs::write(world.path("block-api"), "").unwrap();
+    offer(&world, "a", "touch web/t/strict");
+    fs::write(world.path("block-web"), "").unwrap();
+    let _watcher = Watcher::start(&world, "--jobs 4");
+    wait_until("it runs", || !runs_of(&world, "web").is_empty());
+    offer(&world, "b", "git merge -q a; git rm -q web/t/strict; touch web/sloppy api/b");
+    wait_until("that runs too", || runs_of(&world, "web").iter().any(|it| it.contains("sloppy")));
+    fs::remove_file(world.path("block-web")).unwrap();
+    wait_until("the first has landed", || landed(&world) == "web/t/strict");
+    fs::remove_file(world.path("block-api")).unwrap();
+    let status = || world.json("status").report()["queues"][0].clone();
+    wait_until("the second is held back", || status()["held"][0]["id"] == "origin/land/b");
 }
 
 /// Alone, the second change edits only `web`. After the first, git takes its edit along to `api`.

@@ -86,7 +86,9 @@ impl CheckContext<'_> {
     ) -> Result<bool> {
         let Some(scope) = Scope::of(check) else { return Ok(true) };
         let part = self.inputs(check, before)?;
-        let is_touched = part == before || scope.is_touched(before, edits, self.scratch)?;
+        // A check sees the whole tree while one of its patterns matches nothing.
+        let sees_everything = part == before;
+        let is_touched = sees_everything || scope.is_touched(before, edits, self.scratch)?;
         Ok(is_touched && part != self.inputs(check, after)?)
     }
 

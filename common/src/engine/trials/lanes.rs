@@ -54,6 +54,10 @@ impl<'a> Lanes<'a> {
         self.suites[lane.0 - 1].name()
     }
 
+    pub fn of_suite(&self, name: &str) -> Option<Lane> {
+        self.suites.iter().position(|suite| suite.name() == name).map(|index| Lane(index + 1))
+    }
+
     /// Finds the lanes of each of `changes`, from what it alters when it is merged alone into `base`. One that
     /// does not merge gets only those that every change has.
     pub fn of_changes(
@@ -170,6 +174,11 @@ impl<'a> Lanes<'a> {
             checks.sort_by_cached_key(|check| place(&check.name).unwrap_or(all.len()));
         }
         Ok(checks)
+    }
+
+    /// Drops the passes of `suite` on the inputs that `is_void` picks.
+    pub fn forget_passes(&mut self, suite: &str, is_void: impl Fn(TreeId) -> bool) {
+        self.passes.retain(|inputs, _| inputs.suite != suite || !is_void(inputs.files));
     }
 
     fn inputs(&self, suite: &Check, run: &PlanToCheck) -> Result<SuiteInputs> {

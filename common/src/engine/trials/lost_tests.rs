@@ -114,18 +114,21 @@ impl TestLists {
     }
 
     /// The lists are large, and those that the base has left behind on its way through `trees` are of no more use.
-    pub fn forget(&self, checker: &Checker<'_>, trees: &[TreeId]) -> Result<()> {
-        let Some((&last, earlier)) = trees.split_last() else { return Ok(()) };
+    /// It returns the check and the inputs of each.
+    pub fn forget(&self, checker: &Checker<'_>, trees: &[TreeId]) -> Result<Vec<(String, TreeId)>> {
+        let mut forgotten = Vec::new();
+        let Some((&last, earlier)) = trees.split_last() else { return Ok(forgotten) };
         for check in checker.checks.iter().filter(|check| has_junit(check)) {
             let kept = key(checker, check, last)?;
             for &tree in earlier {
                 let old = key(checker, check, tree)?;
                 if old != kept {
                     self.0.lock().remove(&old);
+                    forgotten.push(old);
                 }
             }
         }
-        Ok(())
+        Ok(forgotten)
     }
 }
 

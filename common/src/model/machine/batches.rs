@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::lines::{Cut, Lines};
-use super::protocol::{Lane, Priority, Purpose, Trial, TrialStage};
+use super::lines::Lines;
+use super::protocol::{Lane, Plan, Priority, Purpose, Trial, TrialStage};
 use super::{Machine, odds};
 
 /// A batch ends before a change that has to wait for a suite this many times as long as any before it.
@@ -28,10 +28,18 @@ struct Progress {
 }
 
 impl Machine {
-    /// The changes that have passed all of their suites, and wait for no other.
-    pub(super) fn cleared(&self, lines: &Lines) -> Cut {
+    /// Chooses among the changes that have passed all of their suites, and wait for no other. They are more than
+    /// a batch only if no fewer can land without another run.
+    pub(super) fn choose_front(&self, lines: &Lines) -> Plan {
         let passes: Vec<_> = self.lanes.iter().map(|it| it.passes(self.options.steps)).collect();
-        lines.largest_cut(|lane, limit| longest_up_to(&passes[lane.0], limit))
+        let cleared = lines.largest_cut(|lane, limit| longest_up_to(&passes[lane.0], limit));
+        let all = lines.changes_in(&cleared);
+        let Some(batch) = all.get(..self.options.batch.get()) else { return all };
+        let most = lines.cut_of(batch);
+        let within_batch = lines
+            .largest_cut(|lane, limit| longest_up_to(&passes[lane.0], limit.min(most[lane.0])));
+        let fewer = lines.changes_in(&within_batch);
+        if fewer.is_empty() { all } else { fewer }
     }
 
     /// Chooses a run of the whole gate. Changes that have passed their suites need just one.

@@ -191,7 +191,8 @@ impl Monorepo {
                     let length: f64 =
                         self.suites_of(&trial).iter().map(|&it| self.lengths[it]).sum();
                     self.running.push((id, trial, self.now + length));
-                    assert!(self.running.len() <= self.options.jobs.get());
+                    let has_gate = self.running.iter().any(|(_, it, _)| it.lane == Lane::WHOLE);
+                    assert!(self.running.len() <= self.options.jobs.get() + usize::from(has_gate));
                 }
                 Action::Stop(id) => self.running.retain(|(other, ..)| *other != id),
                 Action::Land(plan) => self.land(plan),
@@ -303,6 +304,40 @@ fn a_red_suite_stops_only_the_changes_that_affect_it_until_one_repairs_it() {
     world.admit([4]);
     world.run_until(f64::INFINITY);
     assert_eq!((world.held(), world.landed), (vec![], vec![2, 3, 4, 0, 1]));
+}
+
+#[test]
+fn a_repair_that_lacks_a_change_of_a_green_lane_is_tried_again_once_that_has_landed() {
+    let world = Monorepo::new(4, &[1.0, 10.0], &[&[0], &[1], &[0, 1]]);
+    let mut world = world.with(Some(0), &[], Some(2)).with(Some(1), &[2], Some(1));
+    world.admit([0]);
+    world.run_until(f64::INFINITY);
+    assert!(world.machine.has_found_no_repair());
+    world.admit([2]);
+    world.run_until(f64::INFINITY);
+    assert!(world.landed.is_empty() && !world.machine.has_found_no_repair());
+    world.admit([1]);
+    world.run_until(f64::INFINITY);
+    assert_eq!(world.landed, [1, 2, 0]);
+}
+
+#[test]
+fn a_change_that_affects_no_suite_waits_for_no_runner() {
+    let mut world = Monorepo::new(1, &[10.0], &[&[0], &[]]);
+    world.admit([0]);
+    world.admit([1]);
+    world.run_until(1.0);
+    assert_eq!(world.landed, [1]);
+}
+
+#[test]
+fn a_limit_on_batches_leaves_no_suite_to_the_whole_gate() {
+    let mut world = Monorepo::new(4, &[4.0, 1.0], &[&[1], &[0], &[0, 1]]);
+    world.options.batch = NonZeroUsize::new(2).unwrap();
+    world.restart();
+    world.lengths[1] = 8.0;
+    let world = world.queue_all();
+    assert_eq!((world.landed.len(), world.late_runs), (3, 0), "{:?}", world.log);
 }
 
 #[test]

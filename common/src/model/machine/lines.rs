@@ -89,6 +89,17 @@ impl Lines {
         true
     }
 
+    /// Counts the changes of `plan` in each lane.
+    pub fn cut_of(&self, plan: &[Key]) -> Cut {
+        let mut cut = vec![0; self.plans.len()];
+        for member in plan.iter().filter_map(|key| self.get(*key)) {
+            for (lane, _) in &member.places {
+                cut[lane.0] += 1;
+            }
+        }
+        cut
+    }
+
     pub fn changes_in(&self, cut: &Cut) -> Plan {
         self.members.iter().filter(|it| it.is_within(cut)).map(|it| it.key).collect()
     }

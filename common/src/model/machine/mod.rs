@@ -115,6 +115,8 @@ struct RunningTrial {
     started: Time,
     /// Nothing lands by it, so it gives way to a run by which something may.
     is_spare: bool,
+    /// What it runs by has changed since it began, so its answer would not count.
+    is_outdated: bool,
     /// There had been this many landings when the run started.
     landings_before: usize,
     /// This is `Machine::last_pass` as it was when the run started.
@@ -196,6 +198,27 @@ impl Machine {
                 self.base_passes(self.landings, Lane::WHOLE, TrialStage::Guards)
             }
             None => self.base_passes(self.landings, Lane::WHOLE, TrialStage::Suites),
+        }
+    }
+
+    /// Whether the base is red, and everything that might repair it has been tried.
+    pub fn has_found_no_repair(&self) -> bool {
+        self.red.has_no_prospect() && !self.is_seeking_repair() && self.next_on_red_base().is_none()
+    }
+
+    /// Gives each change that has not landed, with the lanes that it is known to have.
+    pub fn arrivals(&self) -> impl Iterator<Item = &Arrival> {
+        self.entries.iter().map(|entry| &entry.arrival)
+    }
+
+    /// Drops what runs have shown in `lane`, or are about to. The landing that the machine hears of next alters
+    /// the files that this suite takes from the base.
+    pub fn restart_lane(&mut self, lane: Lane) {
+        self.lanes[lane.0].seen.clear();
+        self.lanes[Lane::WHOLE.0].seen.clear();
+        self.drop_suspicions(lane);
+        for run in self.runs.values_mut() {
+            run.is_outdated |= run.trial.lane == lane || run.trial.lane == Lane::WHOLE;
         }
     }
 
@@ -373,6 +396,7 @@ impl Machine {
                 self.rates.add_flake(&failure);
             }
             self.lift_red(Lane(lane));
+            self.red.on_landing_in(Lane(lane));
         }
         if !self.red.is_red() {
             self.backoff = Backoff::default();
@@ -427,7 +451,10 @@ impl Machine {
             }
         };
         let mut actions = self.hold_back();
-        let stale = self.runs.iter().filter(|(_, run)| !self.matters(&run.trial, &lines));
+        let stale = self
+            .runs
+            .iter()
+            .filter(|(_, run)| run.is_outdated || !self.matters(&run.trial, &lines));
         for id in Vec::from_iter(stale.map(|(&id, _)| id)) {
             self.runs.remove(&id);
             actions.push(Action::Stop(id));
@@ -496,7 +523,7 @@ impl Machine {
             let is_begun = tested.any(|plan| !plan.is_empty() && self.front.starts_with(plan));
             drop(tested);
             if !is_begun || !lines.can_land(&self.front) {
-                self.front = lines.changes_in(&self.cleared(&lines));
+                self.front = self.choose_front(&lines);
             }
             lines.set_whole(self.front.clone());
         }
@@ -705,6 +732,10 @@ impl Machine {
     }
 
     fn longest_batch(&self, lines: &Lines, lane: Lane) -> usize {
+        // The front has been cut to size where that was possible. Any other prefix of it might lack a pass.
+        if lane == Lane::WHOLE && self.has_suite_lanes() {
+            return lines.longest_batch(lane, usize::MAX);
+        }
         lines.longest_batch(lane, self.options.batch.get())
     }
 

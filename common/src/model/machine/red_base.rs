@@ -14,6 +14,8 @@ pub(super) struct RedBase {
     pub failures: BTreeMap<Lane, TrialFailure>,
     /// These plans do not repair it.
     tried: BTreeSet<Plan>,
+    /// These have failed in a lane that is not red. They may have met a flake, or lack a change that lands there.
+    failed_in: BTreeMap<Plan, Lane>,
     /// These changes were in a tree that had no verdict either. Each try may cost a timeout, so they are
     /// tried alone only once the base has stayed broken for a while.
     put_off: BTreeSet<Key>,
@@ -36,6 +38,20 @@ impl RedBase {
     pub fn end_pause(&mut self) {
         self.due = self.failures.keys().copied().collect();
         self.put_off.clear();
+        self.failed_in.clear();
+    }
+
+    pub fn on_landing_in(&mut self, lane: Lane) {
+        self.failed_in.retain(|_, other| *other != lane);
+    }
+
+    /// Whether it is red, and no plan that has been tried may yet prove to repair it.
+    pub fn has_no_prospect(&self) -> bool {
+        self.is_red() && self.repair.is_none() && self.failed_in.is_empty()
+    }
+
+    fn has_failed(&self, plan: &[Key]) -> bool {
+        self.tried.contains(plan) || self.failed_in.contains_key(plan)
     }
 
     /// Passes over the repair that has passed, as when the remote refuses it.
@@ -100,9 +116,15 @@ impl Machine {
 
     /// `asked` is the run's whole plan, which `seen` has only up to a conflict.
     pub(super) fn on_repair_result(&mut self, asked: Plan, seen: Observation) {
-        if seen.failure.is_some() {
+        if let Some(failure) = &seen.failure {
             self.red.repair.take_if(|repair| *repair == asked);
-            self.red.tried.insert(asked);
+            let lane = self.lane_of(failure, seen.lane);
+            if self.red.failures.contains_key(&lane) || self.red.failures.contains_key(&Lane::WHOLE)
+            {
+                self.red.tried.insert(asked);
+            } else if self.is_current(lane, seen.landings) {
+                self.red.failed_in.insert(asked, lane);
+            }
             if seen.is_conflict() && seen.plan.len() == 1 {
                 self.set_aside(&seen, &self.lines());
             }
@@ -121,7 +143,7 @@ impl Machine {
         let as_repair = |plan: Plan| {
             let last = *plan.last()?;
             let longest = if self.options.steps { 1 } else { self.options.batch.get() };
-            if plan.len() > longest || red.tried.contains(&plan) {
+            if plan.len() > longest || red.has_failed(&plan) {
                 return None;
             }
             self.trial(Lane::WHOLE, plan, TrialStage::Suites, Purpose::Repair(last))
@@ -147,7 +169,7 @@ impl Machine {
         };
         // A failing plan does not show whether it holds a repair, so each change is tried alone.
         for &key in &stopped {
-            if red.put_off.contains(&key) || red.tried.contains(&[key][..]) {
+            if red.put_off.contains(&key) || red.has_failed(&[key]) {
                 continue;
             }
             if let Some(trial) = as_repair(with_parents(&[key])) {

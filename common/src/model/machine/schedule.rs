@@ -13,20 +13,34 @@ impl Machine {
     /// Starts the runs that decide what lands.
     pub(super) fn start_runs(&mut self, lines: &mut Lines) -> Vec<Action> {
         let mut actions = Vec::new();
-        let jobs = self.options.jobs.get();
+        let mut jobs = self.options.jobs.get();
+        // What has passed its suites needs only the guards, if that, so it gets a run beyond the limit.
+        if self.has_suite_lanes() && !self.red.failures.contains_key(&Lane::WHOLE) {
+            if self.line_runs(Lane::WHOLE).next().is_none()
+                && let Some(trial) = self.next_of_whole(lines)
+            {
+                actions.push(self.start(trial, false));
+            }
+            jobs += usize::from(self.line_runs(Lane::WHOLE).next().is_some());
+        }
         let is_urgent =
             |key: &Key| lines.get(*key).is_some_and(|it| it.priority == Priority::Urgent);
         let has_urgent = lines.members.first().is_some_and(|it| is_urgent(&it.key));
         while self.runs.values().filter(|run| !run.is_spare).count() < jobs || has_urgent {
             let Some(trial) = self.next_trial(lines) else { break };
-            if self.runs.len() == jobs {
+            if self.runs.len() >= jobs {
                 // A spare run gives way to any other, and one for the line gives way to an urgent change.
                 let is_for_line = |trial: &Trial, urgent: bool| {
                     trial.purpose == Purpose::Line && is_urgent(&trial.plan[0]) == urgent
                 };
                 let mut gives_way = self.runs.iter().rfind(|(_, run)| run.is_spare);
                 if gives_way.is_none() && is_for_line(&trial, true) {
-                    gives_way = self.runs.iter().rfind(|(_, run)| is_for_line(&run.trial, false));
+                    let frees_runner =
+                        |it: &Trial| it.lane != Lane::WHOLE || !self.has_suite_lanes();
+                    let mut runs = self.runs.iter();
+                    gives_way = runs.rfind(|(_, run)| {
+                        is_for_line(&run.trial, false) && frees_runner(&run.trial)
+                    });
                 }
                 let Some((&id, _)) = gives_way else { break };
                 self.runs.remove(&id);
@@ -53,12 +67,6 @@ impl Machine {
     fn next_trial(&self, lines: &Lines) -> Option<Trial> {
         if self.red.failures.contains_key(&Lane::WHOLE) {
             return self.next_on_red_base();
-        }
-        // What has passed its suites is about to land, and takes a runner only for the guards.
-        if self.has_suite_lanes()
-            && let Some(trial) = self.next_of_whole(lines)
-        {
-            return Some(trial);
         }
         // The search for a repair takes every other turn, so that it holds up no lane that is green.
         if self.red.is_red()
@@ -189,6 +197,7 @@ impl Machine {
             trial: trial.clone(),
             started: self.now,
             is_spare,
+            is_outdated: false,
             landings_before: self.landings,
             passes_before,
         };

@@ -1,7 +1,7 @@
 //! The queue at one moment: what runs, what each change waits behind, and when it can expect to land. No
 //! decision rests on it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -33,27 +33,32 @@ pub struct Place<'a> {
     pub ahead: usize,
     /// A run is under way that it must pass to land.
     pub is_being_tested: bool,
+    /// Each of its suites has passed with it.
+    pub has_passed: bool,
     /// There is none until the length of a run is known.
     pub wait: Option<Duration>,
+}
+
+/// What the records say of a change in line.
+pub(super) struct InLine<'a> {
+    pub change: &'a Change,
+    pub suites: Option<&'a [String]>,
+    pub passed_suites: &'a BTreeSet<String>,
 }
 
 /// The changes so far of one suite, or of a queue without lanes.
 #[derive(Default)]
 struct LaneSoFar<'a> {
     last: Option<&'a ChangeId>,
-    /// The wait of that last change.
-    wait: Duration,
+    /// The wait of that last change, if it is known.
+    wait: Option<Duration>,
     changes: usize,
     untested: usize,
 }
 
 impl<'a> LiveQueue<'a> {
-    /// `in_line` is in the order of arrival, and has the suites of each change.
-    pub(super) fn new(
-        activity: &'a Activity,
-        in_line: Vec<(&'a Change, Option<&'a [String]>)>,
-        now: Millis,
-    ) -> Self {
+    /// `in_line` is in the order of arrival.
+    pub(super) fn new(activity: &'a Activity, in_line: Vec<InLine<'a>>, now: Millis) -> Self {
         let mut running = Vec::new();
         // Of the runs of one suite that have a change, the first to start is the first to end.
         let mut tested_for: HashMap<(&ChangeId, Option<&str>), Duration> = HashMap::new();
@@ -79,13 +84,16 @@ impl<'a> LiveQueue<'a> {
 
         let mut lanes: HashMap<Option<&str>, LaneSoFar<'_>> = HashMap::new();
         let mut line = Vec::new();
-        for (change, suites) in in_line {
+        for InLine { change, suites, passed_suites } in in_line {
             let mut place = Place {
                 change,
                 suites,
                 behind: Vec::new(),
                 ahead: 0,
                 is_being_tested: false,
+                has_passed: suites.is_some_and(|suites| {
+                    !suites.is_empty() && suites.iter().all(|it| passed_suites.contains(it))
+                }),
                 wait: Some(Duration::ZERO),
             };
             let mut own: Vec<Option<&str>> =
@@ -100,18 +108,22 @@ impl<'a> LiveQueue<'a> {
                 let wait = if let Some(&elapsed) = tested_for.get(&(&change.id, suite)) {
                     place.is_being_tested = true;
                     rest(suite, elapsed)
+                } else if suite.is_some_and(|name| passed_suites.contains(name)) {
+                    Some(Duration::ZERO)
                 } else {
                     let rounds = 1 + lane.untested / batch.saturating_mul(jobs);
                     lane.untested += 1;
                     activity.length_of(suite).map(|each| until_free + each * rounds as u32)
                 };
-                let earliest = if suite.is_some() { lane.wait } else { Duration::ZERO };
-                place.wait = place.wait.zip(wait).map(|(one, other)| one.max(other).max(earliest));
+                place.wait = longer(place.wait, wait);
+                if suite.is_some() && lane.last.is_some() {
+                    place.wait = longer(place.wait, lane.wait);
+                }
             }
             for suite in own {
                 let lane = lanes.entry(suite).or_default();
                 lane.last = Some(&change.id);
-                lane.wait = place.wait.unwrap_or_default();
+                lane.wait = place.wait;
                 lane.changes += 1;
             }
             line.push(place);
@@ -136,4 +148,9 @@ impl Place<'_> {
         let parts: Vec<String> = by_change.iter().map(part).collect();
         (!parts.is_empty()).then(|| first_few(&parts))
     }
+}
+
+/// The longer of two waits is known only if both are.
+fn longer(one: Option<Duration>, other: Option<Duration>) -> Option<Duration> {
+    Some(one?.max(other?))
 }

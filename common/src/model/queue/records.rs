@@ -6,14 +6,15 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
-use super::event::{EventKind, QueueEvent};
+use super::event::{EventKind, QueueEvent, RunReason};
 use super::hold::{Hold, Millis};
-use super::live::LiveQueue;
+use super::live::{InLine, LiveQueue};
 use super::milestone::{Before, Milestone};
 use super::status::{ChangeStatus, HoldCause, QueueEntry, WaitReason};
 use super::submission::Submission;
 use crate::model::change::{Change, ChangeId};
 use crate::model::ids::CommitId;
+use crate::model::verdict::Verdict;
 
 /// The records of this many changes that have landed or left are kept.
 const MAX_PAST: usize = 200;
@@ -67,6 +68,9 @@ pub struct ChangeRecord {
     /// The suites that it affects, if the queue has lanes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suites: Option<Vec<String>>,
+    /// It has passed these of them since it got its status.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub passed_suites: BTreeSet<String>,
     /// This head has been held back for a conflict, which each new base has the queue find again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conflicting: Option<CommitId>,
@@ -140,13 +144,16 @@ impl Records {
     }
 
     /// What runs at the time `now`, and who is in line.
-    pub fn live(&self, now: Millis) -> LiveQueue<'_> {
+    pub fn live<'a>(&'a self, now: Millis) -> LiveQueue<'a> {
         let in_line = ChangeStatus::Waits(WaitReason::InLine);
         let mut line: Vec<&Change> =
             self.present().filter(|it| it.status == in_line).map(|it| &it.change).collect();
         line.sort_by_key(|change| self.turn(change));
-        let line = line.into_iter().map(|it| (it, self.changes[&it.id].suites.as_deref()));
-        LiveQueue::new(&self.activity, line.collect(), now)
+        let in_line = |change: &'a Change| {
+            let ChangeRecord { suites, passed_suites, .. } = &self.changes[&change.id];
+            InLine { change, suites: suites.as_deref(), passed_suites }
+        };
+        LiveQueue::new(&self.activity, line.into_iter().map(in_line).collect(), now)
     }
 
     /// The event that gives `change` its `partners`, unless it has been let in since it was held back.
@@ -243,6 +250,13 @@ impl Records {
             EventKind::Affects { change, suites } => {
                 self.record_of(change, *time).suites.clone_from(suites);
             }
+            EventKind::RunEnded { run, checks, .. } => {
+                if let (RunReason::Land, Some(suite)) = (run.reason, &run.suite)
+                    && Verdict::of(checks) == Verdict::Pass
+                {
+                    self.note_pass(&run.changes, suite);
+                }
+            }
             EventKind::Left { change } => self.leave(change, *time),
             EventKind::RefusedAsBehind { at } => {
                 self.refused_as_behind = self.refused_as_behind.max(Some(*at));
@@ -252,7 +266,6 @@ impl Records {
             | EventKind::Paused(_)
             | EventKind::Resumed
             | EventKind::RunStarted(_)
-            | EventKind::RunEnded { .. }
             | EventKind::RunStopped { .. }
             | EventKind::Trouble { .. }
             | EventKind::Recovered => {}
@@ -266,6 +279,14 @@ impl Records {
     fn move_base(&mut self, commit: CommitId) {
         self.is_base_in_doubt |= self.base.is_some_and(|before| before != commit);
         self.base = Some(commit);
+    }
+
+    fn note_pass(&mut self, changes: &[ChangeId], suite: &str) {
+        for id in changes {
+            if let Some(record) = self.changes.get_mut(id) {
+                record.passed_suites.insert(suite.to_owned());
+            }
+        }
     }
 
     fn lift_hold(&mut self, change: &Change, time: Millis) {
@@ -315,6 +336,7 @@ impl Records {
         let record = self.record_of(entry.id(), time);
         record.turn = turn;
         record.since = since;
+        record.passed_suites.clear();
         let was_held = record.entry.as_ref().is_some_and(|it| it.status.is_held_by_resolver());
         if record.conflicting != Some(entry.change.head) {
             record.failed_resolutions = None;

@@ -38,9 +38,9 @@ impl Answer {
 }
 
 impl ChangeStatus {
-    /// Whether waiting longer would bring a submitter nothing, unless somebody acts. A queue that `is_at_rest`
-    /// has no run under way.
-    pub fn is_answer(&self, is_at_rest: bool) -> bool {
+    /// Whether waiting longer would bring a submitter nothing, unless somebody acts. If it `is_final`, no run
+    /// is under way that bears on it.
+    pub fn is_answer(&self, is_final: bool) -> bool {
         match self {
             Self::Lands(_) | Self::Waits(WaitReason::InLine | WaitReason::QueueHasStopped) => false,
             // A run that is under way may yet clear it, or show that it repairs the base.
@@ -50,7 +50,7 @@ impl ChangeStatus {
                 | WaitReason::AwaitsParent(_)
                 | WaitReason::BaseDoesNotPass
                 | WaitReason::Refused,
-            ) => is_at_rest,
+            ) => is_final,
             _ => true,
         }
     }

@@ -28,7 +28,11 @@ impl Driver<'_, '_, '_> {
                     && self.look.submissions.contains(it)
             });
             let runs: Vec<String> = waiting.map(|it| it.run.clone()).collect();
-            if runs.is_empty() || !status.is_answer(is_at_rest) {
+            // The runs of other lanes cannot repair a suite that is red.
+            let is_final = is_at_rest
+                || (*status == ChangeStatus::Waits(WaitReason::BaseDoesNotPass)
+                    && self.machine.has_found_no_repair());
+            if runs.is_empty() || !status.is_answer(is_final) {
                 continue;
             }
             let mut answer = Answer::new(QueueEntry::new(change, status.clone()), self.base.tip);

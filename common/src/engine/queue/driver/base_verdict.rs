@@ -53,6 +53,14 @@ impl Driver<'_, '_, '_> {
         let mut checks = self.evidence.of_base.clone();
         if !self.lanes.is_empty() {
             checks.retain(|check| red.contains(&check.name.as_str()));
+            // A suite that an earlier attempt has found red is run again only when a change needs it.
+            let earlier = recorder.records().activity.red_base().map_or(&[][..], |it| &it.checks);
+            for check in earlier.iter().filter(|check| check.verdict != Verdict::Pass) {
+                let name = check.name.as_str();
+                if !red.contains(&name) && !self.machine.passes_on_base(name) {
+                    checks.push(check.clone());
+                }
+            }
         }
         self.evidence.unproven = failing(&checks);
         let is_known = known.is_some_and(|it| failing(&it.checks) == self.evidence.unproven);

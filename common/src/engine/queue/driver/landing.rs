@@ -63,7 +63,12 @@ impl Driver<'_, '_, '_> {
         let result = self.lander.land(&passed, &self.conditions, self.session);
         let taken_in = self.take_in_landing(&plan[..result.landed], result.tip);
         if let Some(lists) = &self.checker.test_lists {
-            lists.forget(self.checker.checker, &passed.trees()[..=result.landed])?;
+            // A pass without its list of tests could bring those inputs back unexamined.
+            for (suite, inputs) in
+                lists.forget(self.checker.checker, &passed.trees()[..=result.landed])?
+            {
+                self.lanes.forget_passes(&suite, |files| files == inputs);
+            }
         }
         match result.failure {
             None => taken_in.map(|()| MachineEvent::Landed(plan)),
@@ -85,7 +90,7 @@ impl Driver<'_, '_, '_> {
                 let tree = tips[tips.len() - 1].tree;
                 let reason = format!("the remote refuses it: {message}");
                 let refusal = CheckResult::new(PUSH, Measurement::Fail { reason }, None);
-                let mut checks = self.evidence.passes[&tree].clone();
+                let mut checks = self.evidence.passes.get(&tree).cloned().unwrap_or_default();
                 checks.push(CheckResult { remedy: own_remedy, ..refusal });
                 self.evidence
                     .refusals
@@ -160,27 +165,38 @@ impl Driver<'_, '_, '_> {
         for &key in landed {
             self.line.remove(&self.line.change(key).id.clone());
         }
-        // The runs under way were started under the old rules.
         let has_more_to_do = self.setup.mode().takes_arrivals()
             || !self.line.is_empty()
             || self.setup.inputs.policy.error.is_some();
-        if has_more_to_do && self.alters_rules(before, tip)? {
-            return Err(Stop::StartOver);
+        if has_more_to_do {
+            self.restart_under_new_rules(before, tip)?;
         }
         Ok(())
     }
 
-    /// Whether two bases differ in what checks take from the base: the policy, `trusted` files and addresses.
-    fn alters_rules(&self, before: Tip, after: Tip) -> Result<bool> {
+    /// Gives up the runs for which two bases differ in what checks take from the base: the policy, addresses and
+    /// `trusted` files. If those are a suite's, the other lanes go on.
+    fn restart_under_new_rules(&mut self, before: Tip, after: Tip) -> Result<(), Stop> {
         let scratch = &self.setup.workspace.scratch;
-        let checks = &self.checker.checker.checks;
+        let edited = scratch.delta(before.tree, after.tree)?.files;
+        if edited
+            .keys()
+            .any(|it| [FILE_NAME, ".gitmodules", ".lfsconfig"].iter().any(|name| it == name))
+        {
+            return Err(Stop::StartOver);
+        }
         let links = scratch.links(before.tree)?;
-        let trusted: Vec<_> = checks.iter().map(|it| links.follow(it.check.trusted())).collect();
-        let is_rule = |path: &bstr::BString| {
-            [FILE_NAME, ".gitmodules", ".lfsconfig"].iter().any(|name| path == name)
-                || trusted.iter().any(|paths| paths.contains(path.as_ref()))
-        };
-        Ok(scratch.delta(before.tree, after.tree)?.files.keys().any(is_rule))
+        for check in self.checker.checker.checks.iter().map(|it| &it.check) {
+            let trusted = links.follow(check.trusted());
+            if !edited.keys().any(|path| trusted.contains(path.as_ref())) {
+                continue;
+            }
+            let Some(lane) = self.lanes.of_suite(check.name()) else { return Err(Stop::StartOver) };
+            self.machine.restart_lane(lane);
+            self.lanes.forget_passes(check.name(), |_| true);
+            self.evidence.passes.clear();
+        }
+        Ok(())
     }
 
     /// Pauses the queue, since a half-landed batch has left the base red.

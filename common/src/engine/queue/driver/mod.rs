@@ -58,7 +58,7 @@ struct Driver<'scope, 'a, 'l> {
     trees: Trees<'a>,
     runs: Runs<'scope, 'a>,
     evidence: Evidence,
-    /// The starts of runs, and the lanes of changes. They are recorded after the statuses that they follow from.
+    /// The starts of runs. They are recorded after the statuses that they follow from.
     started: Vec<EventKind>,
     /// When a watcher had first done enough work for one attempt.
     worn_since: Option<Instant>,
@@ -305,13 +305,7 @@ impl Driver<'_, '_, '_> {
             self.base.tip,
             &changes,
         )?;
-        for ((arrival, lanes), change) in arrivals.iter_mut().zip(all).zip(changes) {
-            let names = lanes.iter().map(|lane| self.lanes.name(*lane).to_owned());
-            let suites = if self.lanes.is_empty() { None } else { Some(names.collect()) };
-            let record = self.session.recorder.records().get(&change.id);
-            if record.and_then(|it| it.suites.as_ref()) != suites.as_ref() {
-                self.started.push(EventKind::Affects { change: change.id, suites });
-            }
+        for (arrival, lanes) in arrivals.iter_mut().zip(all) {
             arrival.lanes = lanes;
         }
         Ok(())
@@ -365,7 +359,17 @@ impl Driver<'_, '_, '_> {
         statuses.retain(|(change, status)| recorder.records().is_news(change, status));
         recorder
             .decide(statuses.into_iter().map(|(change, status)| QueueEntry::new(change, status)))?;
-        recorder.record(std::mem::take(&mut self.started))
+        let mut events = Vec::new();
+        for arrival in self.machine.arrivals() {
+            let change = &self.line.change(arrival.key).id;
+            let names = arrival.lanes.iter().map(|lane| self.lanes.name(*lane).to_owned());
+            let suites = if self.lanes.is_empty() { None } else { Some(names.collect()) };
+            if recorder.records().get(change).and_then(|it| it.suites.as_ref()) != suites.as_ref() {
+                events.push(EventKind::Affects { change: change.clone(), suites });
+            }
+        }
+        events.append(&mut self.started);
+        recorder.record(events)
     }
 
     /// Builds the trial's tree, and starts its checks. If the merge alone is the answer, it returns that.

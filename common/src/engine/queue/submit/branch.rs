@@ -225,7 +225,7 @@ impl Waiter<'_> {
             self.require_time_and_place()?;
             if self.journal.is_watched() || self.journal.has_worker() {
                 unserved_since = Instant::now();
-            } else if (self.is_last_in_line() || unserved_since.elapsed() > TAKE_OVER_AFTER)
+            } else if (self.is_likely_last() || unserved_since.elapsed() > TAKE_OVER_AFTER)
                 && let Some(_working) = self.journal.try_to_work()?
             {
                 self.work(invocation, request)?;
@@ -252,10 +252,14 @@ impl Waiter<'_> {
         }
     }
 
-    /// The last in line is likely to be the last to get its answer, so the work changes hands least often.
-    fn is_last_in_line(&self) -> bool {
-        let mut latest_first = self.records.submissions.iter().rev();
-        let last = latest_first.find(|it| self.state.is_live(it.run.as_ref()));
+    /// Whether it is likely to be the last to get its answer, so that the work changes hands least often. That is
+    /// the last in line. With lanes it is the one that has waited longest, since its suite is the slow one.
+    fn is_likely_last(&self) -> bool {
+        let submissions = self.records.submissions.iter();
+        let live: Vec<_> = submissions.filter(|it| self.state.is_live(it.run.as_ref())).collect();
+        let record = live.first().and_then(|it| self.records.get(&it.change.id));
+        let has_lanes = record.is_some_and(|it| it.suites.is_some());
+        let last = if has_lanes { live.first() } else { live.last() };
         last.is_none_or(|last| last.run == self.submission.run)
     }
 
