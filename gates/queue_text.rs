@@ -102,7 +102,7 @@ pub fn run_row(run: &RunSummary, status: &'static str, tone: Tone) -> Row {
         RunReason::ConfirmFailure => Some("to confirm a failure"),
         RunReason::RepairBase => Some("to see if it repairs the base"),
         RunReason::ResolveConflict => Some("to resolve a conflict"),
-        RunReason::FindPartners => Some("to find what a held change fails with"),
+        RunReason::FindPartners => Some("to find which change it fails with"),
     };
     Row::new(explain::subject(&run.changes), status, tone)
         .with_detail(run.suite.iter().map(|suite| format!("suite {suite}")))

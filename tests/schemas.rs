@@ -50,7 +50,10 @@ fn the_configs_schema_has_exactly_the_keys_that_load() {
     for (name, property) in schema["properties"].as_object().unwrap() {
         let target = |value: &Value| schema.pointer(&value["$ref"].as_str()?[1..]);
         tables.extend(target(property).map(|table| (format!("[{name}]"), table)));
-        if let Some(check) = target(&property["additionalProperties"]) {
+        let named = target(&property["additionalProperties"]);
+        if name == "resolve" {
+            tables.push((format!("[{name}.x]"), named.unwrap()));
+        } else if let Some(check) = named {
             for (variant, key) in ["run = 'true'", "ci = ['a']"].into_iter().enumerate() {
                 let table = target(&check["anyOf"][variant]).unwrap();
                 tables.push((format!("[{name}.x]\n{key}"), table));

@@ -37,10 +37,10 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let result = doctor(&context.invocation, &source)?;
 
     let next = Next::new(context.folder, &source);
-    let first_gate = if result.has_suite { "plan-suite" } else { "order" };
     let (answer, next) = match result.problems() {
+        0 if result.has_suite => ("no problem found".to_owned(), next.command("check", [])),
         // `HEAD` is there even where no pull request is.
-        0 => ("no problem found".to_owned(), next.command(first_gate, ["HEAD"])),
+        0 => ("no problem found".to_owned(), next.command("order", ["HEAD"])),
         problems => (count(problems, "problem", "problems"), next.command("doctor", [])),
     };
     let limited = result.diagnoses.iter().filter(|it| it.health == Health::Limited).count();

@@ -73,6 +73,28 @@ fn a_line_that_the_change_has_taken_back_does_not_return_by_a_copy_of_its_first_
     assert!(advice.contains("would bring back `- wrong`"), "{advice}");
 }
 
+#[test]
+fn order_names_just_the_pairs_whose_conflict_stays() {
+    let world = project(CHANGELOG);
+    world.pull(1, &add_entry("one"));
+    world.pull(2, &add_entry("wrong"));
+    world.pull(3, &format!("{}; save; sed -i s/wrong/right/ CHANGELOG.md", add_entry("wrong")));
+    world.pull(4, "sed -i s/old/new/ CHANGELOG.md");
+    world.pull(5, "sed -i s/old/newer/ CHANGELOG.md");
+    let dirties = world.json("order 1 2 3 4 5").exits(0).each("dirties");
+    for first in 1..=5 {
+        let named = dirties[first - 1].as_array().unwrap();
+        for then in (1..=5).filter(|then| *then != first) {
+            let is_named = named.iter().any(|it| it["id"] == then.to_string().as_str());
+            let merged = world.json(&format!("check {first} {then}")).each("conflicts");
+            assert_eq!(is_named, merged != json!([[], []]), "{first} {then}");
+        }
+    }
+    let after_the_second: Vec<_> =
+        dirties[1].as_array().unwrap().iter().map(|it| &it["id"]).collect();
+    assert_eq!(after_the_second, ["3", "4", "5"]);
+}
+
 /// A rebase skips the copy of the base's commit, and lands its revert.
 #[test]
 fn a_push_that_undoes_the_bases_edit_to_a_covered_file_is_seen() {

@@ -48,6 +48,15 @@ fn a_conflict_that_no_table_covers_names_the_table_that_would() {
 }
 
 #[test]
+fn no_table_is_named_for_a_file_that_the_base_has_deleted() {
+    let world = project("");
+    world.pull(1, &add_entry("one"));
+    world.advance("git rm -q CHANGELOG.md");
+    let change = &world.json("check 1").exits(3).report()["changes"][0];
+    assert_eq!((&change["conflicts"], &change["advice"]), (&json!(["CHANGELOG.md"]), &json!(null)));
+}
+
+#[test]
 fn a_change_does_not_bring_its_own_table() {
     let world = project("");
     world.pull(1, &format!("{}; echo \"{CHANGELOG}\" >>landgate.toml", add_entry("one")));

@@ -94,7 +94,7 @@ impl Check {
 #[schemars(untagged)]
 pub(super) enum AnyTable {
     Local(Box<CheckTable>),
-    Ci(CiTable),
+    Ci(Box<CiTable>),
 }
 
 impl AnyTable {
@@ -102,7 +102,7 @@ impl AnyTable {
         let name = name.to_owned();
         match self.clone() {
             Self::Local(table) => Check::Local(Box::new(LocalCheck { name, kind, table: *table })),
-            Self::Ci(table) => Check::Ci(Box::new(CiCheck { name, kind, table })),
+            Self::Ci(table) => Check::Ci(Box::new(CiCheck { name, kind, table: *table })),
         }
     }
 

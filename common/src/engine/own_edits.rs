@@ -53,24 +53,27 @@ impl<'a> OwnEdits<'a> {
         Ok(None)
     }
 
-    /// Finds a line that one of the change's commits added to `path`, that a later one took back, and that `tree`
-    /// has all the same. The base has it if that first commit has landed as a copy.
+    /// Finds one of the withdrawn lines that `tree` has all the same. The base has it if the commit that added it
+    /// has landed as a copy.
     pub fn withdrawn_line_in(&self, tree: TreeId, path: &str) -> Result<Option<BString>> {
+        let result = self.lines(tree, path)?;
+        Ok(self.withdrawn_lines(path)?.into_iter().find(|line| result.contains_key(line)))
+    }
+
+    /// The lines that one of the change's commits added to `path`, and that a later one took back.
+    pub fn withdrawn_lines(&self, path: &str) -> Result<BTreeSet<BString>> {
+        let mut withdrawn = BTreeSet::new();
         if self.scratch.commit(self.head)?.parents == [self.fork] {
-            return Ok(None);
-        }
-        let mut new = self.lines(tree, path)?;
-        for commit in [self.fork, self.head] {
-            let lines = self.lines_at(commit, path)?;
-            new.retain(|line, _| !lines.contains_key(line));
+            return Ok(withdrawn);
         }
         for commit in self.scratch.commits_outside(self.fork, &[self.head])? {
-            let mut lines = self.lines_at(commit, path)?.into_keys();
-            if let Some(line) = lines.find(|line| new.contains_key(line)) {
-                return Ok(Some(line));
-            }
+            withdrawn.extend(self.lines_at(commit, path)?.into_keys());
         }
-        Ok(None)
+        for commit in [self.fork, self.head] {
+            let lines = self.lines_at(commit, path)?;
+            withdrawn.retain(|line| !lines.contains_key(line));
+        }
+        Ok(withdrawn)
     }
 
     /// Whether `tree` adds to the base's `path`, and removes from it, only lines that the change itself does.

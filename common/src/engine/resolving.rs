@@ -73,7 +73,10 @@ impl Resolving<'_> {
         covered: &mut Covered,
     ) -> Result<Result<TreeId, Conflict>> {
         let tables = self.resolutions.tables();
-        conflict.advice = advice_on(&conflict.paths, &tables);
+        // A table could do nothing about a file that one side has deleted, or the like.
+        if unmerged.is_some() {
+            conflict.advice = advice_on(&conflict.paths, &tables);
+        }
         let is_covered = |it: &Unmerged| it.files.iter().all(|it| tables.cover(it.path.as_ref()));
         let Some(Unmerged { tree, files }) = unmerged.filter(is_covered) else {
             return Ok(Err(conflict));

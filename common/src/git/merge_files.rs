@@ -28,21 +28,7 @@ impl MergeTree<'_> {
         files: &[Versions],
         done: impl Fn(usize) + Sync,
     ) -> Result<Vec<bool>> {
-        let is_trivial =
-            |&[base, ours, theirs]: &Versions| ours == theirs || base == ours || base == theirs;
-        let sides = |&[base, ours, theirs]: &Versions| [[base, ours], [base, theirs]];
-        let pairs = files.iter().filter(|file| !is_trivial(file)).flat_map(sides);
-        let pairs = Vec::from_iter(BTreeSet::from_iter(pairs));
-        let size = pairs.len().div_ceil(rayon::current_num_threads());
-        let batches = pairs.par_chunks(size.clamp(MIN_DIFFS_PER_PROCESS, MAX_DIFFS_PER_PROCESS));
-        let diffs = batches.with_max_len(1).map(|batch| {
-            let diffs = self.diff_files(batch)?;
-            done(files.len() * batch.len() / pairs.len());
-            Ok(diffs)
-        });
-        let diffs = diffs.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        let diffs: HashMap<[ObjectId; 2], Vec<Hunk>> = pairs.iter().copied().zip(diffs).collect();
-
+        let diffs = self.diff_sides(files, done)?;
         let from_diffs = |file: &Versions| {
             if is_trivial(file) {
                 return Some(false);
@@ -60,6 +46,36 @@ impl MergeTree<'_> {
             .into_iter()
             .map(|it| it.unwrap_or_else(|| merged.next() == Some(None)))
             .collect())
+    }
+
+    /// Tells for each file, which is in conflict, whether `keep_both` resolves that.
+    pub fn can_keep_both(&self, files: &[Versions]) -> Result<Vec<bool>> {
+        let diffs = self.diff_sides(files, drop)?;
+        let can_keep = |file: &Versions| {
+            let [original, ours, theirs] = file.map(|id| self.scratch.blob(id));
+            let [our_hunks, their_hunks] = sides(file).map(|pair| &diffs[&pair][..]);
+            Ok(keep_both(&original?, [(&ours?, our_hunks), (&theirs?, their_hunks)]).is_some())
+        };
+        files.par_iter().map(can_keep).collect()
+    }
+
+    /// Compares both sides of each file with its merge base, unless two of the three are the same.
+    fn diff_sides(
+        &self,
+        files: &[Versions],
+        done: impl Fn(usize) + Sync,
+    ) -> Result<HashMap<[ObjectId; 2], Vec<Hunk>>> {
+        let pairs = files.iter().filter(|file| !is_trivial(file)).flat_map(sides);
+        let pairs = Vec::from_iter(BTreeSet::from_iter(pairs));
+        let size = pairs.len().div_ceil(rayon::current_num_threads());
+        let batches = pairs.par_chunks(size.clamp(MIN_DIFFS_PER_PROCESS, MAX_DIFFS_PER_PROCESS));
+        let diffs = batches.with_max_len(1).map(|batch| {
+            let diffs = self.diff_files(batch)?;
+            done(files.len() * batch.len() / pairs.len());
+            Ok(diffs)
+        });
+        let diffs = diffs.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        Ok(pairs.iter().copied().zip(diffs).collect())
     }
 
     /// Has git merge each file, and returns the new blob, or `None` for a conflict.
@@ -140,6 +156,14 @@ impl MergeTree<'_> {
         let entry = |id| Some(Entry { mode: Mode::File, id });
         self.scratch.edit(None, files.iter().map(|(name, id)| (BStr::new(name), entry(*id))))
     }
+}
+
+fn is_trivial(&[base, ours, theirs]: &Versions) -> bool {
+    ours == theirs || base == ours || base == theirs
+}
+
+fn sides(&[base, ours, theirs]: &Versions) -> [[ObjectId; 2]; 2] {
+    [[base, ours], [base, theirs]]
 }
 
 fn name(index: usize) -> String {

@@ -37,7 +37,8 @@ pub fn run() {
         "| Runners | Flaky | Queue | Suite time per landed change | Median wait | 95th percentile | Good held back |"
     );
     println!("|--:|--:|---|--:|--:|--:|--:|");
-    let queues: [(&str, fn(&mut Day)); 3] = [
+    type Queue = fn(&mut Day);
+    let queues: [(&str, Queue); 3] = [
         ("landgate", landgate),
         ("lanes", |day| ideal_queue(day, true)),
         ("train", |day| ideal_queue(day, false)),

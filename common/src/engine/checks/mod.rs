@@ -16,6 +16,7 @@ mod scope;
 mod shared_passes;
 mod verdicts;
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
@@ -58,8 +59,8 @@ pub(super) struct Checker<'a> {
     pub options: &'a CheckOptions,
     verdicts: Verdicts<'a>,
     pub base: Tip,
-    /// How many checks are running, and a signal for when one has ended.
-    running: (Mutex<usize>, Condvar),
+    /// The checks that are running, each with its tree, and a signal for when one has ended.
+    running: (Mutex<HashSet<(String, TreeId)>>, Condvar),
 }
 
 /// A check, and the way in which it is run.
@@ -286,7 +287,7 @@ impl<'a> Checker<'a> {
                 (candidates[turn / checks.len()], checks[turn % checks.len()]);
             let tree = candidate.tip.tree;
             let rerun = self.options.rerun;
-            let _runner = self.take_runner(cancel)?;
+            let _runner = self.take_runner((check.check.name().to_owned(), tree), cancel)?;
             self.check_with_trusted(check, &CheckJob { candidate, tree, rerun, reuse, cancel })
         };
         let work = || {
@@ -321,17 +322,21 @@ impl<'a> Checker<'a> {
         candidates.iter().map(of_candidate).collect()
     }
 
-    /// Waits until fewer than `jobs` checks are running, and counts as one until the guard is dropped.
-    fn take_runner(&self, cancel: &Cancel) -> Result<impl Drop> {
+    /// Waits until fewer than `jobs` checks are running, and counts as one until the guard is dropped. Several
+    /// lanes may want one guard on one tree, and only the first of them needs a runner for long.
+    fn take_runner(&self, work: (String, TreeId), cancel: &Cancel) -> Result<impl Drop> {
         let (running, has_room) = &self.running;
-        let mut count = running.lock();
-        while cancel.check().map(|()| *count >= self.options.jobs.get())? {
-            has_room.wait_for(&mut count, signals::TICK);
+        let mut all = running.lock();
+        while cancel
+            .check()
+            .map(|()| all.len() >= self.options.jobs.get() || all.contains(&work))?
+        {
+            has_room.wait_for(&mut all, signals::TICK);
         }
-        *count += 1;
-        Ok(scopeguard::guard((), |()| {
-            *running.lock() -= 1;
-            has_room.notify_one();
+        all.insert(work.clone());
+        Ok(scopeguard::guard(work, |work| {
+            running.lock().remove(&work);
+            has_room.notify_all();
         }))
     }
 
@@ -469,10 +474,12 @@ impl<'a> Checker<'a> {
     fn check_policy_file(&self, candidate: &Candidate) -> Result<Option<CheckResult>> {
         let tree = candidate.tip.tree;
         let file_in = |tree| self.context.scratch.entry_at(tree, FILE_NAME.into());
-        if file_in(tree)? == file_in(candidate.base.tree)? {
+        let of_base = file_in(candidate.base.tree)?;
+        if file_in(tree)? == of_base {
             return Ok(None);
+        } else if of_base.is_some() {
+            self.context.observer.note(Note::PolicyEdited);
         }
-        self.context.observer.note(Note::PolicyEdited);
         let Some(Err(error)) = Policy::of_tree(self.context.scratch, tree, "it")? else {
             return Ok(None);
         };

@@ -74,7 +74,10 @@ impl SandboxRunner<'_> {
     fn with_hint(&self, remedy: Option<String>) -> String {
         let has_network = self.sandbox.table.network;
         match remedy {
-            None => check::what_is_withheld(has_network).to_owned(),
+            None => format!(
+                "fix the failure that the log shows. If it fails only here, mind that {}",
+                check::what_is_withheld(has_network)
+            ),
             Some(remedy) if check::is_remedy_of_failed_setup(&remedy) => {
                 if let Some(advice) = self.sandbox.advice_on_network() {
                     format!("{remedy}; {advice}")

@@ -1,12 +1,14 @@
 //! Finds the pairs of changes in which landing the first puts the second in conflict. Only pairs
 //! that overlap are merged, and where possible only in the files that both edit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
 use super::{Forecaster, Mergeable};
 use crate::Result;
+use crate::engine::own_edits::OwnEdits;
 use crate::events::Stage;
 use crate::git::MergeJob;
 use crate::model::forecast::overlap::{FileMerge, Overlap, OverlapIndex};
@@ -41,20 +43,34 @@ impl Forecaster<'_> {
             }
         }
 
+        let answers = self.file_conflicts(&by_file)?;
+        let in_conflict = by_file.into_iter().zip(answers).filter(|(_, is_conflict)| *is_conflict);
+        let in_conflict: Vec<_> = in_conflict.map(|(file, _)| file).collect();
+
         let mut conflicts = Conflicts::new();
-        for ((pair, file), is_conflict) in by_file.iter().zip(self.file_conflicts(&by_file)?) {
-            if is_conflict {
-                conflicts.entry(pair.indices()).or_default().push(file.path.to_string());
+        let mut by_lines = Vec::new();
+        let mut goes_by_lines = HashMap::new();
+        for files in in_conflict.chunk_by(|(one, _), (other, _)| one.indices() == other.indices()) {
+            let pair = files[0].0;
+            let paths: Vec<String> = files.iter().map(|(_, file)| file.path.to_string()).collect();
+            if !paths.iter().all(|path| self.may_resolve(path)) {
+                conflicts.insert(pair.indices(), paths);
+                continue;
+            }
+            let is_by_lines = match goes_by_lines.entry((pair.then.index, paths)) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => {
+                    let answer = self.is_resolved_by_lines(pair.then, &new.key().1)?;
+                    *new.insert(answer)
+                }
+            };
+            if is_by_lines {
+                by_lines.push(files);
+            } else {
+                whole.push(pair);
             }
         }
-        // Only a whole merge shows what the `[resolve]` tables make of a conflict.
-        for (pair, _) in &by_file {
-            let is_covered = |paths: &Vec<String>| paths.iter().all(|path| self.may_resolve(path));
-            if conflicts.get(&pair.indices()).is_some_and(is_covered) {
-                conflicts.remove(&pair.indices());
-                whole.push(*pair);
-            }
-        }
+        conflicts.extend(self.conflicts_despite_keeping_both(&by_lines)?);
         for (pair, conflict) in whole.iter().zip(self.tree_conflicts(&whole)?) {
             if let Some(conflict) = conflict {
                 conflicts.insert(pair.indices(), conflict.paths);
@@ -98,6 +114,50 @@ impl Forecaster<'_> {
             let unknown: Vec<_> = unknown.iter().map(|&at| files[at].1.contents).collect();
             self.merger.merge_tree.file_conflicts(&unknown, |count| observer.advance(count))
         })
+    }
+
+    /// Whether the three versions of each of `paths` decide if a table resolves the conflict of `change` there. If
+    /// not, only a whole merge shows it.
+    fn is_resolved_by_lines(&self, change: &Mergeable<'_>, paths: &[String]) -> Result<bool> {
+        let tables = self.merger.resolving.resolutions.tables();
+        let merge_base = change.stack.lineage.only_merge_base();
+        let job = MergeJob { merge_base, ..MergeJob::new(self.base, change.change.head) };
+        let Some(own) = OwnEdits::of(self.scratch(), &job)? else { return Ok(false) };
+        for path in paths {
+            if tables.have_command_for(path.as_str().into())
+                || !own.withdrawn_lines(path)?.is_empty()
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Each of `pairs` is the files in which one pair conflicts. This finds those where that stays so.
+    fn conflicts_despite_keeping_both(
+        &self,
+        pairs: &[&[(OrderedPair<'_>, FileMerge)]],
+    ) -> Result<Conflicts> {
+        let files: Vec<_> = pairs.iter().copied().flatten().collect();
+        let start = self.key().with("keep both");
+        let keys: Vec<String> =
+            files.iter().map(|(_, file)| start.clone().with_all(file.contents).finish()).collect();
+        let answers = self.cache("kept")?.for_keys(&keys, |unknown| {
+            self.restore_contents(unknown.iter().map(|&at| files[at].0.first))?;
+            let unknown: Vec<_> = unknown.iter().map(|&at| files[at].1.contents).collect();
+            self.merger.merge_tree.can_keep_both(&unknown)
+        })?;
+
+        let mut conflicts = Conflicts::new();
+        let mut answers = answers.into_iter();
+        for files in pairs {
+            let can_keep: Vec<bool> = answers.by_ref().take(files.len()).collect();
+            if can_keep.contains(&false) {
+                let paths = files.iter().map(|(_, file)| file.path.to_string()).collect();
+                conflicts.insert(files[0].0.indices(), paths);
+            }
+        }
+        Ok(conflicts)
     }
 
     /// Merges each pair in full, and returns its conflict without the reason, or `None` for a clean merge.

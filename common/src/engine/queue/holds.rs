@@ -10,7 +10,7 @@ use crate::retry::unix_millis;
 use crate::{Error, Result};
 
 const RESOLVER_ADVICE: &str = "resolve it by hand; or, if the command has been mended, give the change to `landgate queue --retry`";
-const POLICY_EDIT_REMEDY: &str = "it edits `landgate.toml`, but is also judged by that file as the base has it. If it moves what those checks run, split it in two: first add the new files and edit the policy, and then remove the old ones";
+const POLICY_EDIT_REMEDY: &str = "the change edits `landgate.toml`, but is also judged by that file as the base has it. If it moves what those checks run, split it in two: first add the new files and edit the policy, and then remove the old ones";
 
 /// Holds `change` back. Only a failure on the real base is kept for later runs: what else keeps a change out
 /// takes no more than a merge to find again.

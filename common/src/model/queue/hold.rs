@@ -81,7 +81,7 @@ impl Hold {
             let last = if is_last { "it now stays out until it is let in again; " } else { "" };
             for remedy in checks.iter_mut().filter_map(|check| check.remedy.as_mut()) {
                 *remedy = format!(
-                    "{last}other changes can be tested, so look for the cause in this change, and push a fix. If it is not there, {remedy}"
+                    "{last}other changes can be tested, so look for the cause in this change, and push a fix. If the cause lies elsewhere: {remedy}"
                 );
             }
         }

@@ -1,6 +1,7 @@
 //! Says whether the queue can land a policy under the forge's rules for the base, and what to change if not.
 
 use super::{Diagnosis, Health, Part};
+use crate::Error;
 use crate::config::{Config, LandBy};
 use crate::forge::Forge;
 use crate::model::{BranchRules, CommitId, Method};
@@ -11,6 +12,8 @@ pub(super) struct Setup<'a> {
     pub config: &'a Config,
     pub method: Method,
     pub signs_commits: bool,
+    /// Why git cannot make the commits of a push.
+    pub commit_error: Option<Error>,
     /// The status that the queue for the base sets.
     pub status_name: String,
     pub tip: CommitId,
@@ -95,6 +98,9 @@ impl Setup<'_> {
                 "this token cannot tell whether its account may push to the base",
                 &format!("if a push is refused, {by_forge}"),
             ),
+        }
+        if let Some(error) = &self.commit_error {
+            found.stops(&error.message, &error.remedy);
         }
         if rules.needs_pull_request && self.config.queue.branches.is_some() {
             found.stops(
@@ -196,7 +202,10 @@ pub(super) fn unresolved_by_forge(config: &Config, has_merge_rules: bool) -> Opt
             "the forge merges without {}, so such a change is held back as a conflict",
             unused.join(" and ")
         ),
-        remedy: Some("to have those conflicts resolved, let the queue land by push".to_owned()),
+        remedy: Some(
+            "to have those conflicts resolved, land by a push; docs/conflicts.md has the steps"
+                .to_owned(),
+        ),
     })
 }
 

@@ -12,7 +12,7 @@ use crate::engine::{
     ForgeAccess, Inputs, Invocation, Policy, PolicyOrigin, Selection, Source, Workspace,
     sandbox_for,
 };
-use crate::git::{self, ScratchMode, UserRepo};
+use crate::git::{self, Committer, ScratchMode, UserRepo};
 use crate::model::{Base, Conclude, Conclusion, ForgeKind};
 use crate::process::signals;
 use crate::store::State;
@@ -148,6 +148,7 @@ impl DoctorResult {
         let setup = landing::Setup {
             method: config.merge.method,
             signs_commits: user.signs_commits(),
+            commit_error: Committer::new(&user, &workspace.scratch).err(),
             config: &config,
             status_name: status_name.ok()?,
             tip: inputs.base.tip.commit,
@@ -266,7 +267,11 @@ impl DoctorResult {
     fn test_forge(&mut self, access: &ForgeAccess<'_>, base: &Base) -> Option<()> {
         let Some(location) = self.test(Part::Forge, access.location())? else {
             let remedy = "to list pull requests and to vote, set GITEA_URL, GITLAB_HOST or GH_HOST to the forge's address, or pass --forge-url URL";
-            self.limited(Part::Forge, "the remote is on none that is known".into(), remedy);
+            self.limited(
+                Part::Forge,
+                "the remote is on none that is known, and only pull requests need one".into(),
+                remedy,
+            );
             return None;
         };
         let forge = access.require_client().ok()?;
@@ -297,7 +302,8 @@ impl DoctorResult {
         if let Some(pull) = pulls.iter().flatten().next() {
             self.test(Part::Token, forge.comments(pull.number))?;
         }
-        let standing = if is_app { "an app, whose own votes do not count" } else { "who can push" };
+        let standing =
+            if is_app { "an app, whose own votes do not count" } else { "who has write access" };
         self.ok(Part::Token, format!("{token} is {account}'s, {standing}"));
         Some(())
     }

@@ -58,8 +58,7 @@ impl Driver<'_, '_, '_> {
         if plan.len() > self.evidence.unlanded.len() {
             self.evidence.unlanded = passed.entries();
         }
-        let started = std::mem::take(&mut self.started);
-        self.session.recorder.record(started)?;
+        self.record_standings()?;
         let result = self.lander.land(&passed, &self.conditions, self.session);
         let taken_in = self.take_in_landing(&plan[..result.landed], result.tip);
         if let Some(lists) = &self.checker.test_lists {

@@ -80,7 +80,9 @@ impl Notice {
     ) -> Self {
         let (heading, mut clause) = match standing {
             None => ("In line", "it is being tested, or waits for the queue's next run".to_owned()),
-            Some(Standing::BeingTested) => ("Being tested", "merged into the base".to_owned()),
+            Some(Standing::BeingTested) => {
+                ("Being tested", "on the tree that it would land".to_owned())
+            }
             Some(Standing::AtPlace(place)) => ("In line", format!("place {place}")),
             Some(Standing::AmongFirst(places)) => ("In line", format!("among the first {places}")),
         };
