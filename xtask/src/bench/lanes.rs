@@ -20,17 +20,21 @@ const SUITES: usize = 200;
 const CHANGES: usize = 1_000;
 
 pub fn run(binary: &Path) -> Result<()> {
-    let mut times = choices();
+    ensure!(
+        !cfg!(debug_assertions),
+        "this bench times code of its own; run `cargo run --release --package xtask -- bench lanes`"
+    );
+    print_times("choosing a run", choices());
+    let (starts, seconds) = land_all(binary)?;
+    print_times("a run of `true`", starts);
+    println!("all of `queue --land`: {seconds:.1} s");
+    Ok(())
+}
+
+fn print_times(what: &str, mut times: Vec<f64>) {
     times.sort_by(f64::total_cmp);
     let [median, slowest] = [times[times.len() / 2], times[times.len() - 1]];
-    println!("{} choices: median {median:.2} ms, slowest {slowest:.2} ms", times.len());
-
-    let (runs, seconds) = land_all(binary)?;
-    let each = seconds * 1000.0 / runs;
-    println!(
-        "`queue --land` with suites of `true`: {seconds:.1} s, {runs} runs, {each:.0} ms each"
-    );
-    Ok(())
+    println!("{what}, {} times: median {median:.1} ms, slowest {slowest:.1} ms", times.len());
 }
 
 /// The milliseconds of each step of the machine, from when all changes wait until none does. One change in twenty
@@ -86,8 +90,9 @@ fn choices() -> Vec<f64> {
     times
 }
 
-/// Lands so many changes in so many folders for real, on one runner. It returns the runs and the seconds.
-fn land_all(binary: &Path) -> Result<(f64, f64)> {
+/// Lands so many changes in so many folders for real, on one runner. It returns the milliseconds of each run, and
+/// the seconds of the whole.
+fn land_all(binary: &Path) -> Result<(Vec<f64>, f64)> {
     let queue = Queue::generate(CHANGES, SUITES * FILES_PER_FOLDER, Shape::Scattered)?;
     let suite = |it: usize| format!("[suite.d{it}]\nrun = \"true\"\npaths = [\"old/d{it}\"]\n");
     queue.commit_on_main(
@@ -99,5 +104,9 @@ fn land_all(binary: &Path) -> Result<(f64, f64)> {
     let arguments = [queue.arguments("queue"), vec!["--land", "--jobs", "1"]].concat();
     let (report, seconds) = landgate(binary, &queue.clone, &queue.path("state"), &arguments)?;
     ensure!(report["plan"].as_array().map(Vec::len) == Some(CHANGES), "not all have landed");
-    Ok((report["effort"]["run"].as_f64().unwrap_or_default(), seconds))
+    let changes = report["changes"].as_array().into_iter().flatten();
+    let checks = changes.flat_map(|change| change["checks"].as_array().into_iter().flatten());
+    let runs: Vec<f64> = checks.filter_map(|it| Some(it["seconds"].as_f64()? * 1000.0)).collect();
+    ensure!(!runs.is_empty(), "the report shows no run");
+    Ok((runs, seconds))
 }

@@ -86,25 +86,23 @@ impl Machine {
         }
         begun.sort();
 
+        let longest: Vec<usize> =
+            self.all_lanes().map(|it| self.longest_batch(lines, it)).collect();
         let round_up = |lane: Lane, least: usize| {
-            progress[lane.0].hopeful.range(least..).next().copied().unwrap_or(least)
+            let Progress { hopeful, failed, .. } = &progress[lane.0];
+            let can_pass = failed.is_none() && least <= longest[lane.0];
+            hopeful.range(least..).next().copied().or(can_pass.then_some(least))
         };
         for (_, Reverse(length), lane) in begun {
-            let cut = lines.smallest_cut(lane, length, round_up);
+            let Some(cut) = lines.smallest_cut(lane, length, round_up) else { continue };
             let mut missing: Vec<Lane> = self.suite_lanes().collect();
             missing.retain(|it| cut[it.0] > 0 && !progress[it.0].hopeful.contains(&cut[it.0]));
-            let can_pass = |lane: &Lane| {
-                progress[lane.0].failed.is_none() && cut[lane.0] <= self.longest_batch(lines, *lane)
-            };
-            if !missing.iter().all(can_pass) {
-                continue;
-            }
             let by_length = |a: &Lane, b: &Lane| self.length_of(*a).total_cmp(&self.length_of(*b));
             let Some(lane) = missing.into_iter().rev().max_by(by_length) else { continue };
 
             // The changes behind them come along, as far as they need no other suite.
-            let longest = self.longest_batch(lines, lane);
-            let worthwhile = self.next_in_lane(lines, lane, &progress[lane.0], longest, MIN_GAIN);
+            let worthwhile =
+                self.next_in_lane(lines, lane, &progress[lane.0], longest[lane.0], MIN_GAIN);
             let limit = worthwhile.map_or(0, |trial| trial.plan.len());
             let mut length = cut[lane.0];
             while length < limit && lines.at(lane, length).places.len() == 1 {

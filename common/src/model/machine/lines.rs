@@ -128,13 +128,13 @@ impl Lines {
     }
 
     /// Finds the smallest cut that has this `length` of `lane`. `round_up` gives the length to take of a lane
-    /// that needs at least so many changes.
+    /// that needs at least so many changes, or `None` if there can be no such cut.
     pub fn smallest_cut(
         &self,
         lane: Lane,
         length: usize,
-        round_up: impl Fn(Lane, usize) -> usize,
-    ) -> Cut {
+        round_up: impl Fn(Lane, usize) -> Option<usize>,
+    ) -> Option<Cut> {
         let mut cut = vec![0; self.plans.len()];
         cut[lane.0] = length;
         loop {
@@ -145,12 +145,12 @@ impl Lines {
                 }
                 for &(lane, place) in &member.places {
                     if place >= cut[lane.0] {
-                        cut[lane.0] = round_up(lane, place + 1);
+                        cut[lane.0] = round_up(lane, place + 1)?;
                     }
                 }
             }
             if cut == before {
-                return cut;
+                return Some(cut);
             }
         }
     }
