@@ -332,10 +332,9 @@ fn a_change_that_affects_no_suite_waits_for_no_runner() {
 
 #[test]
 fn a_limit_on_batches_leaves_no_suite_to_the_whole_gate() {
-    let mut world = Monorepo::new(4, &[4.0, 1.0], &[&[1], &[0], &[0, 1]]);
+    let mut world = Monorepo::new(2, &[1.0, 1.0], &[&[1], &[0], &[0, 1]]);
     world.options.batch = NonZeroUsize::new(2).unwrap();
     world.restart();
-    world.lengths[1] = 8.0;
     let world = world.queue_all();
     assert_eq!((world.landed.len(), world.late_runs), (3, 0), "{:?}", world.log);
 }
