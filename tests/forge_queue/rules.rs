@@ -139,6 +139,15 @@ fn doctor_finds_a_token_that_cannot_read_comments() {
 }
 
 #[test]
+fn doctor_finds_that_git_has_no_identity_for_a_push() {
+    let team = team(Site::GitHub, "merge", LABEL);
+    assert!(diagnosis(&team, 0).contains("can land by a push"));
+    team.sh("git config --unset user.email; git config user.useConfigOnly true");
+    let said = diagnosis(&team, 1);
+    assert!(said.contains("cannot land by a push") && said.contains("no identity"), "{said}");
+}
+
+#[test]
 fn doctor_points_out_that_the_forge_counts_a_vote() {
     let team = team(Site::GitHub, "merge", &format!("[votes]\nmin = 1\n{BY_FORGE}"));
     assert!(!diagnosis(&team, 0).contains("counts a landgate vote"));

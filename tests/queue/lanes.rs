@@ -141,6 +141,28 @@ fn a_submitter_hears_of_a_red_suite_while_another_lane_is_busy() {
     world.json("submit --wait 60s").refuses("the base is red");
 }
 
+/// A submitter that gets its answer ends the runs that it has started for the others.
+#[test]
+fn the_submitter_with_the_slow_suite_takes_over_so_that_it_starts_again_only_once() {
+    let names = ["web", "api", "docs"];
+    let world = monorepo(&names.map(|name| (name, vec![name])), "");
+    let [web, api, docs] = names.map(|name| {
+        fs::write(world.path(&format!("block-{name}")), "").unwrap();
+        world.sh(&format!("git switch -qc {name} main; touch {name}/new; save {name}"));
+        let submitter = world.landgate(&format!("submit {name} --jobs 4")).spawn();
+        wait_until("its suite runs", || runs_of(&world, name).len() == 1);
+        submitter
+    });
+    fs::remove_file(world.path("block-web")).unwrap();
+    web.wait().exits(0);
+    wait_until("another has taken over", || runs_of(&world, "api").len() == 2);
+    fs::remove_file(world.path("block-docs")).unwrap();
+    docs.wait().exits(0);
+    fs::remove_file(world.path("block-api")).unwrap();
+    api.wait().exits(0);
+    assert_eq!(runs_of(&world, "api").len(), 2);
+}
+
 #[test]
 fn an_edit_to_trusted_files_starts_only_that_lane_over() {
     let world = two_projects("");
