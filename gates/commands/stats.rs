@@ -1,5 +1,7 @@
 //! The arguments of `landgate stats`, and how its result is shown.
 
+use std::time::Duration;
+
 use landgate_common::Result;
 use landgate_common::config::TimeLimit;
 use landgate_common::engine::{StatsResult, stats};
@@ -32,7 +34,7 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let StatsResult { stats, reaches_back_to } = stats(&context.invocation, args.since.0)?;
     let period = match reaches_back_to {
         Some(time) => format!("since {}, where the journal begins", timestamp(time)),
-        None => format!("in the last {}", args.since),
+        None => format!("in the last {}", in_words(args.since.0)),
     };
     let answer = format!(
         "{} landed and {} held back {period}, in {}",
@@ -46,6 +48,16 @@ pub fn run(args: &Args, context: &CommandContext<'_>) -> Result<CommandReply> {
     let since = reaches_back_to.map(timestamp);
     let report = Report { stats: Some(stats), journal_begins: since, ..Report::default() };
     Ok(CommandReply::new(Conclusion::Pass, report, view))
+}
+
+/// Gives a period in the largest unit that divides it, as in "7 days" or "90 minutes".
+fn in_words(period: Duration) -> String {
+    let seconds = period.as_secs() as usize;
+    let units = [(86_400, "day", "days"), (3_600, "hour", "hours"), (60, "minute", "minutes")];
+    match units.into_iter().find(|(length, ..)| seconds.is_multiple_of(*length)) {
+        Some((length, one, many)) => count(seconds / length, one, many),
+        None => count(seconds, "second", "seconds"),
+    }
 }
 
 fn waits_and_holds(stats: &Stats) -> Vec<Fact> {

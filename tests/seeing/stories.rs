@@ -95,6 +95,10 @@ fn stats_count_landings_holds_and_runs_in_the_time_asked_for() {
     world.json("queue --land").exits(1);
     world.json("queue --land").exits(1);
 
+    for (since, words) in [("7d", "7 days"), ("90m", "90 minutes"), ("60m", "1 hour")] {
+        let said = world.landgate(&format!("stats --since {since}")).run().stdout;
+        assert!(said.contains(&format!("2 held back in the last {words},")), "{said}");
+    }
     let all = stats("");
     assert_eq!(json!([all["landed"], all["held"], all["runs"]]), json!([2, 2, suite_runs(&world)]));
     let causes = all["holds"].as_array().unwrap().iter().map(|it| it["cause"].as_str().unwrap());
