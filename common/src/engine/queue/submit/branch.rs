@@ -105,64 +105,59 @@ fn conclude(
             observer: invocation.observer,
         };
         let mut answer = waiter.await_answer(invocation, request)?;
-        let status = answer.entry.status.clone();
-        let has_more_to_learn = match status {
-            ChangeStatus::Waits(WaitReason::Paused(_)) => request.wait.is_some(),
-            ChangeStatus::LandedEarlier(_)
-            | ChangeStatus::Empty(_)
-            | ChangeStatus::Held { with: None, .. } => true,
-            _ => false,
-        };
-        if !has_more_to_learn {
-            return Ok(SubmitResult::new(conditions, answer));
-        }
-
-        let observer = &OnlySetUp(invocation.observer);
-        let mut learn_more = || -> Result<Option<SubmitResult>> {
-            let quiet = Invocation { observer, ..*invocation };
-            let workspace = &Workspace::open(&quiet, None, false, ScratchMode::Reuse)?;
-            let no_change = &Selection::Named(Vec::new());
-            let inputs =
-                &Inputs::pin_even_if_policy_is_broken(workspace, &request.source, no_change)?;
-            match &status {
-                ChangeStatus::LandedEarlier(commit) => {
-                    verify_earlier_landing(inputs, &mut answer, *commit, &uncommitted)?;
+        let mut base_move = BaseMove::Irrelevant;
+        match answer.entry.status.clone() {
+            ChangeStatus::Waits(reason @ WaitReason::Paused(_)) if request.wait.is_some() => {
+                invocation.observer.note(Note::StillWaiting(&reason.to_string()));
+                let is_resumed = on_present_base(invocation, request, |workspace, inputs| {
+                    is_resumed_in_time(workspace, inputs, deadline)
+                })?;
+                if is_resumed {
+                    continue;
                 }
-                // The same commit may have landed just now, under another name.
-                ChangeStatus::Empty(_) => {
-                    let head = submission.change.head;
-                    let base = inputs.base.tip.commit;
-                    if let Some(commit) = workspace.scratch.landing_by_trailer(base, head)? {
-                        verify_earlier_landing(inputs, &mut answer, commit, &uncommitted)?;
+            }
+            ChangeStatus::LandedEarlier(commit) => {
+                on_present_base(invocation, request, |_, inputs| {
+                    verify_earlier_landing(inputs, &mut answer, commit, &uncommitted)
+                })?;
+            }
+            // The same commit may have landed just now, under another name.
+            ChangeStatus::Empty(_) => on_present_base(invocation, request, |workspace, inputs| {
+                let (base, head) = (inputs.base.tip.commit, submission.change.head);
+                match workspace.scratch.landing_by_trailer(base, head)? {
+                    Some(commit) => {
+                        verify_earlier_landing(inputs, &mut answer, commit, &uncommitted)
                     }
+                    None => Ok(()),
                 }
-                ChangeStatus::Waits(reason) => {
-                    invocation.observer.note(Note::StillWaiting(&reason.to_string()));
-                    if is_resumed_in_time(workspace, inputs, deadline)? {
-                        return Ok(None);
-                    }
-                }
-                _ => {
+            })?,
+            ChangeStatus::Held { with: None, .. } => {
+                let found = on_present_base(invocation, request, |workspace, inputs| {
                     let options = Some(&request.checks);
-                    let base_move = blame::find(workspace, inputs, &mut answer, options, deadline)?;
+                    let found = blame::find(workspace, inputs, &mut answer, options, deadline)?;
                     waiter.record_partners(&answer.entry)?;
-                    let result = SubmitResult::new(conditions.clone(), answer.clone());
-                    return Ok(Some(SubmitResult { base_move, ..result }));
-                }
+                    Ok(found)
+                });
+                // After an error the failure stands, though nothing more is known of it.
+                base_move = found.unwrap_or(BaseMove::MayBeCause);
             }
-            Ok(Some(SubmitResult::new(conditions.clone(), answer.clone())))
-        };
-        match learn_more() {
-            Ok(None) => {}
-            Ok(Some(result)) => return Ok(result),
-            // The failure stands, though nothing more is known of it.
-            Err(_) if matches!(status, ChangeStatus::Held { .. }) => {
-                let result = SubmitResult::new(conditions, answer);
-                return Ok(SubmitResult { base_move: BaseMove::MayBeCause, ..result });
-            }
-            Err(error) => return Err(error),
+            _ => {}
         }
+        return Ok(SubmitResult { base_move, ..SubmitResult::new(conditions, answer) });
     }
+}
+
+/// Opens the scratch repository again, and calls `work` with the base as it is now.
+fn on_present_base<T>(
+    invocation: &Invocation<'_>,
+    request: &SubmitRequest,
+    work: impl FnOnce(&Workspace<'_>, &Inputs<'_>) -> Result<T>,
+) -> Result<T> {
+    let quiet = Invocation { observer: &OnlySetUp(invocation.observer), ..*invocation };
+    let workspace = Workspace::open(&quiet, None, false, ScratchMode::Reuse)?;
+    let no_change = Selection::Named(Vec::new());
+    let inputs = Inputs::pin_even_if_policy_is_broken(&workspace, &request.source, &no_change)?;
+    work(&workspace, &inputs)
 }
 
 fn is_resumed_in_time(
