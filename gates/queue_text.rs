@@ -122,7 +122,7 @@ pub fn running(run: &RunSummary, elapsed: Duration) -> String {
 
 fn ended_row(run: &RunSummary, seconds: f64, checks: &[CheckResult]) -> Row {
     let time = [duration(seconds)];
-    let Some(check) = first_problem(checks) else {
+    let Some(check) = CheckResult::first_problem(checks) else {
         return run_row(run, "passed", Tone::Good)
             .with_detail(time)
             .with_detail(checks.iter().flat_map(explain::remarks));
@@ -134,12 +134,8 @@ fn ended_row(run: &RunSummary, seconds: f64, checks: &[CheckResult]) -> Row {
         .with_blocks(log_of(checks))
 }
 
-pub fn first_problem(checks: &[CheckResult]) -> Option<&CheckResult> {
-    checks.iter().find(|check| check.verdict != Verdict::Pass)
-}
-
 fn log_of(checks: &[CheckResult]) -> Option<Block> {
-    Some(Block::Text(format!("log {}", first_problem(checks)?.log.as_ref()?)))
+    Some(Block::Text(format!("log {}", CheckResult::first_problem(checks)?.log.as_ref()?)))
 }
 
 /// Names the checks that the base does not pass, and the commit.

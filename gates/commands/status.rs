@@ -4,8 +4,8 @@ use landgate_common::Result;
 use landgate_common::engine::{self, StatusResult, Story};
 use landgate_common::model::blame::Against;
 use landgate_common::model::{
-    ChangeStatus, Conclusion, FlakyCheck, FlakyTest, Outcome, Problem, QueueView, Server,
-    WaitReason,
+    ChangeStatus, CheckResult, Conclusion, FlakyCheck, FlakyTest, Outcome, Problem, QueueView,
+    Server, WaitReason,
 };
 use landgate_common::store::{AttemptState, AttemptStatus};
 use landgate_common::text::{count, duration, rough_duration, short_ref};
@@ -107,7 +107,7 @@ fn next_command(queues: &[QueueView], attempts: &[AttemptStatus]) -> String {
         for problem in queue.problems() {
             if let Problem::BaseIsRed(verdict) = problem
                 && let Some(log) =
-                    queue_text::first_problem(&verdict.checks).and_then(|it| it.log.as_ref())
+                    CheckResult::first_problem(&verdict.checks).and_then(|it| it.log.as_ref())
             {
                 return shell_line(["less", log]);
             }
@@ -135,7 +135,7 @@ fn queue_facts(queue: &QueueView) -> Vec<Fact> {
     }
     facts.extend(activity.pause.iter().map(|it| Fact::prose("paused", queue_text::pause(it))));
     facts.push(Fact::prose("base", queue_text::base_health(queue)));
-    let failure = queue.base_verdict().and_then(|it| queue_text::first_problem(&it.checks));
+    let failure = queue.base_verdict().and_then(|it| CheckResult::first_problem(&it.checks));
     facts.extend(
         failure.and_then(|it| it.log.as_ref()).map(|log| Fact::exact("", format!("log {log}"))),
     );

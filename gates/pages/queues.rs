@@ -1,7 +1,7 @@
 //! The page that shows the queue of each base.
 
 use askama::Template;
-use landgate_common::model::{Change, FlakyCheck, PastLanding, QueueEntry, QueueView};
+use landgate_common::model::{Change, CheckResult, FlakyCheck, PastLanding, QueueEntry, QueueView};
 use landgate_common::store::PageKeys;
 use landgate_common::text::{count, rough_duration, short_ref};
 
@@ -116,7 +116,7 @@ impl QueueSection {
         let line = live.line.iter().map(|place| row(place.change, queue_text::place(place)));
         let [held, waiting] = queue_text::outside_line(queue);
         let landings = activity.landings.iter().rev().take(SHOWN_LANDINGS).map(landing);
-        let failure = queue.base_verdict().and_then(|it| queue_text::first_problem(&it.checks));
+        let failure = queue.base_verdict().and_then(|it| CheckResult::first_problem(&it.checks));
         Self {
             base: short_ref(&queue.base).to_owned(),
             problems: queue.problems().iter().map(|it| queue_text::problem(queue, it)).collect(),

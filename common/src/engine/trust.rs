@@ -8,7 +8,7 @@ use super::{
 };
 use crate::config::{CheckKind, FILE_NAME};
 use crate::model::{
-    Change, ChangeId, ChangeResult, CheckResult, PolicySource, PolicyUsed, Tip, TreeId, Verdict,
+    Change, ChangeId, ChangeResult, CheckResult, PolicySource, PolicyUsed, Tip, TreeId,
 };
 use crate::{Error, Result};
 
@@ -98,7 +98,7 @@ pub(super) fn require_passes(
             .into_iter()
             .chain(&brought)
             .find(|check| CheckResult::find(&shown, check.name()).is_none());
-        let cause = if let Some(check) = shown.iter().find(|it| it.verdict != Verdict::Pass) {
+        let cause = if let Some(check) = CheckResult::first_problem(&shown) {
             format!("`{:.80}` does not pass in it", check.name)
         } else if let Some(check) = missing {
             format!("it does not show `{}` on tree {}", check.name(), tree.short())

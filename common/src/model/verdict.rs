@@ -134,6 +134,11 @@ impl CheckResult {
         checks.iter().find(|check| check.name == name)
     }
 
+    /// The first of `checks` that has failed or was not measured.
+    pub fn first_problem(checks: &[Self]) -> Option<&Self> {
+        checks.iter().find(|check| check.verdict != Verdict::Pass)
+    }
+
     /// Whether it passed, or `None` if it was not measured.
     pub fn passed(&self) -> Option<bool> {
         matches!(self.verdict, Verdict::Pass | Verdict::Fail).then(|| self.verdict == Verdict::Pass)

@@ -10,8 +10,8 @@ use crate::engine::queue::session::Session;
 use crate::engine::trials::PlanToCheck;
 use crate::events::Note;
 use crate::model::{
-    ChangeId, ChangeStatus, EventKind, HoldCause, Millis, QueueEntry, QueueEvent, QueueMode, Stop,
-    Verdict, WaitReason, Watcher,
+    ChangeId, ChangeStatus, CheckResult, EventKind, HoldCause, Millis, QueueEntry, QueueEvent,
+    QueueMode, Stop, WaitReason, Watcher,
 };
 use crate::process::signals;
 use crate::{Error, Result};
@@ -211,7 +211,7 @@ impl Driver<'_, '_, '_> {
         if statuses.iter().any(|(_, status)| *status == ChangeStatus::Waits(WaitReason::Refused)) {
             return self.evidence.refusal.clone();
         }
-        let check = self.evidence.of_base.iter().find(|check| check.verdict != Verdict::Pass)?;
+        let check = CheckResult::first_problem(&self.evidence.of_base)?;
         let has_passed =
             check.flaky || (result.plan_passes(&check.name) && self.evidence.mends.is_empty());
         if !is_base_broken || !has_passed {

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use crate::engine::stacks::is_reverted;
 use crate::engine::{CheckOptions, Inputs, Invocation, Source};
 use crate::model::{
-    Answer, ChangeName, ChangeStatus, CommitId, Conclude, Conclusion, Conditions, Findings,
-    QueueEntry, Verdict, WaitReason,
+    Answer, ChangeName, ChangeStatus, CheckResult, CommitId, Conclude, Conclusion, Conditions,
+    Findings, QueueEntry, WaitReason,
 };
 use crate::text::{first_few, short_ref};
 use crate::{Error, Result};
@@ -100,7 +100,7 @@ fn error_for(QueueEntry { change, status }: &QueueEntry, findings: &Findings) ->
             "commit what is missing, if anything is; submitting the same commit again is of no use",
         ),
         ChangeStatus::Waits(WaitReason::BaseDoesNotPass) => {
-            let check = findings.base_checks.iter().find(|it| it.verdict != Verdict::Pass);
+            let check = CheckResult::first_problem(&findings.base_checks);
             let how = check.map(|check| format!(" ({})", check.ending())).unwrap_or_default();
             Error::base(
                 format!("{label} has not landed, since the base is red: {base} does not pass{how}"),
