@@ -163,7 +163,9 @@ impl Passage {
     }
 
     fn is_full(&self) -> bool {
-        self.lines.len() >= MAX_LINES
+        // After this line, Cargo goes on to the next file of tests.
+        let ends_report = |line: &String| line.starts_with("error: test failed, to rerun");
+        self.lines.len() >= MAX_LINES || self.lines.last().is_some_and(ends_report)
     }
 
     /// Node reports a file that does not load as one failed test, and has printed the cause before that.
@@ -259,6 +261,13 @@ mod tests {
             let found = excerpt(&format!("Error: harmless\n{}{report}", "passed\n".repeat(20)));
             assert!(found.contains("two is not three") && !found.contains("harmless"), "{found}");
         }
+    }
+
+    #[test]
+    fn cargos_report_ends_before_the_next_file_of_tests() {
+        let report =
+            "thread 'adds' panicked at a.rs:4:5:\nerror: test failed, to rerun pass `--lib`";
+        assert_eq!(excerpt(&format!("{report}\n  Running b.rs\ntest other ... ok")), report);
     }
 
     #[test]
