@@ -17,6 +17,14 @@ fn next(call: Invocation) -> String {
 }
 
 #[test]
+fn what_has_nothing_to_land_is_not_to_be_submitted() {
+    let world = World::with_policy(POLICY, "true");
+    assert_eq!(next(world.landgate("check")), "check  # once there is something to land");
+    world.sh("touch new");
+    assert_eq!(next(world.landgate("check")), "submit  # once this work is committed");
+}
+
+#[test]
 fn a_pin_is_kept() {
     let hosted = Hosted::new(Fake::github(), &format!("echo \"{POLICY}\" >landgate.toml"));
     let bot = hosted.forge.add_account("bot", Access::Write);

@@ -109,6 +109,9 @@ fn next_command(result: &CheckReport, next: Next, may_submit: bool) -> String {
         Verdict::Pass if !may_submit => {
             "landgate init  # a policy on the base lets `submit` land it".into()
         }
+        Verdict::Pass if only.is_empty() => {
+            next.checking("check", ids) + "  # once there is something to land"
+        }
         Verdict::Pass if result.needs_consent => {
             next.command("submit", ids) + "  # once a maintainer has given consent to its commit"
         }
