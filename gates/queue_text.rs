@@ -21,13 +21,12 @@ pub fn timestamp(time: Millis) -> String {
 pub fn event_row(kind: &EventKind) -> Option<Row> {
     let of_queue = |status, tone| Row::new("the queue", status, tone);
     Some(match kind {
-        EventKind::Watching { base, watcher } => Row::new(short_ref(base), "watching", Tone::Plain)
-            .with_detail(
-                watcher
-                    .address
-                    .iter()
-                    .map(|it| format!("serving {it}; `landgate status` gives the page's address")),
-            ),
+        EventKind::Watching { base, watcher } => {
+            // The address has no page without its key, and that stays out of logs.
+            let hint = "`landgate status` gives the page's address";
+            Row::new(short_ref(base), "watching", Tone::Plain)
+                .with_detail(watcher.address.is_some().then(|| hint.to_owned()))
+        }
         EventKind::Stopped => of_queue("stopped", Tone::Warning),
         EventKind::BaseRewritten { commit, .. } => Row::new("the base", "rewritten", Tone::Warning)
             .with_detail([format!("it is at {}, and what it has lost stays out", commit.short())]),
