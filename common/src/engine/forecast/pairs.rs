@@ -1,8 +1,7 @@
 //! Finds the pairs of changes in which landing the first puts the second in conflict. Only pairs
 //! that overlap are merged, and where possible only in the files that both edit.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
@@ -11,6 +10,7 @@ use crate::Result;
 use crate::engine::own_edits::OwnEdits;
 use crate::events::Stage;
 use crate::git::MergeJob;
+use crate::memo::Memo;
 use crate::model::forecast::overlap::{FileMerge, Overlap, OverlapIndex};
 use crate::model::{Conflict, Landing, Method, ObjectId};
 
@@ -49,7 +49,7 @@ impl Forecaster<'_> {
 
         let mut conflicts = Conflicts::new();
         let mut by_lines = Vec::new();
-        let mut goes_by_lines = HashMap::new();
+        let goes_by_lines = Memo::default();
         for files in in_conflict.chunk_by(|(one, _), (other, _)| one.indices() == other.indices()) {
             let pair = files[0].0;
             let paths: Vec<String> = files.iter().map(|(_, file)| file.path.to_string()).collect();
@@ -57,14 +57,8 @@ impl Forecaster<'_> {
                 conflicts.insert(pair.indices(), paths);
                 continue;
             }
-            let is_by_lines = match goes_by_lines.entry((pair.then.index, paths)) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => {
-                    let answer = self.is_resolved_by_lines(pair.then, &new.key().1)?;
-                    *new.insert(answer)
-                }
-            };
-            if is_by_lines {
+            let key = (pair.then.index, paths.clone());
+            if goes_by_lines.get(key, || self.is_resolved_by_lines(pair.then, &paths))? {
                 by_lines.push(files);
             } else {
                 whole.push(pair);
