@@ -56,8 +56,12 @@ impl<'a> OwnEdits<'a> {
     /// Finds one of the withdrawn lines that `tree` has all the same. The base has it if the commit that added it
     /// has landed as a copy.
     pub fn withdrawn_line_in(&self, tree: TreeId, path: &str) -> Result<Option<BString>> {
+        let withdrawn = self.withdrawn_lines(path)?;
+        if withdrawn.is_empty() {
+            return Ok(None);
+        }
         let result = self.lines(tree, path)?;
-        Ok(self.withdrawn_lines(path)?.into_iter().find(|line| result.contains_key(line)))
+        Ok(withdrawn.into_iter().find(|line| result.contains_key(line)))
     }
 
     /// The lines that one of the change's commits added to `path`, and that a later one took back.
