@@ -74,13 +74,11 @@ impl Resolving<'_> {
     ) -> Result<Result<TreeId, Conflict>> {
         let tables = self.resolutions.tables();
         // A table could do nothing about a file that one side has deleted, or the like.
-        if unmerged.is_some() {
-            conflict.advice = advice_on(&conflict.paths, &tables);
-        }
-        let is_covered = |it: &Unmerged| it.files.iter().all(|it| tables.cover(it.path.as_ref()));
-        let Some(Unmerged { tree, files }) = unmerged.filter(is_covered) else {
+        let Some(Unmerged { tree, files }) = unmerged else { return Ok(Err(conflict)) };
+        conflict.advice = advice_on(&conflict.paths, &tables);
+        if !files.iter().all(|file| tables.cover(file.path.as_ref())) {
             return Ok(Err(conflict));
-        };
+        }
 
         let mut edits = Vec::new();
         for file in &files {

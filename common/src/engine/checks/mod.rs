@@ -327,10 +327,11 @@ impl<'a> Checker<'a> {
     fn take_runner(&self, work: (String, TreeId), cancel: &Cancel) -> Result<impl Drop> {
         let (running, has_room) = &self.running;
         let mut all = running.lock();
-        while cancel
-            .check()
-            .map(|()| all.len() >= self.options.jobs.get() || all.contains(&work))?
-        {
+        loop {
+            cancel.check()?;
+            if all.len() < self.options.jobs.get() && !all.contains(&work) {
+                break;
+            }
             has_room.wait_for(&mut all, signals::TICK);
         }
         all.insert(work.clone());
