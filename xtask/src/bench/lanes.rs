@@ -14,7 +14,7 @@ use landgate_common::model::machine::{
 
 use super::monorepo_day::arrival;
 use super::queue::{FILES_PER_FOLDER, Queue, Shape};
-use super::{git, landgate};
+use super::{git, landgate, median};
 
 const SUITES: usize = 200;
 const CHANGES: usize = 1_000;
@@ -31,10 +31,10 @@ pub fn run(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-fn print_times(what: &str, mut times: Vec<f64>) {
-    times.sort_by(f64::total_cmp);
-    let [median, slowest] = [times[times.len() / 2], times[times.len() - 1]];
-    println!("{what}, {} times: median {median:.1} ms, slowest {slowest:.1} ms", times.len());
+fn print_times(what: &str, times: Vec<f64>) {
+    let count = times.len();
+    let slowest = times.iter().copied().fold(0.0, f64::max);
+    println!("{what}, {count} times: median {:.1} ms, slowest {slowest:.1} ms", median(times));
 }
 
 /// The milliseconds of each step of the machine, from when all changes wait until none does. One change in twenty

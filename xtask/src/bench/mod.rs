@@ -98,6 +98,11 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     Ok((work()?, start.elapsed().as_secs_f64()))
 }
 
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
 /// Prints the median of each side beside that of the first. A `round` times every side once, so that
 /// other work on the machine slows them alike.
 fn compare<const N: usize>(
@@ -106,14 +111,11 @@ fn compare<const N: usize>(
     round: impl FnMut(usize) -> Result<[f64; N]>,
 ) -> Result<()> {
     let all = (0..WARM_UP_ROUNDS + usize::from(rounds)).map(round).collect::<Result<Vec<_>>>()?;
-    let median = |side: usize| {
-        let mut times = Vec::from_iter(all[WARM_UP_ROUNDS..].iter().map(|it| it[side] * 1000.0));
-        times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
-    };
+    let median_of =
+        |side: usize| median(all[WARM_UP_ROUNDS..].iter().map(|it| it[side] * 1000.0).collect());
     for (side, name) in sides.iter().enumerate() {
-        let time = median(side);
-        let first = median(0);
+        let time = median_of(side);
+        let first = median_of(0);
         println!("{name:26}{time:7.0} ms{:+7.0} ms{:6.2}x", time - first, time / first);
     }
     Ok(())

@@ -17,7 +17,7 @@ use landgate_common::store::State;
 use serde_json::Value;
 
 use super::queue::{Queue, Shape};
-use super::{command, timed};
+use super::{command, median, timed};
 
 const POLICY: &str = "[queue]\nbranches = 'land/*'\n[suite.tests]\nrun = 'true'\n";
 /// A reader's time depends on how full the journal's last file is, so each size is tried at several.
@@ -59,7 +59,7 @@ pub fn run(binary: &Path) -> Result<()> {
             journal.append(&events, &records)?;
             written += events.len();
         }
-        println!("{size:8}{:7.1} ms{:7.1} ms", median(status)?, median(|| get(url))?);
+        println!("{size:8}{:7.1} ms{:7.1} ms", median_time(status)?, median_time(|| get(url))?);
     }
     Ok(())
 }
@@ -93,11 +93,10 @@ fn get(url: &str) -> Result<()> {
 }
 
 /// The median time of `work`, in milliseconds.
-fn median<T>(work: impl Fn() -> Result<T>) -> Result<f64> {
+fn median_time<T>(work: impl Fn() -> Result<T>) -> Result<f64> {
     let mut times = Vec::new();
     for _ in 0..ROUNDS {
         times.push(timed(&work)?.1 * 1000.0);
     }
-    times.sort_by(f64::total_cmp);
-    Ok(times[ROUNDS / 2])
+    Ok(median(times))
 }
